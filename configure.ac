@@ -1,0 +1,35 @@
+AC_INIT([Tenon], [0.1.0], [], [tenon])
+AC_CONFIG_SRCDIR([core/include/tenon/plugin.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+AC_CANONICAL_HOST
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_SYS_LARGEFILE
+
+PKG_CHECK_MODULES([CORE], [libevent_core >= 2.1 libevent_extra yaml-0.1 jansson >= 2.13
+                           libpcre2-8 libutf8proc libcurl libcrypto libxxhash])
+AC_SEARCH_LIBS([dlopen], [dl])
+
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+AS_IF([test "$have_cmocka" = no], [AC_MSG_WARN([cmocka is missing: make check will run no tests])])
+
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="-Werror"])
+
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+      [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_SUBST([CHECK_CFLAGS])
+
+AS_CASE([" $CFLAGS "], [*" -ffast-math "* | *" -Ofast "*],
+        [AC_MSG_ERROR([-ffast-math and -Ofast change results from batch to batch: remove them from CFLAGS])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,81 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { READ_BYTES = 65536 };
+
+int file_read_fd(int fd, const char *name, size_t max_bytes, struct buf *out,
+                 struct tenon_error *err)
+{
+    size_t start = out->len;
+
+    for (;;) {
+        char *space = buf_extend(out, READ_BYTES);
+        if (!space)
+            return fail_memory(err);
+
+        ssize_t n = read(fd, space, READ_BYTES);
+        buf_truncate(out, out->len - READ_BYTES + (n > 0 ? (size_t)n : 0));
+
+        if (n == 0)
+            return TENON_OK;
+        if (n < 0 && errno != EINTR)
+            return fail_errno(err, "cannot read %s", name);
+        if (out->len - start > max_bytes)
+            return fail(err, TENON_ELIMIT, "%s is larger than the limit of %zu bytes", name,
+                        max_bytes);
+    }
+}
+
+int file_read(const char *path, size_t max_bytes, struct buf *out, struct tenon_error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return fail_errno(err, "cannot open %s", path);
+
+    int status = file_read_fd(fd, path, max_bytes, out, err);
+    close(fd);
+    return status;
+}
+
+int file_write_fd(int fd, const char *name, const void *bytes, size_t len, struct tenon_error *err)
+{
+    for (size_t at = 0; at < len;) {
+        ssize_t n = write(fd, (const char *)bytes + at, len - at);
+
+        if (n < 0 && errno != EINTR)
+            return fail_errno(err, "cannot write %s", name);
+        if (n > 0)
+            at += (size_t)n;
+    }
+    return TENON_OK;
+}
+
+bool file_exists(const char *path)
+{
+    struct stat info;
+
+    return stat(path, &info) == 0;
+}
+
+bool file_is_directory(const char *path)
+{
+    struct stat info;
+
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+char *file_join(const char *directory, const char *name)
+{
+    struct buf path = {0};
+
+    buf_append_text(&path, directory);
+    if (path.len > 0 && path.data[path.len - 1] != '/')
+        buf_append_char(&path, '/');
+    buf_append_text(&path, name);
+    return buf_release(&path);
+}

@@ -1,0 +1,22 @@
+/* file.h: reading and writing whole files. Every error names the file. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/buf.h"
+
+#include <stdbool.h>
+
+/* Both append to out. More than max_bytes is TENON_ELIMIT, and a missing file TENON_ENOTFOUND. */
+int file_read(const char *path, size_t max_bytes, struct buf *out, struct tenon_error *err);
+int file_read_fd(int fd, const char *name, size_t max_bytes, struct buf *out,
+                 struct tenon_error *err);
+
+int file_write_fd(int fd, const char *name, const void *bytes, size_t len, struct tenon_error *err);
+
+bool file_exists(const char *path);
+bool file_is_directory(const char *path);
+
+/* "directory/name", which the caller frees, or NULL. */
+char *file_join(const char *directory, const char *name);
+
+#endif

@@ -1,0 +1,86 @@
+#include "cli/cli.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void cli_print_help(const struct cli_command *command)
+{
+    printf("usage: tenon %s %s\n\n%s\n", command->name, command->arguments, command->summary);
+    if (command->options)
+        printf("\n%s", command->options);
+}
+
+int cli_fail(const struct tenon_error *err)
+{
+    log_error("%s", err->message);
+    return EXIT_FAILURE;
+}
+
+int cli_fail_usage(const struct cli_command *command, const char *format, ...)
+{
+    char text[512];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+
+    log_error("%s", text);
+    fprintf(stderr, "usage: tenon %s %s\n", command->name, command->arguments);
+    return EXIT_USAGE;
+}
+
+int cli_other_option(const struct cli_command *command, int option, char **argv)
+{
+    const char *word = argv[optind - 1];
+
+    if (option == 'h') {
+        cli_print_help(command);
+        return EXIT_SUCCESS;
+    }
+    if (option == ':')
+        return cli_fail_usage(command, "%s needs a value", word);
+    if (optopt != 0 && strncmp(word, "--", 2) != 0)
+        return cli_fail_usage(command, "unknown option -%c", optopt);
+    return cli_fail_usage(command, "unknown option %s", word);
+}
+
+void cli_progress_show(struct cli_progress *progress, const char *label, uint64_t done_bytes,
+                       uint64_t total_bytes)
+{
+    static const char bar[] = "####################";
+    const int bar_width = (int)sizeof bar - 1;
+    bool terminal = isatty(STDERR_FILENO);
+    uint64_t now_ns = clock_now_ns();
+    uint64_t gap_ns = terminal ? 100 * NS_PER_MS : 2 * NS_PER_S;
+    bool complete = done_bytes >= total_bytes;
+
+    if (progress->shown_ns != 0 && now_ns - progress->shown_ns < gap_ns && !(complete && terminal))
+        return;
+    progress->shown_ns = now_ns;
+
+    double share = complete ? 1 : (double)done_bytes / (double)total_bytes;
+    struct buf name = {0};
+
+    log_append_escaped(&name, label);
+    if (terminal)
+        fprintf(stderr, "\r\033[K[%-*.*s] ", bar_width, (int)(share * bar_width), bar);
+    fprintf(stderr, "%3.0f%% of %.0f MB  %.40s%s", share * 100, (double)total_bytes / 1e6,
+            buf_text(&name), terminal ? "" : "\n");
+    progress->line_open = terminal;
+    buf_free(&name);
+}
+
+void cli_progress_end(struct cli_progress *progress)
+{
+    if (progress->line_open)
+        fputc('\n', stderr);
+    *progress = (struct cli_progress){0};
+}

@@ -1,0 +1,76 @@
+/* config.h: the operator's settings, from YAML and the command line. */
+#ifndef CONFIG_CONFIG_H
+#define CONFIG_CONFIG_H
+
+#include "base/arena.h"
+#include "base/log.h"
+#include "base/priority.h"
+
+struct text_list {
+    const char **items;
+    size_t len;
+};
+
+enum quantize { QUANTIZE_AUTO, QUANTIZE_NONE, QUANTIZE_Q8_0, QUANTIZE_Q4_0 };
+
+/* Where a number is 0, it is chosen from the model and the machine. */
+struct model_config {
+    const char *name;
+    const char *source;
+    const char *backend;       /* "auto" unless set */
+    const char *chat_template; /* a path, or NULL */
+    enum quantize quantize;
+    uint32_t threads;
+    uint32_t context;
+    uint32_t kv_tokens;
+    uint32_t step_tokens; /* the token budget of one step */
+    uint32_t max_running; /* 32 unless set */
+    uint32_t queue;       /* 256 unless set; may be 0 */
+
+    const char *origin;         /* "FILE:LINE" or "the command line", for later errors */
+    const char *context_origin; /* the same for `context`, if it is set */
+};
+
+struct api_key {
+    const char *name;
+    const char *key; /* already read, if it was given as key_file */
+    bool admin;
+    enum priority max_priority;
+};
+
+struct listen_address {
+    const char *text;      /* as the user wrote it */
+    const char *unix_path; /* or NULL for TCP */
+    const char *host;      /* without brackets */
+    uint16_t port;         /* 0 lets the system pick */
+};
+
+struct config {
+    struct listen_address *listen;
+    size_t n_listen;
+    const char *state_dir; /* or NULL */
+    struct text_list plugin_path;
+    struct text_list cors_origins;
+    struct api_key *api_keys;
+    size_t n_api_keys;
+    enum tenon_log_level log_level;
+    enum log_format log_format;
+    struct model_config *models;
+    size_t n_models;
+
+    struct arena arena;
+};
+
+/* Each is optional, and later ones override earlier ones. */
+struct config_sources {
+    const char *file;
+    const char *model;       /* replaces the file's models with this one source */
+    struct text_list listen; /* replaces the file's addresses */
+    struct text_list sets;   /* KEY=VALUE: a top-level key, or a model key for every model */
+};
+
+/* Paths in the result are absolute. It may hold no models. */
+int config_load(const struct config_sources *sources, struct config **out, struct tenon_error *err);
+void config_free(struct config *config);
+
+#endif

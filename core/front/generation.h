@@ -1,0 +1,48 @@
+/* generation.h: one sequence being generated, from its prompt's ids to text. Loop thread only. */
+#ifndef FRONT_GENERATION_H
+#define FRONT_GENERATION_H
+
+#include "front/served.h"
+#include "sched/params.h"
+
+struct generation;
+
+/* Valid during the callback. */
+struct generation_update {
+    /* In the first update, if prompt_logprobs is set: the prompt from its second token on. */
+    const struct scored_token *prompt_scores;
+    size_t n_prompt_scores;
+
+    /* New output. A token that ends the sequence is among them, but adds no text. */
+    const struct scored_token *tokens;
+    size_t n_tokens;
+
+    /* New text, in whole characters, with no part of a stop string. It may lag the tokens. */
+    const char *text;
+    size_t text_len;
+
+    /* Not FINISH_NONE in the last update, after which the generation is gone. */
+    enum finish finish;
+    const struct tenon_error *error; /* with FINISH_ERROR */
+};
+
+struct generation_request {
+    const struct tokens *prompt;
+    const struct params *params; /* a max_tokens past the context is clamped */
+    bool begins_text;            /* the output is a message of its own, not a continuation */
+
+    /* Never called from within generation_start() or generation_cancel(). It may call both. */
+    void (*on_update)(void *context, const struct generation_update *update);
+    void *context;
+};
+
+/* Copies what it needs. Fails with TENON_EUNAVAILABLE if the model is not ready, TENON_EBUSY if its
+ * queue is full, TENON_ELIMIT if the prompt leaves no room in the context, and TENON_EINVAL if the
+ * prompt is empty or an id is past the vocabulary. */
+int generation_start(struct served *served, const struct generation_request *request,
+                     struct generation **out, struct tenon_error *err);
+
+/* Frees a generation that has not had its last update. No callback follows. */
+void generation_cancel(struct generation *generation);
+
+#endif

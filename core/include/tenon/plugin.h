@@ -1,0 +1,138 @@
+/* plugin.h: how Tenon and a shared object meet. Every kind of plugin starts here.
+ *
+ * Rules for every struct in these headers:
+ *  - It opens with `size`, the offset of the end of its last field (TENON_SIZE), grows only at the
+ *    end, and is passed by pointer. Lists of structs are lists of pointers.
+ *  - Zero in a field means the behaviour from before that field existed.
+ *  - Read a field that is younger than the struct only if TENON_HAS says that it is there.
+ *  - Refuse a request that sets fields you do not know (tenon_understood).
+ *  - Whoever allocates frees. Strings are UTF-8 and end in NUL.
+ */
+#ifndef TENON_PLUGIN_H
+#define TENON_PLUGIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TENON_ABI_MAJOR 1
+
+#define TENON_SIZE(type, field) ((uint32_t)(offsetof(type, field) + sizeof(((type *)0)->field)))
+#define TENON_HAS(pointer, type, field) ((pointer)->size >= TENON_SIZE(type, field))
+
+/* Whether a struct asks for nothing beyond its first known_size bytes. */
+static inline int32_t tenon_understood(const void *sized, uint32_t known_size)
+{
+    const uint8_t *bytes = (const uint8_t *)sized;
+
+    for (uint32_t i = known_size; i < *(const uint32_t *)sized; i++) {
+        if (bytes[i] != 0)
+            return 0;
+    }
+    return 1;
+}
+
+/* Functions return one of these as an int32_t. Treat an unknown value as TENON_EINTERNAL. */
+enum tenon_status {
+    TENON_OK = 0,
+    TENON_EINVAL = 1,       /* the input is wrong */
+    TENON_ENOMEM = 2,       /* host or device memory ran out */
+    TENON_EIO = 3,          /* a file or a connection failed */
+    TENON_ENOTFOUND = 4,    /* the thing named does not exist */
+    TENON_EUNSUPPORTED = 5, /* valid, but not something that this code does */
+    TENON_EUNAVAILABLE = 6, /* a driver, a device or a service is missing */
+    TENON_ELIMIT = 7,       /* past a stated limit */
+    TENON_EBUSY = 8,        /* full for now; worth trying again */
+    TENON_ECANCELLED = 9,
+    TENON_EDEVICE = 10, /* the device was lost, and nothing more will work on it */
+    TENON_EINTERNAL = 11,
+};
+
+/* The caller's buffer. A function that fails stores its status and a message that names the cause.
+ */
+struct tenon_error {
+    uint32_t size;
+    int32_t status;
+    char message[1016];
+};
+#define TENON_ERROR_SIZE TENON_SIZE(struct tenon_error, message)
+
+enum tenon_log_level {
+    TENON_LOG_DEBUG = 1,
+    TENON_LOG_INFO = 2,
+    TENON_LOG_WARNING = 3,
+    TENON_LOG_ERROR = 4,
+};
+
+/* What Tenon offers. It stays valid until the library is unloaded. */
+struct tenon_host {
+    uint32_t size;
+    uint32_t abi_min; /* the range of major versions that the host speaks */
+    uint32_t abi_max;
+    uint32_t reserved;
+    const char *version;
+
+    /* The host's table for a feature id such as "tenon.settings/1", or NULL. Any thread; does not
+     * block. */
+    const void *(*extension)(const struct tenon_host *host, const char *id);
+
+    /* Writes one line to the daemon's log. Any thread; may block briefly. */
+    void (*log)(const struct tenon_host *host, uint32_t level, const char *message);
+};
+#define TENON_HOST_SIZE TENON_SIZE(struct tenon_host, log)
+
+/* A host feature: the operator's settings for this plugin. */
+#define TENON_SETTINGS_ID "tenon.settings/1"
+
+struct tenon_settings {
+    uint32_t size;
+    uint32_t reserved;
+
+    /* The value as text, owned by the host, or NULL if it is not set. Any thread; does not block.
+     */
+    const char *(*get)(const struct tenon_host *host, const char *key);
+};
+#define TENON_SETTINGS_SIZE TENON_SIZE(struct tenon_settings, get)
+
+enum tenon_plugin_kind {
+    TENON_KIND_BACKEND = 1,
+    TENON_KIND_DRAFTER = 2,
+    TENON_KIND_LOGIT_PROCESSOR = 3,
+    TENON_KIND_GRAMMAR = 4,
+    TENON_KIND_PLANNER = 5,
+};
+
+/* What a plugin offers. It stays valid until the library is unloaded. */
+struct tenon_plugin {
+    uint32_t size;
+    uint32_t abi; /* the major version that it picked from the host's range */
+    uint32_t kind;
+    uint32_t reserved;
+    const char *name; /* what users write in the configuration; the file is NAME.so */
+    const char *version;
+
+    /* Feature ids, each list ending in NULL: those that extension() answers, and those of the host
+     * that the plugin cannot work without (may be NULL). */
+    const char *const *features;
+    const char *const *required_host_features;
+
+    /* The plugin's table for a feature id, or NULL. Any thread; does not block. */
+    const void *(*extension)(const char *id);
+};
+#define TENON_PLUGIN_SIZE TENON_SIZE(struct tenon_plugin, extension)
+
+#define TENON_EXPORT __attribute__((visibility("default")))
+
+/* The one exported symbol. Returns NULL, with a message, to refuse the host. Main thread; must not
+ * block, start threads or touch a device. */
+TENON_EXPORT const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
+                                                           struct tenon_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,54 @@
+/* model.h: a model's files, and the program that computes it. */
+#ifndef MODEL_MODEL_H
+#define MODEL_MODEL_H
+
+#include "base/error.h"
+#include "base/tokens.h"
+
+#include <tenon/program.h>
+
+struct model;
+struct program;
+
+struct model_info {
+    const char *architecture;
+    uint32_t n_vocab; /* the width of the logits */
+    uint32_t n_layers;
+    uint32_t max_context;
+    uint64_t n_parameters;
+    bool is_gguf;
+
+    /* From generation_config.json or GGUF keys. What they leave out is neutral: 1, 1, 0 and 0. */
+    float temperature;
+    float top_p;
+    float min_p;
+    uint32_t top_k;
+    struct tokens end_tokens;
+};
+
+/* path is a GGUF file or a Hugging Face folder. Reads and checks the headers, but no weights. A
+ * model that is not supported is refused by name. */
+int model_open(const char *path, struct model **out, struct tenon_error *err);
+void model_free(struct model *model);
+
+const struct model_info *model_info(const struct model *model);
+
+struct program_options {
+    /* TENON_TYPE_Q8_0 or TENON_TYPE_Q4_0 quantizes floating-point matrices as they are read.
+     * TENON_TYPE_F32 leaves them as they are stored. */
+    enum tenon_type quantize_to;
+
+    /* Optional. Called as weights are read, from any thread and from several at once. */
+    void (*on_progress)(void *context, uint64_t read_bytes, uint64_t total_bytes);
+    void *context;
+};
+
+/* Finds every tensor and checks its shape. The program's one output is the wanted rows' logits, and
+ * it has one cache group. The model must outlive the program. */
+int model_program(struct model *model, const struct program_options *options, struct program **out,
+                  struct tenon_error *err);
+void program_free(struct program *program);
+
+const struct tenon_program *program_abi(const struct program *program);
+
+#endif

@@ -1,0 +1,56 @@
+/* params.h: what is asked of one sequence, and what comes back for each token. */
+#ifndef SCHED_PARAMS_H
+#define SCHED_PARAMS_H
+
+#include "base/priority.h"
+#include "base/tokens.h"
+#include "text/stop.h"
+
+enum { MAX_TOP_LOGPROBS = 20 };
+
+struct sampling {
+    uint64_t seed;
+    uint32_t choice;   /* with the seed and the output position, it fixes each random number */
+    uint32_t top_k;    /* 0 keeps all */
+    float temperature; /* 0 is greedy */
+    float top_p;       /* 1 keeps all */
+    float min_p;       /* 0 keeps all */
+};
+
+struct params {
+    struct sampling sampling;
+    enum priority priority;
+    uint32_t max_tokens; /* may be 0, to score the prompt */
+    uint32_t min_tokens; /* until then no token that would end the sequence is picked */
+    bool ignore_eos;
+    bool logprobs;           /* score the output */
+    bool prompt_logprobs;    /* score the prompt, from its second token on */
+    uint32_t n_top_logprobs; /* alternatives for each scored token */
+    struct tokens stop_tokens;
+    struct stop_list stop_strings;
+};
+
+void params_clear(struct params *params);
+
+struct candidate {
+    uint32_t id;
+    float logprob;
+};
+
+/* Logprobs are those of the raw logits, and are filled in only if they were asked for. */
+struct scored_token {
+    uint32_t id;
+    float logprob;
+    uint32_t n_top;
+    struct candidate top[MAX_TOP_LOGPROBS]; /* the likeliest first; ties go to the lowest id */
+};
+
+enum finish {
+    FINISH_NONE,
+    FINISH_STOP_TOKEN,
+    FINISH_STOP_STRING,
+    FINISH_LENGTH,
+    FINISH_ERROR,
+};
+
+#endif

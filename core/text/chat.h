@@ -1,0 +1,32 @@
+/* chat.h: a conversation to a prompt, through the model's own template. Safe on many threads at
+ * once. */
+#ifndef TEXT_CHAT_H
+#define TEXT_CHAT_H
+
+#include "base/json.h"
+#include "text/tokenizer.h"
+
+struct chat_template;
+
+/* Borrowed by chat_encode. Messages are in transformers' form: objects with a role and, as a rule,
+ * a string as content. */
+struct chat {
+    const json_t *messages;
+    const json_t *tools;     /* or NULL */
+    const json_t *variables; /* more for the template, such as enable_thinking, or NULL */
+    bool add_generation_prompt;
+    bool continue_final_message; /* the prompt ends inside the last message */
+};
+
+/* Compiles the file at `path`, or with NULL the tokenizer's own template. A model that has none
+ * gives TENON_ENOTFOUND. The tokenizer must outlive the template. */
+int chat_template_new(const struct tokenizer *tokenizer, const char *path,
+                      struct chat_template **out, struct tenon_error *err);
+void chat_template_free(struct chat_template *chat_template);
+
+/* Appends the prompt's ids. Only the template's own text can become control tokens. A conversation
+ * that the template refuses is TENON_EINVAL, with the template's message. */
+int chat_encode(const struct chat_template *chat_template, const struct chat *chat,
+                struct tokens *out, struct tenon_error *err);
+
+#endif

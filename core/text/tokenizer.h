@@ -1,0 +1,49 @@
+/* tokenizer.h: text to token ids and back, and what else a model's tokenizer files say.
+ *
+ * An open tokenizer never changes, so any number of threads may use it at once.
+ */
+#ifndef TEXT_TOKENIZER_H
+#define TEXT_TOKENIZER_H
+
+#include "base/buf.h"
+#include "base/tokens.h"
+#include "text/span.h"
+
+struct tokenizer;
+
+struct tokenizer_info {
+    uint32_t n_tokens; /* the model may have more rows than this */
+    uint32_t bos;      /* or TOKEN_NONE */
+    uint32_t eos;
+    bool add_bos;             /* raw text prompts begin with bos */
+    bool strip_leading_space; /* encoding puts a space before the text, and decoding drops it */
+    struct tokens end_tokens; /* eos, and the end-of-turn tokens that the files name */
+
+    const char *chat_template;      /* or NULL */
+    const char *tool_chat_template; /* a separate one for requests with tools, or NULL */
+};
+
+/* path is a GGUF file, which may hold only a vocabulary, or a Hugging Face folder. */
+int tokenizer_open(const char *path, struct tokenizer **out, struct tenon_error *err);
+void tokenizer_free(struct tokenizer *tokenizer);
+
+const struct tokenizer_info *tokenizer_info(const struct tokenizer *tokenizer);
+
+/* Appends the ids for text, which must be valid UTF-8, and adds no BOS. Spans decide only where an
+ * added token may match: the text between matches is tokenized whole. With no spans, all match. */
+int tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t len,
+                     const struct span *spans, size_t n_spans, struct tokens *out,
+                     struct tenon_error *err);
+
+/* The bytes that a token stands for, followed by a NUL. They need not be whole characters. A
+ * special token gives its spelling, and an id past the vocabulary gives none. */
+const char *tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id, size_t *len);
+
+/* Whether it is a control token, which is left out of generated text. */
+bool tokenizer_is_special(const struct tokenizer *tokenizer, uint32_t id);
+
+/* Appends the text of a whole sequence as valid UTF-8, special tokens included. */
+void tokenizer_decode(const struct tokenizer *tokenizer, const uint32_t *ids, size_t n_ids,
+                      struct buf *out);
+
+#endif
