@@ -35,7 +35,8 @@ struct api_key {
     const char *name;
     const char *key; /* already read, if it was given as key_file */
     bool admin;
-    enum priority max_priority;
+    enum priority max_priority; /* critical unless set */
+    const char *origin;
 };
 
 struct listen_address {

@@ -1,0 +1,427 @@
+/* config.c: the table of keys, and the order in which sources apply. */
+#include "config/config.h"
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/utf8.h"
+#include "config/source.h"
+#include "config/values.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DEFAULT_LISTEN "127.0.0.1:8420"
+
+enum {
+    DEFAULT_MAX_RUNNING = 32,
+    DEFAULT_QUEUE = 256,
+    MAX_FILE_BYTES = 1 << 20,
+    MAX_TYPO_DISTANCE = 2,
+};
+
+static value_fn read_listen, read_api_keys, read_api_key, read_models, read_model, read_context;
+
+static const char *const log_levels[] = {"debug", "info", "warning", "error", NULL};
+static const char *const log_formats[] = {"text", "json", NULL};
+static const char *const quantizations[] = {"auto", "none", "q8_0", "q4_0", NULL};
+static const char *const priorities[] = {PRIORITY_NAMES, NULL};
+
+#define TOP(field, reader)                                                                         \
+    .section = SECTION_TOP, .name = #field, .read = (reader),                                      \
+    .offset = offsetof(struct config, field)
+#define MODEL(field, reader)                                                                       \
+    .section = SECTION_MODEL, .name = #field, .read = (reader),                                    \
+    .offset = offsetof(struct model_config, field)
+#define API_KEY(field, reader)                                                                     \
+    .section = SECTION_API_KEY, .name = #field, .read = (reader),                                  \
+    .offset = offsetof(struct api_key, field)
+
+/* A row with no offset gives its reader the section's whole struct. */
+static const struct key keys[] = {
+    {SECTION_TOP, "listen", read_listen, .read_item = value_address},
+    {TOP(state_dir, value_path)},
+    {TOP(plugin_path, value_text_list), .read_item = value_path},
+    {TOP(cors_origins, value_text_list), .read_item = value_origin},
+    {TOP(log_level, value_choice), .choices = log_levels, .min = TENON_LOG_DEBUG},
+    {TOP(log_format, value_choice), .choices = log_formats},
+    {SECTION_TOP, "api_keys", read_api_keys, .read_item = read_api_key},
+    {SECTION_TOP, "models", read_models, .read_item = read_model},
+    {SECTION_TOP, "peers", .read = value_unsupported},
+    {SECTION_TOP, "cluster_secret_file", .read = value_unsupported},
+
+    {MODEL(name, value_text)},
+    {MODEL(source, value_source)},
+    {MODEL(backend, value_plugin_name)},
+    {MODEL(quantize, value_choice), .choices = quantizations},
+    {MODEL(chat_template, value_readable_path)},
+    {MODEL(threads, value_count_or_auto), .min = 1, .max = 1024},
+    {SECTION_MODEL, "context", read_context, .min = 2, .max = 1 << 24},
+    {MODEL(kv_tokens, value_count_or_auto), .min = 1, .max = 1 << 30},
+    {MODEL(step_tokens, value_count_or_auto), .min = 1, .max = 1 << 16},
+    {MODEL(max_running, value_count), .min = 1, .max = 4096},
+    {MODEL(queue, value_count), .min = 0, .max = 1 << 20},
+    {SECTION_MODEL, "drafters", .read = value_unsupported},
+    {SECTION_MODEL, "processors", .read = value_unsupported},
+    {SECTION_MODEL, "adapters", .read = value_unsupported},
+
+    {API_KEY(name, value_text)},
+    {API_KEY(key, value_secret)},
+    {SECTION_API_KEY, "key_file", value_secret_file, .offset = offsetof(struct api_key, key)},
+    {API_KEY(admin, value_bool)},
+    {API_KEY(max_priority, value_choice), .choices = priorities},
+};
+
+static const char *const section_places[] = {
+    [SECTION_TOP] = "at the top level",
+    [SECTION_MODEL] = "in an entry of models",
+    [SECTION_API_KEY] = "in an entry of api_keys",
+};
+
+/* Sets of sections. */
+#define ONLY(section) (1U << (section))
+#define SETTABLE (ONLY(SECTION_TOP) | ONLY(SECTION_MODEL))
+#define ANYWHERE (SETTABLE | ONLY(SECTION_API_KEY))
+
+static const struct key *find_key(unsigned sections, const char *name)
+{
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        if ((sections & ONLY(keys[i].section)) && strcmp(keys[i].name, name) == 0)
+            return &keys[i];
+    }
+    return NULL;
+}
+
+static const char *nearest_name(unsigned sections, const char *typed)
+{
+    const char *nearest = "";
+    double lowest = 2;
+
+    /* Relative to the lengths, or the shortest name would be the nearest to anything. */
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        double share = (double)value_distance(typed, keys[i].name) /
+                       (double)(strlen(typed) + strlen(keys[i].name));
+
+        if ((sections & ONLY(keys[i].section)) && share < lowest) {
+            lowest = share;
+            nearest = keys[i].name;
+        }
+    }
+    return nearest;
+}
+
+static int refuse_key(struct reader *reader, unsigned sections, const struct node *name)
+{
+    const struct key *elsewhere = find_key(ANYWHERE, name->text);
+    const char *nearest = nearest_name(sections, name->text);
+
+    if (elsewhere)
+        return fail(reader->err, TENON_EINVAL, "%s: '%s' belongs %s", name->origin, name->text,
+                    section_places[elsewhere->section]);
+    if (strchr(name->text, ':'))
+        return fail(reader->err, TENON_EINVAL, "%s: put a space after the colon", name->origin);
+    if (strstr(name->text, "\xC2\xA0"))
+        return fail(reader->err, TENON_EINVAL, "%s: the key has a no-break space in or before it",
+                    name->origin);
+
+    /* A secret that has lost its `key:` reads as a name. */
+    if (reader->secret && value_distance(name->text, nearest) > MAX_TYPO_DISTANCE)
+        return fail(reader->err, TENON_EINVAL, "%s: unknown key in api_keys; the nearest is '%s'",
+                    name->origin, nearest);
+    return fail(reader->err, TENON_EINVAL, "%s: unknown key '%.80s'; the nearest is '%s'",
+                name->origin, name->text, nearest);
+}
+
+static int read_key(struct reader *reader, const struct key *key, const struct node *node,
+                    void *section_struct)
+{
+    return key->read(reader, key, node, (char *)section_struct + key->offset);
+}
+
+static int read_section(struct reader *reader, enum section section, const struct node *map,
+                        const char *example, void *section_struct)
+{
+    if (map->kind != NODE_MAP)
+        return fail(reader->err, TENON_EINVAL, "%s: expected keys and values %s, such as `%s`",
+                    map->origin, section_places[section], example);
+
+    for (const struct node *member = map->first; member; member = member->next) {
+        const struct key *key = find_key(ONLY(section), member->key->text);
+        int status = key ? read_key(reader, key, member, section_struct)
+                         : refuse_key(reader, ONLY(section), member->key);
+
+        if (status != TENON_OK)
+            return status;
+    }
+    return TENON_OK;
+}
+
+static int read_listen(struct reader *reader, const struct key *key, const struct node *node,
+                       void *field)
+{
+    struct config *config = field;
+
+    config->listen = value_array(reader, key, node, sizeof *config->listen, &config->n_listen);
+    if (!config->listen)
+        return error_status(reader->err);
+    if (config->n_listen == 0)
+        return fail(reader->err, TENON_EINVAL, "%s: listen has no address", node->origin);
+    return TENON_OK;
+}
+
+static int read_api_key(struct reader *reader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    struct api_key *api_key = field;
+
+    (void)key;
+    *api_key = (struct api_key){.max_priority = PRIORITY_CRITICAL, .origin = node->origin};
+
+    int status = read_section(reader, SECTION_API_KEY, node, "key: SECRET", api_key);
+
+    if (status == TENON_OK && !api_key->key)
+        return fail(reader->err, TENON_EINVAL, "%s: this entry needs key or key_file",
+                    node->origin);
+    return status;
+}
+
+static int read_api_keys(struct reader *reader, const struct key *key, const struct node *node,
+                         void *field)
+{
+    struct config *config = field;
+    struct reader discreet = *reader;
+
+    discreet.secret = true;
+    config->api_keys =
+        value_array(&discreet, key, node, sizeof *config->api_keys, &config->n_api_keys);
+    if (!config->api_keys)
+        return error_status(reader->err);
+
+    for (size_t i = 0; i < config->n_api_keys; i++) {
+        struct api_key *entry = &config->api_keys[i];
+
+        if (!entry->name && !(entry->name = arena_printf(reader->arena, "key-%zu", i + 1)))
+            return fail_memory(reader->err);
+
+        for (const struct api_key *other = config->api_keys; other < entry; other++) {
+            bool same_key = strcmp(other->key, entry->key) == 0;
+
+            if (same_key || strcmp(other->name, entry->name) == 0)
+                return fail(reader->err, TENON_EINVAL, "%s: the same %s as the entry at %s",
+                            entry->origin, same_key ? "key" : "name", other->origin);
+        }
+    }
+    return TENON_OK;
+}
+
+static int read_context(struct reader *reader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    struct model_config *model = field;
+
+    model->context_origin = node->origin;
+    return value_count_or_auto(reader, key, node, &model->context);
+}
+
+/* Text alone is the model's source. */
+static int read_model(struct reader *reader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    struct model_config *model = field;
+
+    (void)key;
+    *model = (struct model_config){
+        .backend = "auto",
+        .max_running = DEFAULT_MAX_RUNNING,
+        .queue = DEFAULT_QUEUE,
+        .origin = node->origin,
+    };
+    if (node->kind == NODE_TEXT)
+        return read_key(reader, find_key(ONLY(SECTION_MODEL), "source"), node, model);
+
+    int status = read_section(reader, SECTION_MODEL, node, "source: owner/name", model);
+
+    if (status == TENON_OK && !model->source)
+        return fail(reader->err, TENON_EINVAL, "%s: this model needs a source", node->origin);
+    return status;
+}
+
+static int read_models(struct reader *reader, const struct key *key, const struct node *node,
+                       void *field)
+{
+    struct config *config = field;
+
+    config->models = value_array(reader, key, node, sizeof *config->models, &config->n_models);
+    return config->models ? TENON_OK : error_status(reader->err);
+}
+
+static struct node argument_node(const char *text)
+{
+    return (struct node){.kind = NODE_TEXT, .origin = COMMAND_LINE, .text = text};
+}
+
+/* Copies the texts, so that the result does not depend on the caller's. */
+static int apply_arguments(struct reader *reader, const char *name, const char *const *texts,
+                           size_t len, struct config *config)
+{
+    struct node *items = arena_alloc(reader->arena, len, sizeof *items);
+    struct node list = {.kind = NODE_LIST, .origin = COMMAND_LINE, .text = "", items, len};
+
+    if (!items)
+        return fail_memory(reader->err);
+
+    for (size_t i = 0; i < len; i++) {
+        items[i] = argument_node(arena_copy(reader->arena, texts[i], strlen(texts[i])));
+        items[i].next = i + 1 < len ? &items[i + 1] : NULL;
+        if (!items[i].text)
+            return fail_memory(reader->err);
+    }
+    return read_key(reader, find_key(ONLY(SECTION_TOP), name), &list, config);
+}
+
+static int apply_file(struct reader reader, const char *file, struct config *config)
+{
+    struct node name = argument_node(file);
+    struct buf text = {0};
+    struct node *root = NULL;
+    char *path = NULL;
+    int status = file_read(file, MAX_FILE_BYTES, &text, reader.err);
+
+    if (status == TENON_OK)
+        status = document_parse(reader.arena, file, buf_text(&text), text.len, &root, reader.err);
+    buf_free(&text);
+    if (status != TENON_OK || root->kind == NODE_EMPTY)
+        return status;
+
+    if ((status = value_path(&reader, &(struct key){.name = "-c"}, &name, &path)) != TENON_OK)
+        return status;
+    if (!(path = arena_copy(reader.arena, path, strlen(path))))
+        return fail_memory(reader.err);
+
+    reader.directory = dirname(path);
+    return read_section(&reader, SECTION_TOP, root, "listen: " DEFAULT_LISTEN, config);
+}
+
+/* The value is taken as typed, unless it is in brackets or braces, which make it YAML. */
+static int apply_set(struct reader *reader, const char *setting, struct config *config)
+{
+    char *name = arena_copy(reader->arena, setting, strlen(setting));
+
+    if (!name)
+        return fail_memory(reader->err);
+
+    char *text = strchr(name, '=');
+    if (!text || text == name)
+        return fail(reader->err, TENON_EINVAL, "--set takes KEY=VALUE, such as context=8192");
+    *text++ = '\0';
+
+    const struct key *key = find_key(SETTABLE, name);
+    struct node typed = argument_node(key ? text : name);
+    struct node *node = &typed;
+    size_t len = strlen(text);
+    int status = TENON_OK;
+
+    if (!key)
+        return refuse_key(reader, SETTABLE, node);
+    if (len > 0 && strchr("[{", text[0]) && strchr("]}", text[len - 1]) &&
+        (status = document_parse(reader->arena, NULL, text, len, &node, reader->err)) != TENON_OK)
+        return status;
+
+    if (key->section == SECTION_TOP)
+        return read_key(reader, key, node, config);
+    if (config->n_models == 0)
+        return fail(reader->err, TENON_EINVAL, "--set %s is for a model, but there is none", name);
+
+    for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)
+        status = read_key(reader, key, node, &config->models[i]);
+    return status;
+}
+
+static const char *default_name(struct arena *arena, const char *source)
+{
+    char resolved[PATH_MAX];
+
+    if (source[0] != '/')
+        return source;
+
+    char *path = arena_copy(arena, source, strlen(source));
+    if (!path)
+        return NULL;
+
+    const char *base = basename(path);
+
+    if (strcmp(base, "..") == 0 && realpath(source, resolved))
+        base = basename(resolved);
+
+    size_t len = strlen(base);
+    size_t suffix_len = strlen(".gguf");
+    struct buf name = {0};
+
+    /* A file's name need not be UTF-8, but a model's goes into JSON. */
+    utf8_append_repaired(&name, base,
+                         source_ends_in_gguf(base) && len > suffix_len ? len - suffix_len : len);
+    base = name.failed ? NULL : arena_copy(arena, buf_text(&name), name.len);
+    buf_free(&name);
+    return base;
+}
+
+static int name_models(struct config *config, struct tenon_error *err)
+{
+    for (size_t i = 0; i < config->n_models; i++) {
+        struct model_config *model = &config->models[i];
+
+        if (!model->name && !(model->name = default_name(&config->arena, model->source)))
+            return fail_memory(err);
+        if (utf8_valid_len(model->name, strlen(model->name)) != strlen(model->name))
+            return fail(err, TENON_EINVAL, "%s: the model's name is not UTF-8", model->origin);
+
+        for (const struct model_config *other = config->models; other < model; other++) {
+            if (strcmp(other->name, model->name) == 0)
+                return fail(err, TENON_EINVAL,
+                            "%s: the model at %s is already named '%s'; give each its own name",
+                            model->origin, other->origin, model->name);
+        }
+    }
+    return TENON_OK;
+}
+
+int config_load(const struct config_sources *sources, struct config **out, struct tenon_error *err)
+{
+    static const char *const default_listen = DEFAULT_LISTEN;
+    struct config *config = calloc(1, sizeof *config);
+
+    *out = NULL;
+    if (!config)
+        return fail_memory(err);
+    config->log_level = TENON_LOG_INFO;
+
+    struct reader reader = {.arena = &config->arena, .err = err};
+    const struct text_list *listen = &sources->listen;
+    int status = apply_arguments(&reader, "listen", &default_listen, 1, config);
+
+    if (status == TENON_OK && sources->file)
+        status = apply_file(reader, sources->file, config);
+    if (status == TENON_OK && sources->model)
+        status = apply_arguments(&reader, "models", &sources->model, 1, config);
+    if (status == TENON_OK && listen->len > 0)
+        status = apply_arguments(&reader, "listen", listen->items, listen->len, config);
+    for (size_t i = 0; status == TENON_OK && i < sources->sets.len; i++)
+        status = apply_set(&reader, sources->sets.items[i], config);
+
+    if (status != TENON_OK || (status = name_models(config, err)) != TENON_OK) {
+        config_free(config);
+        return status;
+    }
+    *out = config;
+    return TENON_OK;
+}
+
+void config_free(struct config *config)
+{
+    if (!config)
+        return;
+
+    arena_free(&config->arena);
+    free(config);
+}

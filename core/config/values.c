@@ -1,0 +1,455 @@
+#include "config/values.h"
+
+#include "base/array.h"
+#include "base/file.h"
+#include "base/utf8.h"
+#include "config/source.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define DIGITS "0123456789"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_-"
+
+enum { MAX_TEXT_BYTES = 4096, MAX_QUOTED_BYTES = 200, MAX_WORD_BYTES = 64, MAX_LIST_ITEMS = 1024 };
+
+static bool is_made_of(const char *text, const char *characters)
+{
+    return text[0] != '\0' && text[strspn(text, characters)] == '\0';
+}
+
+static int store(struct reader *reader, void *field, const char *text)
+{
+    *(const char **)field = text;
+    return text ? TENON_OK : fail_memory(reader->err);
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+size_t value_distance(const char *typed, const char *valid)
+{
+    size_t len = strnlen(valid, MAX_WORD_BYTES);
+    size_t row[MAX_WORD_BYTES + 1];
+
+    for (size_t j = 0; j <= len; j++)
+        row[j] = j;
+
+    /* A change costs as much as a drop and an add, so that what two words share decides: the
+     * nearest to "context_length" is then "context". */
+    for (size_t i = 0; typed[i] && i < MAX_WORD_BYTES; i++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 0; j < len; j++) {
+            bool same = tolower((unsigned char)typed[i]) == valid[j];
+            size_t cost = same ? diagonal : smaller(row[j], row[j + 1]) + 1;
+
+            diagonal = row[j + 1];
+            row[j + 1] = cost;
+        }
+    }
+    return row[len];
+}
+
+int value_refuse(struct reader *reader, const struct key *key, const struct node *node,
+                 const char *format, ...)
+{
+    char reason[512];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(reason, sizeof reason, format, args);
+    va_end(args);
+
+    if (reader->secret)
+        return fail(reader->err, TENON_EINVAL, "%s: %s is not valid: %s", node->origin, key->name,
+                    reason);
+
+    int len = (int)utf8_valid_len(node->text, strnlen(node->text, MAX_QUOTED_BYTES));
+
+    return fail(reader->err, TENON_EINVAL, "%s: %s is '%.*s', but %s", node->origin, key->name, len,
+                node->text, reason);
+}
+
+static int expect_text(struct reader *reader, const struct key *key, const struct node *node)
+{
+    const char *problem = NULL;
+
+    if (node->kind == NODE_LIST)
+        problem = "takes one value, not a list";
+    else if (node->kind == NODE_MAP)
+        problem = "takes a plain value, not keys; check for a space after a colon";
+    else if (node->kind == NODE_EMPTY && node->text[0] == '~')
+        problem = "has no value: in YAML, ~ alone means nothing, and ~/ is the home folder";
+    else if (node->kind == NODE_EMPTY || node->text[0] == '\0')
+        problem = "has no value; give it one, or leave it out";
+    else if (strlen(node->text) > MAX_TEXT_BYTES)
+        problem = "is too long";
+    else if (strstr(node->text, "\u201C") == node->text ||
+             strstr(node->text, "\u2018") == node->text)
+        problem = "is in curly quotes; use straight ones";
+
+    if (problem)
+        return fail(reader->err, TENON_EINVAL, "%s: %s %s", node->origin, key->name, problem);
+
+    for (const char *at = node->text; *at; at++) {
+        if (iscntrl((unsigned char)*at))
+            return value_refuse(reader, key, node, "it holds a line break or a control character");
+    }
+    return TENON_OK;
+}
+
+int value_text(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = expect_text(reader, key, node);
+
+    return status != TENON_OK ? status : store(reader, field, node->text);
+}
+
+int value_plugin_name(struct reader *reader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    int status = value_text(reader, key, node, field);
+
+    if (status == TENON_OK && !is_made_of(node->text, NAME_CHARACTERS))
+        return value_refuse(reader, key, node, "it must be auto or a plugin's name, such as cpu");
+    return status;
+}
+
+/* Links are not followed: a file in the hub's cache has its name only as a link. */
+static int make_absolute(struct reader *reader, const struct node *node, const char *path,
+                         void *field)
+{
+    const char *base = reader->directory;
+    char current[PATH_MAX];
+
+    if (path[0] == '/')
+        return store(reader, field, path);
+
+    if (path[0] == '~' && (path[1] == '/' || path[1] == '\0')) {
+        base = getenv("HOME");
+        if (!base || base[0] != '/')
+            return fail(reader->err, TENON_EINVAL,
+                        "%s: the path begins with ~, but HOME is not set", node->origin);
+        path += 1 + strspn(path + 1, "/");
+    } else if (!base && !(base = getcwd(current, sizeof current))) {
+        return fail_errno(reader->err, "cannot find the current folder");
+    }
+
+    while (path[0] == '.' && (path[1] == '/' || path[1] == '\0'))
+        path += 1 + strspn(path + 1, "/");
+
+    bool joined = path[0] == '\0' || base[strlen(base) - 1] == '/';
+
+    return store(reader, field,
+                 arena_printf(reader->arena, "%s%s%s", base, joined ? "" : "/", path));
+}
+
+int value_path(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = expect_text(reader, key, node);
+
+    return status != TENON_OK ? status : make_absolute(reader, node, node->text, field);
+}
+
+int value_readable_path(struct reader *reader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    int status = value_path(reader, key, node, field);
+
+    if (status != TENON_OK)
+        return status;
+
+    const char *path = *(const char **)field;
+    const char *shown = reader->secret ? "the file" : path;
+
+    if (file_is_directory(path))
+        return value_refuse(reader, key, node, "that is a folder, not a file");
+    if (access(path, R_OK) != 0)
+        return value_refuse(reader, key, node, "%s cannot be read: %s", shown, strerror(errno));
+    return TENON_OK;
+}
+
+int value_source(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = value_path(reader, key, node, field);
+
+    if (status == TENON_OK && source_is_hub_name(node->text) && !file_exists(*(const char **)field))
+        return store(reader, field, node->text);
+    return status;
+}
+
+/* Stored as browsers send it: in lower case, with no slash at the end. */
+int value_origin(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = value_text(reader, key, node, field);
+
+    if (status != TENON_OK || strcmp(node->text, "*") == 0)
+        return status;
+
+    size_t len = strlen(node->text);
+    char *origin = arena_copy(reader->arena, node->text, len - (node->text[len - 1] == '/'));
+
+    if (!origin)
+        return fail_memory(reader->err);
+
+    const char *host = strstr(origin, "://");
+
+    if (!host || host == origin || !is_made_of(host + 3, NAME_CHARACTERS ".:[]"))
+        return value_refuse(reader, key, node,
+                            "it must be \"*\" or an origin, such as https://example.com:3000");
+
+    for (char *at = origin; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return store(reader, field, origin);
+}
+
+static int store_secret(struct reader *reader, const struct key *key, const struct node *node,
+                        const char *text, size_t len, void *field)
+{
+    if (*(const char **)field)
+        return fail(reader->err, TENON_EINVAL, "%s: give key or key_file, not both", node->origin);
+    if (len == 0)
+        return value_refuse(reader, key, node, "the file is empty");
+
+    for (size_t i = 0; i < len; i++) {
+        if ((uint8_t)text[i] <= ' ' || (uint8_t)text[i] > '~')
+            return value_refuse(reader, key, node, "a key is one word of printable ASCII");
+    }
+    return store(reader, field, arena_copy(reader->arena, text, len));
+}
+
+int value_secret(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = expect_text(reader, key, node);
+
+    if (status != TENON_OK)
+        return status;
+    return store_secret(reader, key, node, node->text, strlen(node->text), field);
+}
+
+/* Even the path stays out of messages, in case it is a key under the wrong name. */
+int value_secret_file(struct reader *reader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    struct buf file = {0};
+    const char *path = NULL;
+    int status = value_readable_path(reader, key, node, &path);
+
+    if (status != TENON_OK)
+        return status;
+
+    status = file_read(path, MAX_TEXT_BYTES, &file, reader->err);
+    if (status == TENON_OK) {
+        const char *start = buf_text(&file);
+        const char *end = start + file.len;
+
+        start += utf8_bom_len(start, file.len);
+        while (start < end && isspace((unsigned char)start[0]))
+            start++;
+        while (start < end && isspace((unsigned char)end[-1]))
+            end--;
+        status = store_secret(reader, key, node, start, (size_t)(end - start), field);
+    } else {
+        error_wrap(reader->err, "%s", node->origin);
+    }
+    buf_free(&file);
+    return status;
+}
+
+int value_bool(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    int status = expect_text(reader, key, node);
+
+    if (status != TENON_OK)
+        return status;
+
+    for (size_t i = 0; i < COUNT(words); i++) {
+        if (strcasecmp(node->text, words[i]) == 0) {
+            *(bool *)field = i % 2;
+            return TENON_OK;
+        }
+    }
+    return value_refuse(reader, key, node, "it must be true or false");
+}
+
+/* Digits, which underscores may group, and then perhaps k for 1,024s. */
+static bool parse_count(const char *text, uint64_t *count)
+{
+    if (!isdigit((unsigned char)*text))
+        return false;
+
+    for (*count = 0; isdigit((unsigned char)*text) || *text == '_'; text++) {
+        if (*text != '_' && (*count = *count * 10 + (uint64_t)(*text - '0')) > UINT32_MAX)
+            return false;
+    }
+    if (*text == 'k' || *text == 'K') {
+        *count *= 1024;
+        text++;
+    }
+    return *text == '\0';
+}
+
+int value_count(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    uint64_t count;
+    int status = expect_text(reader, key, node);
+
+    if (status != TENON_OK)
+        return status;
+    if (!parse_count(node->text, &count) || count < key->min || count > key->max)
+        return value_refuse(reader, key, node, "it must be a whole number from %u to %u%s",
+                            key->min, key->max, key->read == value_count ? "" : ", or auto");
+
+    *(uint32_t *)field = (uint32_t)count;
+    return TENON_OK;
+}
+
+int value_count_or_auto(struct reader *reader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    if (strcasecmp(node->text, "auto") != 0)
+        return value_count(reader, key, node, field);
+
+    *(uint32_t *)field = 0;
+    return TENON_OK;
+}
+
+int value_choice(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    const char *nearest = key->choices[0];
+    struct buf all = {0};
+    int status = expect_text(reader, key, node);
+
+    if (status != TENON_OK)
+        return status;
+
+    for (unsigned i = 0; key->choices[i]; i++) {
+        if (strcasecmp(node->text, key->choices[i]) == 0) {
+            *(unsigned *)field = key->min + i;
+            return TENON_OK;
+        }
+    }
+
+    for (const char *const *choice = key->choices; *choice; choice++) {
+        if (value_distance(node->text, *choice) < value_distance(node->text, nearest))
+            nearest = *choice;
+        buf_printf(&all, "%s%s", all.len == 0 ? "" : choice[1] ? ", " : " or ", *choice);
+    }
+    status = value_refuse(reader, key, node, "it must be %s; the nearest is '%s'", buf_text(&all),
+                          nearest);
+    buf_free(&all);
+    return status;
+}
+
+/* Takes the brackets off an IPv6 address. NULL if it is neither an address nor a name. */
+static const char *parse_host(char *host)
+{
+    size_t len = strlen(host);
+    struct in6_addr parsed;
+
+    if (len > 2 && host[0] == '[' && host[len - 1] == ']') {
+        host[len - 1] = '\0';
+        return inet_pton(AF_INET6, host + 1, &parsed) == 1 ? host + 1 : NULL;
+    }
+    if (is_made_of(host, DIGITS "."))
+        return inet_pton(AF_INET, host, &parsed) == 1 ? host : NULL;
+    return is_made_of(host, NAME_CHARACTERS ".") ? host : NULL;
+}
+
+int value_address(struct reader *reader, const struct key *key, const struct node *node,
+                  void *field)
+{
+    const size_t max_socket_bytes = sizeof((struct sockaddr_un){0}).sun_path - 1;
+    struct listen_address *address = field;
+    int status = value_text(reader, key, node, &address->text);
+
+    if (status != TENON_OK)
+        return status;
+
+    if (strncmp(node->text, "unix:", 5) == 0 && node->text[5] != '\0') {
+        status = make_absolute(reader, node, node->text + 5, &address->unix_path);
+        if (status == TENON_OK && strlen(address->unix_path) > max_socket_bytes)
+            return value_refuse(reader, key, node, "a socket's whole path can have only %zu bytes",
+                                max_socket_bytes);
+        return status;
+    }
+
+    char *host = arena_copy(reader->arena, node->text, strlen(node->text));
+    if (!host)
+        return fail_memory(reader->err);
+
+    char *port = strrchr(host, ':');
+    uint64_t number;
+
+    if (port) {
+        *port++ = '\0';
+        address->host = parse_host(host);
+    }
+    if (!port || !address->host)
+        return value_refuse(reader, key, node,
+                            "it must be HOST:PORT, such as 127.0.0.1:8420 or \"[::1]:8420\", or "
+                            "unix:PATH");
+    if (!is_made_of(port, DIGITS) || !parse_count(port, &number) || number > UINT16_MAX)
+        return value_refuse(reader, key, node, "the port must be a number from 0 to 65535");
+
+    address->port = (uint16_t)number;
+    return TENON_OK;
+}
+
+void *value_array(struct reader *reader, const struct key *key, const struct node *node,
+                  size_t item_bytes, size_t *len)
+{
+    const struct node *item = node->kind == NODE_LIST ? node->first : node;
+
+    *len = node->kind == NODE_LIST ? node->len : node->kind != NODE_EMPTY;
+    if (*len > MAX_LIST_ITEMS) {
+        error_set(reader->err, TENON_EINVAL, "%s: %s has more than %d items", node->origin,
+                  key->name, MAX_LIST_ITEMS);
+        return NULL;
+    }
+
+    char *items = arena_alloc(reader->arena, *len + 1, item_bytes);
+
+    if (!items) {
+        (void)fail_memory(reader->err);
+        return NULL;
+    }
+    for (size_t i = 0; i < *len; i++, item = item->next) {
+        if (key->read_item(reader, key, item, items + i * item_bytes) != TENON_OK)
+            return NULL;
+    }
+    return items;
+}
+
+int value_text_list(struct reader *reader, const struct key *key, const struct node *node,
+                    void *field)
+{
+    struct text_list *list = field;
+
+    list->items = value_array(reader, key, node, sizeof *list->items, &list->len);
+    return list->items ? TENON_OK : error_status(reader->err);
+}
+
+int value_unsupported(struct reader *reader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    (void)field;
+    if (node->kind == NODE_EMPTY || (node->kind == NODE_LIST && node->len == 0))
+        return TENON_OK;
+    return fail(reader->err, TENON_EUNSUPPORTED,
+                "%s: this version of Tenon does not support %s; leave it out",
+                node->key ? node->key->origin : node->origin, key->name);
+}

@@ -1,0 +1,65 @@
+/* values.h: from a YAML node to one typed setting. */
+#ifndef CONFIG_VALUES_H
+#define CONFIG_VALUES_H
+
+#include "config/config.h"
+#include "config/document.h"
+
+struct reader {
+    struct arena *arena;
+    const char *directory; /* where relative paths start; NULL for the current one */
+    bool secret;           /* no message may quote what is being read */
+    struct tenon_error *err;
+};
+
+enum section { SECTION_TOP, SECTION_MODEL, SECTION_API_KEY };
+
+struct key;
+
+/* Checks node, and stores its value in *field. */
+typedef int value_fn(struct reader *reader, const struct key *key, const struct node *node,
+                     void *field);
+
+struct key {
+    enum section section;
+    const char *name;
+    value_fn *read;
+    size_t offset; /* of the field, in the section's struct */
+
+    /* For the readers that need them. */
+    uint32_t min;
+    uint32_t max;
+    const char *const *choices; /* ends in NULL; the first is stored as `min` */
+    value_fn *read_item;
+};
+
+/* Into a string. */
+value_fn value_text;
+value_fn value_plugin_name;
+value_fn value_path;
+value_fn value_readable_path;
+value_fn value_source;
+value_fn value_origin;
+value_fn value_secret;
+value_fn value_secret_file;
+
+value_fn value_bool;
+value_fn value_count;         /* uint32_t */
+value_fn value_count_or_auto; /* uint32_t, with auto as 0 */
+value_fn value_choice;        /* an enum */
+value_fn value_address;       /* struct listen_address */
+value_fn value_text_list;     /* struct text_list, through read_item */
+value_fn value_unsupported;   /* nothing: the node must be empty */
+
+/* An array, through read_item. One value stands for a list of one. NULL on failure. */
+void *value_array(struct reader *reader, const struct key *key, const struct node *node,
+                  size_t item_bytes, size_t *len);
+
+/* Fails with "ORIGIN: KEY is 'VALUE', but " and the rest. */
+int value_refuse(struct reader *reader, const struct key *key, const struct node *node,
+                 const char *format, ...) PRINTF_LIKE(4);
+
+/* How many characters must be added or dropped to turn one word into the other. */
+size_t value_distance(const char *typed, const char *valid);
+
+#endif
