@@ -1,0 +1,220 @@
+#include "front/api.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "front/api/access.h"
+#include "front/api/listener.h"
+#include "front/api/openai.h"
+#include "front/api/routes.h"
+#include "front/api/unique.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_REQUEST_ID_BYTES = 200 };
+
+struct api {
+    const struct config *config;
+    struct listener_list listeners;
+    struct http_server *server;
+    struct call_host host;
+    bool is_stopping;
+};
+
+static const struct route {
+    const char *method;
+    const char *path; /* one that ends in a slash matches all below it */
+    void (*handle)(struct call *call);
+    bool needs_no_key;
+} routes[] = {
+    {"POST", "/v1/chat/completions", route_chat_completions, false},
+    {"POST", "/v1/completions", route_completions, false},
+    {"GET", "/v1/models", route_models, false},
+    {"GET", MODEL_PATH_PREFIX, route_model, false},
+    {"POST", "/tokenize", route_tokenize, false},
+    {"POST", "/detokenize", route_detokenize, false},
+    {"GET", "/health", route_health, true},
+    {"GET", "/health/live", route_live, true},
+};
+
+static const struct http_limits limits = {
+    .header_bytes = 64 << 10,
+    .body_bytes = 32 << 20,
+    .received_bytes = 1 << 30,
+    .unsent_bytes = 64 << 20,
+
+    /* Longer than the 60 s of common proxies, so that they are the ones to close. */
+    .idle_ms = 75000,
+    .receive_ms = 30000,
+    .receive_bytes_per_s = 16 << 10,
+    .silence_ms = 10000,
+    .closing_ms = 3000,
+};
+
+static const struct problem stopping = {
+    .kind = PROBLEM_UNAVAILABLE,
+    .message = "the server is stopping",
+};
+
+static const struct route *find_route(const char *path)
+{
+    for (size_t i = 0; i < COUNT(routes); i++) {
+        size_t len = strlen(routes[i].path);
+
+        if (strncmp(path, routes[i].path, len) == 0 && (path[len] == '\0' || path[len - 1] == '/'))
+            return &routes[i];
+    }
+    return NULL;
+}
+
+static bool takes_method(const struct route *route, const char *method)
+{
+    return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
+}
+
+static void set_allow_header(struct http_request *request, const struct route *route)
+{
+    http_set_header(request, "Allow",
+                    takes_method(route, "GET") ? "GET, HEAD, OPTIONS" : "POST, OPTIONS");
+}
+
+static bool is_plain_id(const char *id)
+{
+    size_t len = 0;
+
+    while (id[len] >= ' ' && id[len] <= '~')
+        len++;
+    return id[len] == '\0' && len > 0 && len <= MAX_REQUEST_ID_BYTES;
+}
+
+static void set_request_id(struct http_request *request)
+{
+    const char *id = http_header(request, "X-Request-Id");
+    struct unique_id made;
+
+    if (!id || !is_plain_id(id)) {
+        made = unique_id("req_");
+        id = made.text;
+    }
+
+    http_set_header(request, "X-Request-Id", id);
+    log_debug("request %s: %s %.200s", id, http_method(request), http_path(request));
+}
+
+static void check_call(const struct call *call, const struct route *route, struct problem *problem)
+{
+    struct http_request *request = call->request;
+
+    if (!call->is_trusted && !(route && route->needs_no_key)) {
+        http_set_header(request, "WWW-Authenticate", "Bearer");
+        problem_set(problem, PROBLEM_BAD_KEY, NULL,
+                    "a valid API key is required, as `Authorization: Bearer KEY` or `x-api-key`");
+    } else if (!route) {
+        problem_set(problem, PROBLEM_NO_ROUTE, NULL, "there is no route for %s %.200s",
+                    http_method(request), http_path(request));
+    } else if (!takes_method(route, http_method(request))) {
+        set_allow_header(request, route);
+        problem_set(problem, PROBLEM_BAD_METHOD, NULL, "%s takes %s, not %s", route->path,
+                    route->method, http_method(request));
+    }
+}
+
+static void on_request(void *context, struct http_request *request)
+{
+    struct api *api = context;
+    const struct route *route = find_route(http_path(request));
+    const struct api_key *key = access_find_key(api->config, request);
+    struct problem problem = {0};
+
+    set_request_id(request);
+    access_allow_origin(api->config, request);
+
+    /* A browser sends no key when it asks what it may send. */
+    if (route && strcmp(http_method(request), "OPTIONS") == 0) {
+        set_allow_header(request, route);
+        http_reply(request, 204, NULL);
+        return;
+    }
+
+    struct call *call = call_new(&api->host, request, &openai_dialect);
+    if (!call) {
+        http_reply(request, 503, NULL);
+        return;
+    }
+    call->is_trusted = key || api->config->n_api_keys == 0;
+    call->max_priority = key ? key->max_priority : PRIORITY_CRITICAL;
+
+    check_call(call, route, &problem);
+    if (!route || problem.kind != PROBLEM_NONE)
+        call_fail(call, &problem);
+    else if (api->is_stopping)
+        call_fail(call, &stopping);
+    else
+        route->handle(call);
+}
+
+static void write_refusal(struct buf *out, int status, const char *message)
+{
+    struct problem problem = {0};
+
+    problem_set(&problem, status == 503 ? PROBLEM_UNAVAILABLE : PROBLEM_INVALID, NULL, "%s",
+                message);
+    openai_dialect.write_problem(out, &problem);
+}
+
+int api_new(struct event_base *base, const struct config *config, struct served *const *models,
+            struct api **out, struct tenon_error *err)
+{
+    struct api *api = calloc(1, sizeof *api);
+    const struct http_handler handler = {on_request, write_refusal, api};
+    struct listener_list *listeners;
+    int status;
+
+    if (!api)
+        return fail_memory(err);
+    listeners = &api->listeners;
+    api->config = config;
+    api->host = (struct call_host){
+        .base = base,
+        .models = models,
+        .n_models = config->n_models,
+        .started_unix_s = clock_unix_ms() / 1000,
+    };
+
+    if ((status = listeners_open(listeners, config->listen, config->n_listen, err)) != TENON_OK ||
+        (status = call_host_start(&api->host, err)) != TENON_OK ||
+        (status = http_server_new(base, &limits, &handler, &api->server, err)) != TENON_OK)
+        goto fail;
+
+    for (size_t i = 0; i < listeners->len; i++) {
+        if ((status = http_server_accept(api->server, listeners->items[i].fd, err)) != TENON_OK)
+            goto fail;
+        log_info("listening on %s", listeners->items[i].url);
+    }
+
+    *out = api;
+    return TENON_OK;
+
+fail:
+    api_free(api);
+    return status;
+}
+
+void api_stop(struct api *api, void (*on_done)(void *context), void *context)
+{
+    api->is_stopping = true;
+    http_server_stop(api->server, on_done, context);
+    listeners_close(&api->listeners);
+    call_host_fail_all(&api->host, &stopping);
+}
+
+void api_free(struct api *api)
+{
+    if (!api)
+        return;
+
+    http_server_free(api->server);
+    listeners_close(&api->listeners);
+    call_host_clear(&api->host);
+    free(api);
+}

@@ -1,0 +1,105 @@
+/* call.h: one request, from its route to the end of its reply.
+ *
+ * A call frees itself when its reply ends or its client leaves. Loop thread only, except where a
+ * step is said to run on a worker, which then has the call to itself.
+ */
+#ifndef FRONT_API_CALL_H
+#define FRONT_API_CALL_H
+
+#include "base/worker.h"
+#include "front/api/field.h"
+#include "front/api/http.h"
+#include "front/served.h"
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+struct call;
+
+/* What all calls share. */
+struct call_host {
+    struct event_base *base;
+    struct served *const *models;
+    size_t n_models;
+    uint64_t started_unix_s;
+
+    /* Two, so that short requests never wait behind a long one. */
+    struct worker *small_bodies;
+    struct worker *large_bodies;
+
+    LIST_HEAD(, call) calls;
+};
+
+/* How a family of routes reports a problem and keeps a stream alive. */
+struct dialect {
+    void (*write_problem)(struct buf *out, const struct problem *problem);
+    void (*write_problem_event)(struct buf *out, const struct problem *problem);
+    void (*write_keep_alive)(struct buf *out);
+};
+
+/* What a route does with a body that is for a model. */
+struct call_steps {
+    /* On a worker. Reads the body, which is then freed, into call->state or call->reply. */
+    void (*prepare)(struct call *call, const struct field *body);
+
+    /* Next, unless there is a problem. Without it, call->reply is sent. */
+    void (*start)(struct call *call);
+
+    void (*free_state)(void *state); /* optional */
+};
+
+struct call {
+    struct job job; /* first, so that a job is its call */
+    LIST_ENTRY(call) link;
+    struct call_host *host;
+    const struct dialect *dialect;
+    struct http_request *request; /* NULL once the reply has ended */
+    bool is_streaming;
+
+    bool is_trusted; /* it has a valid key, or needs none */
+    enum priority max_priority;
+
+    /* From call_run() on. */
+    const struct call_steps *steps;
+    struct worker *worker;
+    bool is_on_worker;
+    atomic_bool is_abandoned;
+    struct buf raw_body;
+    json_t *body;
+    struct served *model;
+    const struct served_text *text;
+    struct problem problem;
+    void *state;
+
+    struct buf reply; /* what is sent next */
+};
+
+int call_host_start(struct call_host *host, struct tenon_error *err);
+
+/* Ends the reply of each open call with this problem. */
+void call_host_fail_all(struct call_host *host, const struct problem *problem);
+
+/* After the HTTP server is freed. */
+void call_host_clear(struct call_host *host);
+
+/* The model of this name, or NULL. */
+struct served *call_host_find(const struct call_host *host, const char *name, size_t len);
+
+/* NULL when memory runs out. */
+struct call *call_new(struct call_host *host, struct http_request *request,
+                      const struct dialect *dialect);
+
+/* Parses the body, finds its model and takes the steps. */
+void call_run(struct call *call, const struct call_steps *steps);
+
+/* Each of these three ends the call. The first two send call->reply. */
+void call_reply(struct call *call, int status);
+void call_stream_end(struct call *call);
+void call_fail(struct call *call, const struct problem *problem);
+
+void call_stream_start(struct call *call);
+
+/* Sends call->reply, and empties it. */
+void call_stream_send(struct call *call);
+
+#endif

@@ -1,0 +1,78 @@
+/* http.h: an HTTP/1.1 server that knows nothing of routes. Loop thread only. */
+#ifndef FRONT_API_HTTP_H
+#define FRONT_API_HTTP_H
+
+#include "base/buf.h"
+
+#include <stdint.h>
+
+struct event_base;
+struct http_server;
+
+/* It lives until http_reply() or http_stream_end(), or until the client leaves. */
+struct http_request;
+
+struct http_limits {
+    size_t header_bytes;
+    size_t body_bytes;
+    size_t received_bytes; /* of all open requests together */
+    size_t unsent_bytes;   /* of one stream whose client lags */
+
+    uint32_t idle_ms;             /* between requests, and for a client that reads nothing */
+    uint32_t receive_ms;          /* from a request's first byte to its last... */
+    uint32_t receive_bytes_per_s; /* ...and a second more for each this many bytes */
+    uint32_t silence_ms;          /* in a stream, before on_silence */
+    uint32_t closing_ms;          /* for last replies to leave, before a close */
+};
+
+struct http_handler {
+    void (*on_request)(void *context, struct http_request *request);
+
+    /* Writes the JSON body for a request that is refused before it reaches on_request. */
+    void (*write_error)(struct buf *out, int status, const char *message);
+    void *context;
+};
+
+/* Neither is called from within a function of this header, except on_close by http_server_free. */
+struct http_watcher {
+    void (*on_close)(void *context);   /* the client left, and the request is gone */
+    void (*on_silence)(void *context); /* time to keep a stream alive */
+    void *context;
+};
+
+int http_server_new(struct event_base *base, const struct http_limits *limits,
+                    const struct http_handler *handler, struct http_server **out,
+                    struct tenon_error *err);
+void http_server_free(struct http_server *server);
+
+/* Borrows a listening socket, until the server is stopped or freed. */
+int http_server_accept(struct http_server *server, int fd, struct tenon_error *err);
+
+/* Accepts no more. Calls on_done from the loop when every reply is sent, or after closing_ms. */
+void http_server_stop(struct http_server *server, void (*on_done)(void *context), void *context);
+
+const char *http_method(const struct http_request *request);
+
+/* Without the query, and with its escapes decoded, so it need not be UTF-8. */
+const char *http_path(const struct http_request *request);
+
+/* The value, or NULL. */
+const char *http_header(const struct http_request *request, const char *name);
+
+/* Moves the body to the end of out. */
+void http_take_body(struct http_request *request, struct buf *out);
+
+/* A handler that returns before its reply has ended must watch the request. */
+void http_watch(struct http_request *request, const struct http_watcher *watcher);
+
+void http_set_header(struct http_request *request, const char *name, const char *value);
+
+/* The body is JSON, or NULL for none. Here and below, a buf that has failed drops the client. */
+void http_reply(struct http_request *request, int status, const struct buf *body);
+
+/* A reply of server-sent events. */
+void http_stream_start(struct http_request *request);
+void http_stream_send(struct http_request *request, const struct buf *events);
+void http_stream_end(struct http_request *request);
+
+#endif

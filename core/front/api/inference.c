@@ -1,0 +1,277 @@
+#include "front/api/inference.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* How often choices that found the queue full look again. */
+static const struct timeval retry_interval = {.tv_usec = 20000};
+
+static void output_free(struct output *output)
+{
+    buf_free(&output->text);
+    tokens_free(&output->tokens);
+    free(output->scores.items);
+    free(output->prompt_scores.items);
+    *output = (struct output){0};
+}
+
+static bool scores_append(struct score_list *list, const struct scored_token *scores, size_t len)
+{
+    if (len == 0)
+        return true;
+    if (!array_reserve(list->items, list->capacity, list->len + len))
+        return false;
+
+    memcpy(list->items + list->len, scores, len * sizeof *scores);
+    list->len += len;
+    return true;
+}
+
+static bool output_append(struct output *output, const struct generation_update *update,
+                          bool with_scores)
+{
+    for (size_t i = 0; i < update->n_tokens; i++) {
+        if (!tokens_push(&output->tokens, update->tokens[i].id))
+            return false;
+    }
+
+    buf_append(&output->text, update->text, update->text_len);
+    return !output->text.failed &&
+           scores_append(&output->scores, update->tokens, with_scores ? update->n_tokens : 0) &&
+           scores_append(&output->prompt_scores, update->prompt_scores, update->n_prompt_scores);
+}
+
+void inference_free(void *state)
+{
+    struct inference *inference = state;
+
+    for (size_t i = 0; i < inference->n_choices; i++) {
+        struct choice *choice = &inference->choices[i];
+
+        if (choice->generation)
+            generation_cancel(choice->generation);
+        output_free(&choice->output);
+        buf_free(&choice->cursor.unfinished);
+        buf_free(&choice->whole);
+    }
+
+    if (inference->retry_timer)
+        event_free(inference->retry_timer);
+    prompt_list_free(&inference->prompts);
+    params_clear(&inference->params);
+    free(inference->choices);
+    free(inference);
+}
+
+/* Clients look for these words, and then shorten the conversation. */
+static void set_overflow(const struct inference *inference, const struct prompt *prompt,
+                         struct problem *problem)
+{
+    problem_set(problem, PROBLEM_OVERFLOW, inference->format->prompt_key,
+                "This model's maximum context length is %u tokens. However, the prompt has %zu "
+                "tokens, which leaves no room for output. Please shorten it.",
+                inference->call->text->context, prompt->tokens.len);
+}
+
+/* All that generation_start() could refuse, before a stream's headers are sent. */
+static void check_request(const struct inference *inference, const struct field *body)
+{
+    const struct params *params = &inference->params;
+    struct field field = field_member(body, inference->format->prompt_key);
+
+    if (params->min_tokens > params->max_tokens)
+        field_fail(field_member(body, "min_tokens"), PROBLEM_INVALID,
+                   "must not be more than the %u of `max_tokens`", params->max_tokens);
+
+    for (size_t i = 0; i < inference->prompts.len; i++) {
+        const struct prompt *prompt = &inference->prompts.items[i];
+
+        if (prompt->tokens.len == 0)
+            field_fail(field, PROBLEM_INVALID, "must give at least one token");
+        else if (prompt->tokens.len + (params->max_tokens > 0) > inference->call->text->context)
+            set_overflow(inference, prompt, body->problem);
+    }
+}
+
+static void make_choices(struct inference *inference, struct problem *problem)
+{
+    size_t n_choices = inference->prompts.len * inference->n_per_prompt;
+
+    ASSERT(n_choices > 0 && n_choices <= MAX_CHOICES);
+    inference->choices = calloc(n_choices, sizeof *inference->choices);
+    if (!inference->choices) {
+        problem_set_memory(problem);
+        return;
+    }
+
+    inference->n_choices = n_choices;
+    for (size_t i = 0; i < n_choices; i++) {
+        inference->choices[i].inference = inference;
+        inference->choices[i].prompt = &inference->prompts.items[i / inference->n_per_prompt];
+        inference->choices[i].index = i;
+    }
+
+    for (size_t i = 0; i < inference->prompts.len; i++)
+        inference->n_prompt_tokens += inference->prompts.items[i].tokens.len;
+}
+
+void inference_prepare(struct call *call, const struct field *body, const struct format *format)
+{
+    struct inference *inference = malloc(sizeof *inference);
+
+    if (!inference) {
+        problem_set_memory(body->problem);
+        return;
+    }
+
+    *inference = (struct inference){
+        .call = call,
+        .format = format,
+        .id = unique_id(format->id_prefix),
+        .created_unix_s = clock_unix_ms() / 1000,
+        .n_per_prompt = 1,
+    };
+    call->state = inference;
+
+    format->read(inference, body);
+    check_request(inference, body);
+    if (field_ok(*body))
+        make_choices(inference, body->problem);
+}
+
+static void on_update(void *context, const struct generation_update *update);
+
+static int start_choice(struct choice *choice, struct tenon_error *err)
+{
+    struct inference *inference = choice->inference;
+    struct params params = inference->params;
+    const struct generation_request request = {
+        .prompt = &choice->prompt->tokens,
+        .params = &params,
+        .begins_text = inference->begins_text,
+        .on_update = on_update,
+        .context = choice,
+    };
+
+    params.sampling.choice = (uint32_t)(choice->index % inference->n_per_prompt);
+    return generation_start(inference->call->model, &request, &choice->generation, err);
+}
+
+/* A full queue refuses a request, but once it is in, its other choices wait for room. Returns false
+ * if the call has failed, and so is gone. */
+static bool start_choices(struct inference *inference)
+{
+    struct call *call = inference->call;
+    struct tenon_error err = ERROR_INIT;
+
+    for (; inference->n_started < inference->n_choices; inference->n_started++) {
+        struct choice *choice = &inference->choices[inference->n_started];
+        int status = start_choice(choice, &err);
+
+        if (status == TENON_OK)
+            continue;
+
+        if (status == TENON_EBUSY && inference->n_started > 0) {
+            /* With none of its own running, no update would bring it back here. */
+            if (inference->n_started == inference->n_finished)
+                evtimer_add(inference->retry_timer, &retry_interval);
+            break;
+        }
+
+        if (status == TENON_ELIMIT)
+            set_overflow(inference, choice->prompt, &call->problem);
+        problem_set_error(&call->problem, inference->format->prompt_key, &err);
+        call_fail(call, &call->problem);
+        return false;
+    }
+    return true;
+}
+
+static void on_retry(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    start_choices(context);
+}
+
+void inference_start(struct call *call)
+{
+    struct inference *inference = call->state;
+
+    inference->retry_timer = evtimer_new(call->host->base, on_retry, inference);
+    if (!inference->retry_timer) {
+        problem_set_memory(&call->problem);
+        call_fail(call, &call->problem);
+        return;
+    }
+
+    if (start_choices(inference) && inference->stream)
+        call_stream_start(call);
+}
+
+static void write_output(struct choice *choice)
+{
+    struct inference *inference = choice->inference;
+
+    if (inference->stream) {
+        inference->format->write_events(&inference->call->reply, choice);
+        call_stream_send(inference->call);
+    } else {
+        inference->format->write_choice(&choice->whole, choice);
+    }
+
+    choice->has_written = true;
+    output_free(&choice->output);
+}
+
+static void end_reply(struct inference *inference)
+{
+    struct call *call = inference->call;
+
+    if (inference->stream) {
+        inference->format->write_stream_end(&call->reply, inference);
+        call_stream_end(call);
+    } else {
+        inference->format->write_reply(&call->reply, inference);
+        call_reply(call, 200);
+    }
+}
+
+static void on_update(void *context, const struct generation_update *update)
+{
+    struct choice *choice = context;
+    struct inference *inference = choice->inference;
+    struct call *call = inference->call;
+    bool has_ended = update->finish != FINISH_NONE;
+
+    choice->finish = update->finish;
+    if (has_ended)
+        choice->generation = NULL;
+
+    /* The request was checked, so whatever went wrong is not the client's doing. */
+    if (update->finish == FINISH_ERROR)
+        problem_set(&call->problem,
+                    update->error->status == TENON_EUNAVAILABLE ? PROBLEM_UNAVAILABLE
+                                                                : PROBLEM_INTERNAL,
+                    NULL, "%s", update->error->message);
+    else if (!output_append(&choice->output, update, inference->params.logprobs))
+        problem_set_memory(&call->problem);
+
+    if (call->problem.kind != PROBLEM_NONE) {
+        call_fail(call, &call->problem);
+        return;
+    }
+
+    inference->n_output_tokens += update->n_tokens;
+    if (inference->stream || has_ended)
+        write_output(choice);
+
+    if (has_ended && ++inference->n_finished == inference->n_choices)
+        end_reply(inference);
+    else if (has_ended)
+        start_choices(inference);
+}

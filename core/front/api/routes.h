@@ -1,0 +1,20 @@
+/* routes.h: what the table of routes points to. Each takes the call, and sees that it ends. */
+#ifndef FRONT_API_ROUTES_H
+#define FRONT_API_ROUTES_H
+
+#include "front/api/call.h"
+
+#define MODEL_PATH_PREFIX "/v1/models/"
+
+void route_health(struct call *call);
+void route_live(struct call *call);
+void route_models(struct call *call);
+void route_model(struct call *call);
+
+void route_tokenize(struct call *call);
+void route_detokenize(struct call *call);
+
+void route_chat_completions(struct call *call);
+void route_completions(struct call *call);
+
+#endif

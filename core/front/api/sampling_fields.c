@@ -1,0 +1,158 @@
+#include "front/api/sampling_fields.h"
+
+#include "base/array.h"
+#include "front/api/unique.h"
+
+#include <math.h>
+
+enum {
+    MAX_TEMPERATURE = 100,
+    MAX_STOP_STRINGS = 256,
+    MAX_STOP_BYTES = 64 << 10, /* of all the strings together */
+    MAX_STOP_TOKENS = 1024,
+};
+
+/* Dividing by less than this could overflow a logit, and picks the likeliest token anyway. */
+#define MIN_TEMPERATURE 1e-6
+
+/* With the names that OpenAI, vLLM, SGLang and llama.cpp give them. */
+static const struct unsupported_field unsupported[] = {
+    {"frequency_penalty", "0"},
+    {"presence_penalty", "0"},
+    {"repetition_penalty", "1"},
+    {"repeat_penalty", "1"},
+    {"length_penalty", "1"},
+    {"dry_multiplier", "0"},
+    {"typical_p", "1"},
+    {"mirostat", "0"},
+    {"logit_bias", NULL},
+    {"allowed_token_ids", NULL},
+    {"bad_words", NULL},
+    {"use_beam_search", "false"},
+
+    {"grammar", NULL},
+    {"json_schema", NULL},
+    {"regex", NULL},
+    {"ebnf", NULL},
+    {"guided_json", NULL},
+    {"guided_regex", NULL},
+    {"guided_choice", NULL},
+    {"guided_grammar", NULL},
+    {"structural_tag", NULL},
+    {"structured_outputs", NULL},
+
+    {"truncate_prompt_tokens", NULL},
+    {"include_stop_str_in_output", "false"},
+    {"skip_special_tokens", "true"},
+};
+
+static bool is_empty(const json_t *value)
+{
+    return (json_is_string(value) && json_string_length(value) == 0) ||
+           (json_is_array(value) && json_array_size(value) == 0) ||
+           (json_is_object(value) && json_object_size(value) == 0);
+}
+
+static bool equals_json(const json_t *value, const char *text)
+{
+    json_t *other = json_loads(text, JSON_DECODE_ANY, NULL);
+    bool equal = json_is_number(value) && json_is_number(other)
+                     ? json_number_value(value) == json_number_value(other)
+                     : json_equal(value, other);
+
+    json_decref(other);
+    return equal;
+}
+
+void sampling_fields_refuse(const struct field *body, const struct unsupported_field *fields,
+                            size_t n_fields)
+{
+    for (size_t i = 0; i < n_fields; i++) {
+        struct field field = field_member(body, fields[i].key);
+        const char *neutral = fields[i].neutral;
+
+        if (!field.value || is_empty(field.value))
+            continue;
+
+        if (!neutral)
+            field_fail(field, PROBLEM_UNSUPPORTED, "is not supported");
+        else if (!equals_json(field.value, neutral))
+            field_fail(field, PROBLEM_UNSUPPORTED, "is not supported, except as %s", neutral);
+    }
+}
+
+uint32_t sampling_fields_read_count(struct field field, uint32_t min, uint32_t fallback)
+{
+    int64_t count = field_integer(field, min, INT64_MAX, fallback);
+
+    return count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
+}
+
+static uint64_t read_seed(struct field field)
+{
+    double real = json_real_value(field.value);
+
+    if (!field.value)
+        return unique_number();
+
+    /* The upper half of the unsigned seeds arrives as reals. */
+    if (real >= 0x1p63)
+        return (uint64_t)fmod(real, 0x1p64);
+    return (uint64_t)field_integer(field, INT64_MIN, INT64_MAX, 0);
+}
+
+static struct sampling read_sampling(const struct field *body, const struct model_info *info)
+{
+    double temperature =
+        field_number(field_member(body, "temperature"), 0, MAX_TEMPERATURE, info->temperature);
+    int64_t top_k = field_integer(field_member(body, "top_k"), -1, INT64_MAX, info->top_k);
+    struct sampling sampling = {
+        .temperature = temperature < MIN_TEMPERATURE ? 0 : (float)temperature,
+        .top_k = top_k > 0 && top_k < info->n_vocab ? (uint32_t)top_k : 0,
+    };
+
+    sampling.top_p = (float)field_number(field_member(body, "top_p"), 0, 1, info->top_p);
+    sampling.min_p = (float)field_number(field_member(body, "min_p"), 0, 1, info->min_p);
+    sampling.seed = read_seed(field_member(body, "seed"));
+    return sampling;
+}
+
+void sampling_fields_read(const struct call *call, const struct field *body, struct params *params)
+{
+    static const char *const priorities[] = {PRIORITY_NAMES, NULL};
+    struct field stop_tokens = field_member(body, "stop_token_ids");
+
+    sampling_fields_refuse(body, unsupported, COUNT(unsupported));
+
+    params->sampling = read_sampling(body, call->text->info);
+    params->min_tokens = sampling_fields_read_count(field_member(body, "min_tokens"), 0, 0);
+    params->ignore_eos = field_bool(field_member(body, "ignore_eos"), false);
+
+    params->priority = field_choice(field_member(body, "priority"), priorities, PRIORITY_NORMAL);
+    if (params->priority > call->max_priority)
+        params->priority = call->max_priority;
+
+    if (json_array_size(stop_tokens.value) > MAX_STOP_TOKENS)
+        field_fail(stop_tokens, PROBLEM_INVALID, "may hold at most %d ids", MAX_STOP_TOKENS);
+    field_token_ids(stop_tokens, call->text->info->n_vocab, &params->stop_tokens);
+}
+
+void sampling_fields_read_stop(struct field field, struct stop_list *out)
+{
+    bool is_list = json_is_array(field.value);
+    size_t n_strings = is_list ? json_array_size(field.value) : field.value != NULL;
+    size_t n_bytes = 0;
+
+    if (n_strings > MAX_STOP_STRINGS)
+        field_fail(field, PROBLEM_INVALID, "may hold at most %d strings", MAX_STOP_STRINGS);
+
+    for (size_t i = 0; i < n_strings && field_ok(field); i++) {
+        const json_t *stop = field_string(is_list ? field_item(&field, i) : field);
+
+        n_bytes += json_string_length(stop);
+        if (n_bytes > MAX_STOP_BYTES)
+            field_fail(field, PROBLEM_INVALID, "may hold at most %d bytes", MAX_STOP_BYTES);
+        else if (stop && !stop_list_add(out, json_string_value(stop), json_string_length(stop)))
+            problem_set_memory(field.problem);
+    }
+}

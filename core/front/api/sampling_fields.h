@@ -1,0 +1,28 @@
+/* sampling_fields.h: the fields that mean the same in every wire format. Any thread. */
+#ifndef FRONT_API_SAMPLING_FIELDS_H
+#define FRONT_API_SAMPLING_FIELDS_H
+
+#include "front/api/call.h"
+#include "sched/params.h"
+
+/* Reads temperature, top_p, top_k, min_p, seed, min_tokens, ignore_eos, stop_token_ids and
+ * priority, and refuses the fields for ways of decoding that Tenon does not have. */
+void sampling_fields_read(const struct call *call, const struct field *body, struct params *params);
+
+/* A string, or a list of them. */
+void sampling_fields_read_stop(struct field field, struct stop_list *out);
+
+/* A count of tokens, of which any number past the context is as good as another. */
+uint32_t sampling_fields_read_count(struct field field, uint32_t min, uint32_t fallback);
+
+/* A field that cannot be honoured, and its one value that asks for nothing: JSON, or NULL. */
+struct unsupported_field {
+    const char *key;
+    const char *neutral;
+};
+
+/* An empty string, list or object is neutral too. */
+void sampling_fields_refuse(const struct field *body, const struct unsupported_field *fields,
+                            size_t n_fields);
+
+#endif
