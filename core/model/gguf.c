@@ -207,15 +207,17 @@ static int read_version(struct gguf *gguf, struct tenon_error *err)
     char start[9] = {0};
     uint64_t size = source_size(gguf->source);
     uint32_t version = 0;
-    int status = source_read(gguf->source, 0, start, size < sizeof start ? size : sizeof start, err);
+    int status =
+        source_read(gguf->source, 0, start, size < sizeof start ? size : sizeof start, err);
 
     if (status != TENON_OK)
         return status;
 
     if (memcmp(start, "GGUF", 4) != 0) {
         if (start[8] == '{' && start[7] == 0)
-            return fail(err, TENON_EINVAL,
-                        "this is a safetensors file: name the folder that holds it and config.json");
+            return fail(
+                err, TENON_EINVAL,
+                "this is a safetensors file: name the folder that holds it and config.json");
         return fail(err, TENON_EINVAL,
                     "this is not a GGUF file: a model is a GGUF file or a Hugging Face folder");
     }

@@ -1,5 +1,18 @@
 libcore_a_SOURCES += \
+	core/model/arch/arch.c core/model/arch/arch.h \
+	core/model/arch/gpt2.c \
+	core/model/arch/llama.c \
+	core/model/arch/mistral.c \
+	core/model/arch/qwen.c \
+	core/model/binder.c core/model/binder.h \
+	core/model/builder.c core/model/builder.h \
+	core/model/convert.c core/model/convert.h \
+	core/model/folder.c core/model/folder.h \
 	core/model/gguf.c core/model/gguf.h \
-	core/model/model.h \
+	core/model/metadata.c core/model/metadata.h \
+	core/model/model.c core/model/model.h \
+	core/model/rope.c core/model/rope.h \
+	core/model/safetensors.c core/model/safetensors.h \
 	core/model/source.c core/model/source.h \
-	core/model/stored.c core/model/stored.h
+	core/model/stored.c core/model/stored.h \
+	core/model/weight.c core/model/weight.h

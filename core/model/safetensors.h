@@ -1,0 +1,17 @@
+/* safetensors.h: the tensor table of a Hugging Face folder, in one file or in shards. */
+#ifndef MODEL_SAFETENSORS_H
+#define MODEL_SAFETENSORS_H
+
+#include "model/stored.h"
+
+struct safetensors;
+
+/* Whether the folder has weights that safetensors_open would look at. */
+bool safetensors_present(const char *folder);
+
+/* Fills an empty table, which then borrows from *out. */
+int safetensors_open(const char *folder, struct stored_table *table, struct safetensors **out,
+                     struct tenon_error *err);
+void safetensors_free(struct safetensors *files);
+
+#endif

@@ -1,0 +1,188 @@
+#include "model/weight.h"
+
+#include "model/convert.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Small enough that rows are still in the cache when they are converted. */
+enum { CHUNK_BYTES = 256 << 10 };
+
+struct weight {
+    struct tenon_tensor abi;
+    struct weight_view view;
+    struct weight_progress *progress;
+    const struct stored_type *type;
+    uint64_t stored_row_bytes;
+
+    /* Each row of a transposed matrix is spread over all of it. So it is read whole for the first
+     * row that is asked for, and dropped after the last. */
+    pthread_mutex_t lock;
+    uint8_t *whole;
+    uint64_t n_rows_served;
+};
+
+static uint64_t row_bytes(const struct stored_type *type, uint64_t n_columns)
+{
+    return n_columns / type->block_width * type->block_bytes;
+}
+
+static void gather_columns(const struct weight *weight, uint64_t first, uint64_t count,
+                           uint8_t *out)
+{
+    const struct stored_tensor *stored = weight->view.stored;
+    size_t item_bytes = stored->type->block_bytes;
+
+    for (uint64_t row = 0; row < stored->shape[0]; row++) {
+        const uint8_t *from = weight->whole + (row * stored->shape[1] + first) * item_bytes;
+        uint8_t *to = out + row * item_bytes;
+
+        /* With a constant size, each copy is one move. */
+        for (uint64_t i = 0; i < count; i++) {
+            if (item_bytes == 4)
+                memcpy(to + i * weight->stored_row_bytes, from + i * 4, 4);
+            else
+                memcpy(to + i * weight->stored_row_bytes, from + i * 2, 2);
+        }
+    }
+}
+
+static int fetch_transposed(struct weight *weight, uint64_t first_row, uint64_t n_rows,
+                            uint8_t *out, struct tenon_error *err)
+{
+    const struct stored_tensor *stored = weight->view.stored;
+    int status = TENON_OK;
+
+    pthread_mutex_lock(&weight->lock);
+    if (!weight->whole) {
+        weight->whole = malloc(stored->n_bytes);
+        weight->n_rows_served = 0;
+        status = weight->whole ? source_read(stored->source, stored->offset, weight->whole,
+                                             stored->n_bytes, err)
+                               : fail_memory(err);
+    }
+
+    if (status == TENON_OK) {
+        gather_columns(weight, first_row, n_rows, out);
+        weight->n_rows_served += n_rows;
+    }
+
+    if (status != TENON_OK || weight->n_rows_served >= weight->view.n_rows) {
+        free(weight->whole);
+        weight->whole = NULL;
+    }
+    pthread_mutex_unlock(&weight->lock);
+    return status;
+}
+
+/* Rows of the weight, still in the stored type. */
+static int fetch(struct weight *weight, uint64_t first_row, uint64_t n_rows, void *out,
+                 struct tenon_error *err)
+{
+    const struct stored_tensor *stored = weight->view.stored;
+
+    first_row += weight->view.first_row;
+    if (weight->view.transposed)
+        return fetch_transposed(weight, first_row, n_rows, out, err);
+    return source_read(stored->source, stored->offset + first_row * weight->stored_row_bytes, out,
+                       n_rows * weight->stored_row_bytes, err);
+}
+
+static int fetch_converted(struct weight *weight, uint64_t first_row, uint64_t n_rows, uint8_t *out,
+                           struct tenon_error *err)
+{
+    const struct stored_tensor *stored = weight->view.stored;
+    uint64_t chunk_rows = CHUNK_BYTES / weight->stored_row_bytes + 1;
+    int status = TENON_OK;
+
+    if (chunk_rows > n_rows)
+        chunk_rows = n_rows;
+
+    void *chunk = malloc(chunk_rows * weight->stored_row_bytes);
+    if (!chunk)
+        return fail_memory(err);
+
+    for (uint64_t done = 0; done < n_rows && status == TENON_OK; done += chunk_rows) {
+        uint64_t n = n_rows - done < chunk_rows ? n_rows - done : chunk_rows;
+
+        status = fetch(weight, first_row + done, n, chunk, err);
+        if (status == TENON_OK &&
+            !convert(stored->type, chunk, weight->type, out + done * weight->abi.row_bytes,
+                     n * weight->abi.n_columns))
+            status = fail(err, TENON_EINVAL,
+                          "%s: tensor %s holds NaN or values too large to quantize: it is damaged",
+                          source_path(stored->source), stored->name);
+    }
+
+    free(chunk);
+    return status;
+}
+
+static void add_progress(struct weight_progress *progress, uint64_t n_bytes)
+{
+    uint64_t total = progress->total_bytes;
+    uint64_t sum = atomic_fetch_add(&progress->read_bytes, n_bytes) + n_bytes;
+
+    /* A backend may read a tensor twice. */
+    if (progress->report)
+        progress->report(progress->context, sum < total ? sum : total, total);
+}
+
+static int32_t read_rows(const struct tenon_tensor *tensor, uint64_t first_row, uint64_t n_rows,
+                         void *out, struct tenon_error *err)
+{
+    struct weight *weight = (struct weight *)tensor;
+
+    if (first_row > tensor->n_rows || n_rows > tensor->n_rows - first_row)
+        return fail(err, TENON_EINVAL, "the backend read past the end of tensor %s", tensor->name);
+    if (n_rows == 0)
+        return TENON_OK;
+
+    int status = weight->type == weight->view.stored->type
+                     ? fetch(weight, first_row, n_rows, out, err)
+                     : fetch_converted(weight, first_row, n_rows, out, err);
+    if (status == TENON_OK)
+        add_progress(weight->progress, n_rows * tensor->row_bytes);
+    return status;
+}
+
+struct tenon_tensor *weight_new(const struct weight_view *view, struct weight_progress *progress)
+{
+    const struct stored_type *type = stored_type_by_id(view->type);
+    struct weight *weight = malloc(sizeof *weight);
+
+    if (!weight)
+        return NULL;
+
+    ASSERT(!view->transposed || view->stored->type->block_width == 1);
+    *weight = (struct weight){
+        .abi.size = TENON_TENSOR_SIZE,
+        .abi.type = view->type,
+        .abi.n_rows = view->n_rows,
+        .abi.n_columns = view->n_columns,
+        .abi.row_bytes = row_bytes(type, view->n_columns),
+        .abi.name = view->stored->name,
+        .abi.read = read_rows,
+        .view = *view,
+        .progress = progress,
+        .type = type,
+        .stored_row_bytes = row_bytes(view->stored->type, view->n_columns),
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+
+    progress->total_bytes += view->n_rows * weight->abi.row_bytes;
+    return &weight->abi;
+}
+
+void weight_free(struct tenon_tensor *tensor)
+{
+    struct weight *weight = (struct weight *)tensor;
+
+    if (!weight)
+        return;
+
+    pthread_mutex_destroy(&weight->lock);
+    free(weight->whole);
+    free(weight);
+}
