@@ -261,6 +261,7 @@ static void refuse(struct connection *connection, int status)
             refusal = &refusals[i];
     }
     set_phase(connection, PHASE_CLOSING);
+    count_received(connection, 0);
     timer_set(connection->timer, server->limits.closing_ms);
 
     evbuffer_unfreeze(output, 1);

@@ -20,3 +20,5 @@ libcore_a_SOURCES += \
 	core/front/api/sampling_fields.c core/front/api/sampling_fields.h \
 	core/front/api/unique.c core/front/api/unique.h \
 	core/front/api/wire.c core/front/api/wire.h
+
+UNIT_TESTS += tests/unit/test_http
