@@ -237,6 +237,8 @@ static int read_model(struct reader *reader, const struct key *key, const struct
         .queue = DEFAULT_QUEUE,
         .origin = node->origin,
     };
+    if (node->kind == NODE_TEXT && strncmp(node->text, "source:", strlen("source:")) == 0)
+        return fail(reader->err, TENON_EINVAL, "%s: put a space after the colon", node->origin);
     if (node->kind == NODE_TEXT)
         return read_key(reader, find_key(ONLY(SECTION_MODEL), "source"), node, model);
 
@@ -324,6 +326,8 @@ static int apply_set(struct reader *reader, const char *setting, struct config *
 
     if (!key)
         return refuse_key(reader, SETTABLE, node);
+    if (len == 0)
+        typed.kind = NODE_EMPTY;
     if (len > 0 && strchr("[{", text[0]) && strchr("]}", text[len - 1]) &&
         (status = document_parse(reader->arena, NULL, text, len, &node, reader->err)) != TENON_OK)
         return status;

@@ -3,3 +3,12 @@ libcore_a_SOURCES += \
 	core/config/document.c core/config/document.h \
 	core/config/source.c core/config/source.h \
 	core/config/values.c core/config/values.h
+
+UNIT_TESTS += tests/unit/test_config
+
+exampledir = $(docdir)
+dist_example_DATA = etc/tenon.yaml
+
+EXTRA_DIST += CONTRIBUTING.md .ci/run .clang-format .clang-tidy \
+	contrib/common.sh contrib/lint contrib/quickstart \
+	tests/requirements.txt tests/requirements-interop.txt
