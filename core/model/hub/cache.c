@@ -58,7 +58,11 @@ static int make_folders_for(const char *path, struct tenon_error *err)
 
     for (const char *end = strchr(path + 1, '/'); end; end = strchr(end + 1, '/')) {
         snprintf(folder, sizeof folder, "%.*s", (int)(end - path), path);
-        if (!file_is_directory(folder) && mkdir(folder, 0777) != 0 && errno != EEXIST)
+        if (file_is_directory(folder) || mkdir(folder, 0777) == 0)
+            continue;
+
+        /* Another pull may have made it just now. */
+        if (errno != EEXIST || !file_is_directory(folder))
             return fail(err, TENON_EIO, "cannot create %s: %m; HF_HOME says where downloads go",
                         folder);
     }

@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "config/source.h"
+#include "model/arch/arch.h"
+#include "model/folder.h"
 #include "model/hub/blob.h"
 #include "model/hub/cache.h"
 #include "model/hub/client.h"
@@ -15,6 +17,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define CONFIG "config.json"
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX "model.safetensors.index.json"
 
@@ -31,13 +34,14 @@ static const struct {
     const char *name;
     enum need need;
 } small_files[] = {
-    {"config.json", NEED_ALWAYS},
+    {CONFIG, NEED_ALWAYS},
     {"generation_config.json", NEED_IF_PRESENT},
     {"tokenizer.json", NEED_ALWAYS},
     {"tokenizer_config.json", NEED_USUALLY},
     {"special_tokens_map.json", NEED_IF_PRESENT},
     {"chat_template.jinja", NEED_IF_PRESENT},
     {"chat_template.json", NEED_IF_PRESENT},
+    {"additional_chat_templates/tool_use.jinja", NEED_IF_PRESENT},
 };
 
 /* Sets of file names are the keys of a JSON object, which keeps their order. */
@@ -191,6 +195,25 @@ static int plan_folder(struct repo *repo, json_t *names, struct tenon_error *err
     return add_shards(repo, names, err);
 }
 
+/* Spares the download of weights that could never run. Loading reports any other fault. */
+static int check_supported(const struct repo *repo, struct tenon_error *err)
+{
+    const struct architecture *architecture;
+    char path[PATH_MAX];
+    json_t *config = NULL;
+    int status = cache_path(repo, path, err, "snapshots/%s/" CONFIG, repo->commit);
+
+    if (status == TENON_OK)
+        status = jsonx_read_object(path, &config, err);
+
+    const char *type = jsonx_get_text(config, "model_type");
+
+    if (type && (status = arch_find(type, &architecture, err)) == TENON_OK)
+        status = folder_check_config(config, err);
+    json_decref(config);
+    return status == TENON_EUNSUPPORTED ? status : TENON_OK;
+}
+
 static int fetch_all(struct repo *repo, json_t *names, struct tenon_error *err)
 {
     const struct repo_file *file;
@@ -212,7 +235,10 @@ static int fetch_all(struct repo *repo, json_t *names, struct tenon_error *err)
         return status;
 
     json_object_foreach (names, name, unused) {
-        if ((status = blob_fetch(repo, listing_find(repo, name), err)) != TENON_OK)
+        status = blob_fetch(repo, listing_find(repo, name), err);
+        if (status == TENON_OK && strcmp(name, CONFIG) == 0)
+            status = check_supported(repo, err);
+        if (status != TENON_OK)
             return status;
     }
     return TENON_OK;

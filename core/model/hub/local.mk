@@ -11,3 +11,5 @@ libcore_a_SOURCES += \
 tenon_SOURCES += \
 	core/cli/pull.c \
 	core/cli/resolve.c core/cli/resolve.h
+
+UNIT_TESTS += tests/unit/test_hub
