@@ -1,6 +1,7 @@
 /* tokenize.c: `tenon tokenize`, from text on stdin to ids on stdout. */
 #include "base/file.h"
 #include "cli/cli.h"
+#include "cli/resolve.h"
 #include "text/tokenizer.h"
 
 #include <getopt.h>
@@ -23,13 +24,16 @@ static int print_ids(const struct tokens *ids, struct tenon_error *err)
     return status;
 }
 
-static int tokenize(const char *path, struct tenon_error *err)
+static int tokenize(const char *source, struct tenon_error *err)
 {
-    struct tokenizer *tokenizer;
+    struct tokenizer *tokenizer = NULL;
+    char *path = NULL;
     struct buf text = {0};
     struct tokens ids = {0};
-    int status = tokenizer_open(path, &tokenizer, err);
+    int status = cli_resolve_model(source, false, &path, err);
 
+    if (status == TENON_OK)
+        status = tokenizer_open(path, &tokenizer, err);
     if (status == TENON_OK)
         status = file_read_fd(STDIN_FILENO, "stdin", MAX_INPUT_BYTES, &text, err);
     if (status == TENON_OK)
@@ -40,6 +44,7 @@ static int tokenize(const char *path, struct tenon_error *err)
     tokens_free(&ids);
     buf_free(&text);
     tokenizer_free(tokenizer);
+    free(path);
     return status;
 }
 
