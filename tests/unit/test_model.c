@@ -1,0 +1,258 @@
+#include "model_files.h"
+
+#include "model/model.h"
+
+#include <pthread.h>
+#include <sys/stat.h>
+
+static struct tenon_error err = ERROR_INIT;
+static struct model *model;
+static struct program *program;
+
+static const struct tenon_program *open_program(const char *path, struct program_options options)
+{
+    assert_ok(model_open(path, &model, &err));
+    assert_ok(model_program(model, &options, &program, &err));
+    return program_abi(program);
+}
+
+static void close_program(void)
+{
+    program_free(program);
+    model_free(model);
+}
+
+static const struct tenon_op *nth_op(enum tenon_op_kind kind, uint32_t n)
+{
+    const struct tenon_program *abi = program_abi(program);
+
+    for (uint32_t i = 0; i < abi->n_ops; i++) {
+        if (abi->ops[i]->kind == kind && n-- == 0)
+            return abi->ops[i];
+    }
+    fail_msg("too few ops of kind %d", kind);
+}
+
+static const struct tenon_linear *nth_linear(uint32_t n)
+{
+    return nth_op(TENON_OP_LINEAR, n)->attributes;
+}
+
+static const struct tenon_tensor *nth_table(uint32_t n)
+{
+    return ((const struct tenon_embed *)nth_op(TENON_OP_EMBED, n)->attributes)->table;
+}
+
+TEST(gguf_version_2_is_read)
+{
+    struct buf file = {0};
+
+    make_llama_gguf(&file, 2);
+    write_file(paths.gguf, file.data, file.len);
+    buf_free(&file);
+    open_program(paths.gguf, (struct program_options){0});
+
+    const struct model_info *info = model_info(model);
+    assert_string_equal(info->architecture, "llama");
+    assert_int_equal(info->n_vocab, N_VOCAB);
+    assert_int_equal(info->top_k, 20);
+    assert_true(tokens_contain(&info->end_tokens, 7));
+    close_program();
+}
+
+TEST(yarn_extends_the_context)
+{
+    open_program(paths.gguf, (struct program_options){0});
+    assert_int_equal(model_info(model)->max_context, 2 * 16);
+    close_program();
+}
+
+TEST(sampling_is_neutral_without_a_generation_config)
+{
+    open_program(paths.folder, (struct program_options){0});
+
+    const struct model_info *info = model_info(model);
+    assert_true(info->temperature == 1 && info->top_p == 1 && info->min_p == 0 && info->top_k == 0);
+    assert_int_equal(info->end_tokens.len, 1);
+    assert_int_equal(info->end_tokens.ids[0], 7);
+    close_program();
+}
+
+TEST(a_generation_config_gives_sampling_and_end_tokens)
+{
+    const char *text = "{\"temperature\":0.5,\"top_p\":0.75,\"top_k\":20,\"eos_token_id\":[3,4,3]}";
+
+    write_file(paths.generation_config, text, strlen(text));
+    open_program(paths.folder, (struct program_options){0});
+
+    const struct model_info *info = model_info(model);
+    assert_true(info->temperature == 0.5f && info->top_p == 0.75f && info->top_k == 20);
+    assert_int_equal(info->end_tokens.len, 2);
+    assert_memory_equal(info->end_tokens.ids, ((uint32_t[]){3, 4}), 2 * sizeof(uint32_t));
+    close_program();
+}
+
+TEST(unwanted_rows_of_the_last_layer_only_write_keys_and_values)
+{
+    const char *const both[] = {paths.gguf, paths.folder};
+
+    for (size_t i = 0; i < COUNT(both); i++) {
+        const struct tenon_program *abi = open_program(both[i], (struct program_options){0});
+        const struct tenon_op *attend = nth_op(TENON_OP_ATTEND, 0);
+
+        assert_int_equal(abi->values[nth_op(TENON_OP_LINEAR, 0)->output]->rows, TENON_ROWS_WANTED);
+        assert_int_equal(abi->values[attend->inputs[1]->value]->rows, TENON_ROWS_ALL);
+        assert_int_equal(abi->values[attend->inputs[2]->value]->rows, TENON_ROWS_ALL);
+        assert_int_equal(abi->values[attend->output]->rows, TENON_ROWS_WANTED);
+        assert_int_equal(abi->values[abi->outputs[0]]->width, N_VOCAB);
+        close_program();
+    }
+}
+
+TEST(a_stored_copy_of_a_tied_head_is_shared_unless_it_differs)
+{
+    struct buf file = {0};
+
+    open_program(paths.folder, (struct program_options){0});
+    assert_ptr_equal(nth_linear(6)->weight, nth_table(0));
+    close_program();
+
+    make_gpt2_safetensors(&file);
+    file.data[file.len - 2] ^= 1;
+    write_file(paths.safetensors, file.data, file.len);
+    buf_free(&file);
+
+    open_program(paths.folder, (struct program_options){0});
+    assert_string_equal(nth_linear(6)->weight->name, "lm_head.weight");
+    close_program();
+}
+
+TEST(four_bits_spare_the_tables_the_vectors_and_odd_widths)
+{
+    struct program_options options = {.quantize_to = TENON_TYPE_Q4_0};
+
+    open_program(paths.folder, options);
+    assert_int_equal(nth_table(0)->type, TENON_TYPE_Q8_0);
+    assert_int_equal(nth_table(1)->type, TENON_TYPE_F32);
+    assert_int_equal(nth_linear(0)->weight->type, TENON_TYPE_Q4_0);
+    assert_int_equal(nth_linear(0)->bias->type, TENON_TYPE_F32);
+    close_program();
+
+    open_program(paths.gguf, options);
+    assert_string_equal(nth_linear(6)->weight->name, "blk.0.ffn_down.weight");
+    assert_int_equal(nth_linear(6)->weight->type, TENON_TYPE_F32);
+    close_program();
+}
+
+/* Reads the key projection row by row, many times, and returns NULL if it is ever wrong. */
+static void *check_key_rows(void *argument)
+{
+    const struct tenon_tensor *keys = argument;
+    struct tenon_error own = ERROR_INIT;
+    float row[WIDTH];
+
+    for (uint32_t i = 0; i < 50 * WIDTH; i++) {
+        if (keys->read(keys, i % WIDTH, 1, row, &own) != TENON_OK)
+            return NULL;
+
+        for (uint32_t column = 0; column < WIDTH; column++) {
+            uint32_t stored_index = column * 3 * WIDTH + WIDTH + i % WIDTH;
+
+            if (row[column] != (float)stored_index + 1)
+                return NULL;
+        }
+    }
+    return argument;
+}
+
+TEST(threads_read_a_transposed_part_at_once)
+{
+    pthread_t threads[4];
+    void *results[COUNT(threads)];
+
+    open_program(paths.folder, (struct program_options){0});
+    void *keys = (void *)nth_linear(1)->weight;
+
+    for (size_t i = 0; i < COUNT(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, check_key_rows, keys), 0);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        pthread_join(threads[i], &results[i]);
+
+    for (size_t i = 0; i < COUNT(threads); i++)
+        assert_non_null(results[i]);
+    close_program();
+}
+
+TEST(a_file_cut_after_opening_is_an_error)
+{
+    float row[WIDTH];
+
+    open_program(paths.gguf, (struct program_options){0});
+    const struct tenon_tensor *weight = nth_linear(0)->weight;
+
+    assert_int_equal(truncate(paths.gguf, 100), 0);
+    assert_fails(weight->read(weight, 0, 1, row, &err), TENON_EIO, "changed while");
+    close_program();
+}
+
+TEST(a_file_overwritten_after_opening_is_an_error)
+{
+    const struct timespec long_ago[2] = {{.tv_sec = 1}, {.tv_sec = 1}};
+    float row[WIDTH];
+
+    assert_int_equal(utimensat(AT_FDCWD, paths.safetensors, long_ago, 0), 0);
+    open_program(paths.folder, (struct program_options){0});
+    const struct tenon_tensor *weight = nth_linear(0)->weight;
+
+    int fd = open(paths.safetensors, O_WRONLY | O_CLOEXEC);
+    assert_int_equal(pwrite(fd, "new", 3, 5000), 3);
+    close(fd);
+
+    assert_fails(weight->read(weight, 0, 1, row, &err), TENON_EIO, "changed while");
+    close_program();
+}
+
+TEST(a_file_replaced_by_name_still_gives_the_old_weights)
+{
+    float row[WIDTH];
+
+    open_program(paths.gguf, (struct program_options){0});
+    const struct tenon_tensor *weight = nth_linear(0)->weight;
+
+    write_file(paths.gguf, "new", 3);
+    assert_ok(weight->read(weight, 1, 1, row, &err));
+    assert_true(row[0] == WIDTH + 1);
+    close_program();
+}
+
+TEST(rows_past_the_end_are_refused)
+{
+    float row[WIDTH];
+
+    open_program(paths.gguf, (struct program_options){0});
+    const struct tenon_tensor *weight = nth_linear(0)->weight;
+
+    assert_fails(weight->read(weight, WIDTH, 1, row, &err), TENON_EINVAL, "past the end");
+    assert_fails(weight->read(weight, 1, UINT64_MAX, row, &err), TENON_EINVAL, "past the end");
+    close_program();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        MODEL_TEST(gguf_version_2_is_read),
+        MODEL_TEST(yarn_extends_the_context),
+        MODEL_TEST(sampling_is_neutral_without_a_generation_config),
+        MODEL_TEST(a_generation_config_gives_sampling_and_end_tokens),
+        MODEL_TEST(unwanted_rows_of_the_last_layer_only_write_keys_and_values),
+        MODEL_TEST(a_stored_copy_of_a_tied_head_is_shared_unless_it_differs),
+        MODEL_TEST(four_bits_spare_the_tables_the_vectors_and_odd_widths),
+        MODEL_TEST(threads_read_a_transposed_part_at_once),
+        MODEL_TEST(a_file_cut_after_opening_is_an_error),
+        MODEL_TEST(a_file_overwritten_after_opening_is_an_error),
+        MODEL_TEST(a_file_replaced_by_name_still_gives_the_old_weights),
+        MODEL_TEST(rows_past_the_end_are_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
