@@ -162,11 +162,12 @@ def convert_to_gguf(
     path: Path,
     matrix_type: str = "F32",
     *,
+    vocabulary_type: str | None = None,
     swap_pairing: bool = False,
     edit: Callable[[gguf.GGUFWriter, Tensors], object] | None = None,
 ) -> Path:
-    """`swap_pairing` plants a fault: Q and K in the order of the other RoPE pairing. `edit` may
-    change the keys and the tensors before they are written."""
+    """`vocabulary_type` is for the token table and the head. `swap_pairing` plants a fault: Q and K
+    in the order of the other RoPE pairing. `edit` may change the keys and the tensors."""
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[GGUF_ARCHITECTURES[config["model_type"]]])
     (add_gpt2_keys if config["model_type"] == "gpt2" else add_llama_keys)(writer, config)
@@ -177,7 +178,8 @@ def convert_to_gguf(
         edit(writer, tensors)
 
     for name, values in tensors.items():
-        kind = gguf.GGMLQuantizationType[matrix_type]
+        is_vocabulary = name in ("token_embd.weight", "output.weight")
+        kind = gguf.GGMLQuantizationType[is_vocabulary and vocabulary_type or matrix_type]
         fits = values.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0] == 0
         if values.ndim == 1 or name == "position_embd.weight" or not fits:
             kind = gguf.GGMLQuantizationType.F32
