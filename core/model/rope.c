@@ -117,7 +117,8 @@ static const struct {
 
 static void apply_scaling(struct metadata *metadata, struct stretch stretch, struct rope *rope)
 {
-    const char *name = stretch.factor > 0 ? "linear" : "default";
+    /* Early GGUF files give a factor and no type. */
+    const char *name = metadata->gguf && stretch.factor > 0 ? "linear" : "default";
 
     name = metadata_text(metadata, SETTING("type", NULL), name);
     name = metadata_text(metadata, SETTING("rope_type", "rope.scaling.type"), name);

@@ -23,8 +23,8 @@ N_RANDOM_TOKENS = 150
 
 TEXT = """\
 A mortise and tenon joins two pieces of wood at a right angle. The tenon is cut on the end of one \
-piece, and the mortise is the hole that receives it. Carpenters have used the joint for about 7,000 \
-years, because it needs neither nails nor glue.
+piece, and the mortise is the hole that receives it. Carpenters have used the joint for about \
+7,000 years, because it needs neither nails nor glue.
 
 def fits(tenon, mortise, gap=0.1):
     return 0 <= mortise.width - tenon.width <= gap

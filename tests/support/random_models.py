@@ -276,7 +276,7 @@ def write_tokenizer(folder: Path) -> None:
 
 
 def write_shards(folder: Path, tensors: Tensors, recipe: Recipe) -> None:
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for i in range(recipe.n_shards):
         file = f"model-{i + 1:05}-of-{recipe.n_shards:05}.safetensors"
         shard = dict(list(tensors.items())[i :: recipe.n_shards])
