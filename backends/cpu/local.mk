@@ -1,0 +1,51 @@
+plugin_PROGRAMS += tenon-plugins/cpu.so
+
+tenon_plugins_cpu_so_SOURCES = \
+	backends/cpu/attend.c \
+	backends/cpu/batch.c \
+	backends/cpu/check.c backends/cpu/check.h \
+	backends/cpu/common.c backends/cpu/common.h \
+	backends/cpu/half.h \
+	backends/cpu/instance.c backends/cpu/instance.h \
+	backends/cpu/kernels/attention.h \
+	backends/cpu/kernels/float_product.h \
+	backends/cpu/kernels/functions.h \
+	backends/cpu/kernels/kernels.h \
+	backends/cpu/kernels/lanes_portable.h \
+	backends/cpu/kernels/portable.c \
+	backends/cpu/kernels/rows.h \
+	backends/cpu/linear.c \
+	backends/cpu/machine.c backends/cpu/machine.h \
+	backends/cpu/placement.c \
+	backends/cpu/plan.c backends/cpu/plan.h \
+	backends/cpu/plugin.c \
+	backends/cpu/pool.c backends/cpu/pool.h \
+	backends/cpu/rope.c \
+	backends/cpu/rowwise.c \
+	backends/cpu/types.c backends/cpu/types.h \
+	backends/cpu/weights.c backends/cpu/weights.h
+tenon_plugins_cpu_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+tenon_plugins_cpu_so_CFLAGS = $(PLUGIN_CFLAGS)
+tenon_plugins_cpu_so_LDFLAGS = $(PLUGIN_LDFLAGS)
+tenon_plugins_cpu_so_LDADD = -lm
+
+# A library of its own, so that no other file is compiled with these instructions.
+if X86_64
+noinst_LIBRARIES += libcpu_avx2.a
+libcpu_avx2_a_SOURCES = \
+	backends/cpu/kernels/avx2.c \
+	backends/cpu/kernels/avx2_quantized.c backends/cpu/kernels/avx2_quantized.h \
+	backends/cpu/kernels/lanes_avx2.h
+libcpu_avx2_a_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+libcpu_avx2_a_CFLAGS = $(PLUGIN_CFLAGS) -mavx2 -mfma -mf16c
+tenon_plugins_cpu_so_LDADD += libcpu_avx2.a
+endif
+
+CPU_TEST_SOURCES = \
+	tests/unit/cpu/reference.c tests/unit/cpu/reference.h \
+	tests/unit/cpu/rig.c tests/unit/cpu/rig.h \
+	tests/unit/cpu/sketch.c tests/unit/cpu/sketch.h
+
+UNIT_TESTS += tests/unit/test_cpu_ops
+tests_unit_test_cpu_ops_SOURCES = tests/unit/test_cpu_ops.c $(CPU_TEST_SOURCES)
+tests_unit_test_cpu_ops_LDADD = $(CMOCKA_LIBS) -lm

@@ -1,0 +1,21 @@
+/* check.h: refuses programs that are malformed, or that ask for what this backend does not do. The
+ * rest of the backend trusts what has passed. */
+#ifndef CPU_CHECK_H
+#define CPU_CHECK_H
+
+#include "common.h"
+
+/* Far past any model, and small enough that no product of them overflows 64 bits. */
+#define MAX_WIDTH (1U << 24) /* of a value, and of either side of a tensor */
+#define MAX_HEAD_WIDTH 1024U
+#define MAX_LIST_LENGTH (1U << 16) /* ops, values, operands and cache groups */
+#define MAX_BATCH_ROWS (1U << 20)
+#define MAX_CONTEXT (1U << 24) /* the last position that a float holds exactly */
+
+/* That a struct is there, has all the fields that we know, and sets no others. */
+int check_struct(const void *sized, uint32_t known_size, const char *name, struct tenon_error *err);
+
+int check_limits(const struct tenon_limits *limits, struct tenon_error *err);
+int check_program(const struct tenon_program *program, struct tenon_error *err);
+
+#endif

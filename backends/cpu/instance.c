@@ -1,0 +1,247 @@
+#include "instance.h"
+
+#include "check.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_CACHE_BYTES ((size_t)1 << 60)
+
+static void size_scratch(struct tenon_instance *instance)
+{
+    size_t shared_bytes = 0;
+    size_t thread_bytes = linear_thread_bytes();
+
+    for (size_t i = 0; i < instance->plan.n_steps; i++) {
+        const struct step *step = &instance->plan.steps[i];
+
+        if (step->kind == STEP_ATTEND) {
+            shared_bytes = larger(shared_bytes, attend_shared_bytes(instance, step));
+            thread_bytes = larger(thread_bytes, attend_thread_bytes(step));
+        } else {
+            thread_bytes = larger(thread_bytes, rowwise_thread_bytes(step));
+        }
+    }
+
+    instance->shared_bytes = round_up(shared_bytes, CACHE_LINE_BYTES);
+    instance->thread_bytes = round_up(thread_bytes, CACHE_LINE_BYTES);
+}
+
+static size_t scratch_bytes(const struct tenon_instance *instance)
+{
+    return instance->buffer_bytes + instance->shared_bytes +
+           pool_threads(instance->pool) * instance->thread_bytes;
+}
+
+/* What measuring and loading have in common. The caller unloads *out, even after a failure. */
+static int design(struct tenon_device *device, const struct tenon_program *program,
+                  const struct tenon_limits *limits, struct tenon_instance **out,
+                  struct tenon_error *err)
+{
+    int status;
+
+    if ((status = check_limits(limits, err)) != TENON_OK ||
+        (status = check_program(program, err)) != TENON_OK)
+        return status;
+
+    struct tenon_instance *instance = *out = calloc(1, sizeof(*instance));
+    if (!instance)
+        return fail_memory(err);
+
+    instance->kernels = device->kernels;
+    instance->pool = device->pool;
+    instance->max_rows[TENON_ROWS_ALL] = limits->max_rows;
+    instance->max_rows[TENON_ROWS_WANTED] = smaller(limits->max_wanted_rows, limits->max_rows);
+    instance->max_sequences = smaller(limits->max_sequences, limits->max_rows);
+    instance->max_context = limits->max_context;
+
+    if ((status = plan_init(&instance->plan, program, err)) != TENON_OK)
+        return status;
+
+    size_scratch(instance);
+    return plan_place_buffers(&instance->plan, instance->max_rows, &instance->buffer_bytes, err);
+}
+
+int32_t instance_measure(struct tenon_device *device, const struct tenon_program *program,
+                         const struct tenon_limits *limits, struct tenon_memory *memory,
+                         struct tenon_error *err)
+{
+    struct tenon_instance *instance = NULL;
+
+    if (!memory || memory->size < TENON_MEMORY_SIZE)
+        return fail(err, TENON_EINVAL, "tenon_memory is missing or too small");
+
+    int status = design(device, program, limits, &instance, err);
+    if (status == TENON_OK) {
+        memory->weight_bytes = instance->plan.weights.n_bytes;
+        memory->scratch_bytes = scratch_bytes(instance);
+        for (size_t i = 0; memory->page_bytes && i < instance->plan.n_groups; i++)
+            memory->page_bytes[i] = instance->plan.groups[i].page_bytes;
+    }
+
+    instance_unload(instance);
+    return status;
+}
+
+static int map_pages(struct tenon_instance *instance, const uint32_t *n_pages,
+                     struct tenon_error *err)
+{
+    const struct plan *plan = &instance->plan;
+    int status = TENON_OK;
+
+    if (plan->n_groups > 0 && !n_pages)
+        return fail(err, TENON_EINVAL, "n_pages is missing");
+    if (!(instance->pages = calloc(plan->n_groups + 1, sizeof(*instance->pages))))
+        return fail_memory(err);
+
+    for (size_t i = 0; status == TENON_OK && i < plan->n_groups; i++) {
+        size_t n_bytes;
+
+        if (__builtin_mul_overflow(n_pages[i], plan->groups[i].page_bytes, &n_bytes))
+            n_bytes = MAX_CACHE_BYTES;
+
+        instance->pages[i].count = n_pages[i];
+        status = region_map(&instance->pages[i].region, smaller(n_bytes, MAX_CACHE_BYTES),
+                            "the KV cache", err);
+    }
+    return status;
+}
+
+static int map_scratch(struct tenon_instance *instance, struct tenon_error *err)
+{
+    struct plan *plan = &instance->plan;
+    size_t max_rows = instance->max_rows[TENON_ROWS_ALL];
+
+    instance->rows = calloc(max_rows, sizeof(*instance->rows));
+    instance->wanted = calloc(max_rows, sizeof(*instance->wanted));
+    instance->outputs = calloc(plan->n_outputs + 1, sizeof(*instance->outputs));
+    if (!instance->rows || !instance->wanted || !instance->outputs)
+        return fail_memory(err);
+
+    int status = region_map(&instance->scratch, scratch_bytes(instance), "a batch's values", err);
+    if (status != TENON_OK)
+        return status;
+
+    for (size_t i = 0; i < plan->n_buffers; i++)
+        plan->buffers[i].data = instance->scratch.data + plan->buffers[i].offset;
+    for (size_t i = 0; i < plan->n_outputs; i++)
+        instance->outputs[i] = (const float *)plan->outputs[i]->data;
+
+    instance->result = (struct tenon_result){TENON_RESULT_SIZE, .outputs = instance->outputs};
+    return TENON_OK;
+}
+
+int32_t instance_load(struct tenon_device *device, const struct tenon_program *program,
+                      const struct tenon_limits *limits, struct tenon_instance **out,
+                      struct tenon_error *err)
+{
+    struct tenon_instance *instance = NULL;
+    int status;
+
+    if ((status = design(device, program, limits, &instance, err)) != TENON_OK ||
+        (status = map_pages(instance, limits->n_pages, err)) != TENON_OK ||
+        (status = map_scratch(instance, err)) != TENON_OK ||
+        (status = weights_load(&instance->plan.weights, instance->pool, err)) != TENON_OK) {
+        instance_unload(instance);
+        return status;
+    }
+
+    *out = instance;
+    return TENON_OK;
+}
+
+void instance_unload(struct tenon_instance *instance)
+{
+    if (!instance)
+        return;
+
+    for (size_t i = 0; instance->pages && i < instance->plan.n_groups; i++)
+        region_unmap(&instance->pages[i].region);
+    region_unmap(&instance->scratch);
+    plan_destroy(&instance->plan);
+
+    free(instance->pages);
+    free(instance->rows);
+    free(instance->wanted);
+    free(instance->outputs);
+    free(instance);
+}
+
+/* All the work is done here: the caller's thread is one of those that compute. */
+int32_t instance_submit(struct tenon_instance *instance, const struct tenon_batch *batch,
+                        struct tenon_error *err)
+{
+    const struct plan *plan = &instance->plan;
+
+    if (instance->is_submitted)
+        return fail(err, TENON_EBUSY, "the last batch has not been waited for");
+
+    int status = batch_begin(instance, batch, err);
+    if (status != TENON_OK)
+        return status;
+
+    for (size_t i = 0; i < plan->n_steps; i++) {
+        const struct step *step = &plan->steps[i];
+
+        if (step->kind == STEP_LINEAR)
+            linear_run(instance, step);
+        else if (step->kind == STEP_ATTEND)
+            attend_run(instance, step);
+        else
+            rowwise_run(instance, step);
+    }
+
+    instance->is_submitted = true;
+    return TENON_OK;
+}
+
+int32_t instance_wait(struct tenon_instance *instance, const struct tenon_result **result,
+                      struct tenon_error *err)
+{
+    if (!instance->is_submitted)
+        return fail(err, TENON_EINVAL, "there is no batch to wait for");
+
+    instance->is_submitted = false;
+    *result = &instance->result;
+    return TENON_OK;
+}
+
+static int check_page(const struct tenon_instance *instance, uint32_t group, uint32_t page,
+                      struct tenon_error *err)
+{
+    if (group >= instance->plan.n_groups)
+        return fail(err, TENON_EINVAL, "there is no cache group %u", group);
+    if (page >= instance->pages[group].count)
+        return fail(err, TENON_EINVAL, "cache group %u has no page %u", group, page);
+    return TENON_OK;
+}
+
+int32_t instance_copy_page(struct tenon_instance *instance, uint32_t group, uint32_t from,
+                           uint32_t to, struct tenon_error *err)
+{
+    int status = check_page(instance, group, from, err);
+
+    if (status != TENON_OK || from == to)
+        return status;
+    return instance_import_page(instance, group, to, page_data(instance, group, from), err);
+}
+
+int32_t instance_export_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
+                             void *out, struct tenon_error *err)
+{
+    int status = check_page(instance, group, page, err);
+
+    if (status == TENON_OK)
+        memcpy(out, page_data(instance, group, page), instance->plan.groups[group].page_bytes);
+    return status;
+}
+
+int32_t instance_import_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
+                             const void *bytes, struct tenon_error *err)
+{
+    int status = check_page(instance, group, page, err);
+
+    if (status == TENON_OK)
+        memcpy(page_data(instance, group, page), bytes, instance->plan.groups[group].page_bytes);
+    return status;
+}

@@ -1,0 +1,109 @@
+/* avx2.c: the kernels for AVX2, FMA and F16C. Nothing here may run before the CPU is checked. */
+#include "lanes_avx2.h"
+
+#include "attention.h"
+#include "avx2_quantized.h"
+#include "float_product.h"
+#include "rows.h"
+
+#include <float.h>
+
+/* As in portable.c, but the integers are left in four vectors. */
+SPECIALIZED float quantize(__m256i q[4], const float *x, float limit)
+{
+    __m256i bits = _mm256_setzero_si256();
+
+    UNROLLED
+    for (size_t i = 0; i < 4; i++) {
+        __m256i value = _mm256_castps_si256(lanes_load(x + i * LANES));
+
+        bits = _mm256_max_epi32(bits, _mm256_and_si256(value, _mm256_set1_epi32(0x7fffffff)));
+        q[i] = _mm256_setzero_si256();
+    }
+
+    __m128i top = _mm_max_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
+    top = _mm_max_epi32(top, _mm_shuffle_epi32(top, 0x4e));
+    top = _mm_max_epi32(top, _mm_shuffle_epi32(top, 0xb1));
+
+    float largest = _mm_cvtss_f32(_mm_castsi128_ps(top));
+    if (!(largest >= SMALLEST_ENCODED && largest <= FLT_MAX))
+        return largest < SMALLEST_ENCODED ? 0 : NAN;
+
+    lanes factor = lanes_all(limit / largest);
+    UNROLLED
+    for (size_t i = 0; i < 4; i++)
+        q[i] = _mm256_cvtps_epi32(lanes_multiply(lanes_load(x + i * LANES), factor));
+    return largest / limit;
+}
+
+static void encode_words(void *out, const float *x, size_t n)
+{
+    struct word_unit *unit = out;
+
+    for (size_t i = 0; i < n; i += UNIT_COLUMNS, unit++) {
+        __m256i q[4];
+
+        unit->scale = quantize(q, x + i, INT16_MAX);
+
+        /* Packing works within each 128 bits, so the quarters need putting back in order. */
+        _mm256_storeu_si256((__m256i *)unit->q,
+                            _mm256_permute4x64_epi64(_mm256_packs_epi32(q[0], q[1]), 0xd8));
+        _mm256_storeu_si256((__m256i *)(unit->q + 16),
+                            _mm256_permute4x64_epi64(_mm256_packs_epi32(q[2], q[3]), 0xd8));
+    }
+}
+
+static void encode_bytes(void *out, const float *x, size_t n)
+{
+    struct byte_unit *unit = out;
+
+    for (size_t i = 0; i < n; i += UNIT_COLUMNS, unit++) {
+        __m256i q[4];
+        float scale = quantize(q, x + i, INT8_MAX);
+
+        __m256i bytes =
+            _mm256_packs_epi16(_mm256_packs_epi32(q[0], q[1]), _mm256_packs_epi32(q[2], q[3]));
+        bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        _mm256_storeu_si256((__m256i *)unit->q, bytes);
+
+        /* Every 32 bits of a half come to hold that half's two lane sums. */
+        __m256i sums = _mm256_maddubs_epi16(_mm256_set1_epi8(1), bytes);
+        sums = _mm256_add_epi16(sums, _mm256_shuffle_epi32(sums, 0x4e));
+        sums = _mm256_add_epi16(sums, _mm256_shuffle_epi32(sums, 0xb1));
+
+        __m128i front = _mm256_castsi256_si128(sums);
+        __m128i back = _mm256_extracti128_si256(sums, 1);
+        __m128i whole = _mm_add_epi16(front, back);
+        __m128i starts = _mm_unpacklo_epi64(_mm_unpacklo_epi32(front, back), whole);
+
+        starts = _mm_mullo_epi16(starts, _mm_setr_epi16(-32, -32, -32, -32, -16, -16, -8, -8));
+        memcpy((uint8_t *)unit + offsetof(struct byte_unit, less_32), &starts, sizeof(starts));
+
+        unit->scale = scale;
+        unit->sum = scale * (float)_mm_cvtsi128_si32(_mm_madd_epi16(whole, _mm_set1_epi16(1)));
+    }
+}
+
+const struct kernels kernels_avx2 = {
+    .multiply =
+        {
+            [TYPE_F32] = multiply_f32,
+            [TYPE_F16] = multiply_f16,
+            [TYPE_BF16] = multiply_bf16,
+            [TYPE_Q8_0] = avx2_multiply_q8_0,
+            [TYPE_Q4_0] = avx2_multiply_q4_0,
+            [TYPE_Q5_0] = avx2_multiply_q5_0,
+            [TYPE_Q4_K] = avx2_multiply_q4_k,
+            [TYPE_Q5_K] = avx2_multiply_q5_k,
+            [TYPE_Q6_K] = avx2_multiply_q6_k,
+        },
+    .encode = {[CODING_WORDS] = encode_words, [CODING_BYTES] = encode_bytes},
+    .normalize = row_normalize,
+    .activate = row_activate,
+    .scale = row_scale,
+    .add = row_add,
+    .rotate = row_rotate,
+    .to_halves = row_to_halves,
+    .attend = attention_attend,
+    .merge = attention_merge,
+};

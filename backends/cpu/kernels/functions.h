@@ -1,0 +1,58 @@
+/* functions.h: reductions, exp and its relatives. Include a set's lanes first. */
+#ifndef CPU_FUNCTIONS_H
+#define CPU_FUNCTIONS_H
+
+/* exp is exactly 0 below this, which keeps its products with F16 values clear of subnormals. */
+#define EXP_FLOOR (-64.0F)
+#define EXP_CEILING 88.0F
+
+SPECIALIZED float lanes_sum(lanes a)
+{
+    a = lanes_add(a, lanes_swap_4(a));
+    a = lanes_add(a, lanes_swap_2(a));
+    return lanes_first(lanes_add(a, lanes_swap_1(a)));
+}
+
+SPECIALIZED float lanes_largest(lanes a)
+{
+    a = lanes_max(a, lanes_swap_4(a));
+    a = lanes_max(a, lanes_swap_2(a));
+    return lanes_first(lanes_max(a, lanes_swap_1(a)));
+}
+
+/* For x up to EXP_CEILING: 2^n * exp(r), where n is the integer nearest to x / ln 2. */
+SPECIALIZED lanes lanes_exp(lanes x)
+{
+    /* Adding this rounds to an integer, and leaves 2^n's biased exponent in the low bits. */
+    lanes rounder = lanes_all(0x1.8p23F + 127);
+    lanes shifted = lanes_fma(x, lanes_all(1.44269504F), rounder);
+    lanes n = lanes_subtract(shifted, rounder);
+
+    lanes r = lanes_fma(n, lanes_all(-0x1.62e4p-1F), x);
+    r = lanes_fma(n, lanes_all(-0x1.7f7d1cp-20F), r);
+
+    lanes series = lanes_fma(r, lanes_all(1.0F / 720), lanes_all(1.0F / 120));
+    series = lanes_fma(r, series, lanes_all(1.0F / 24));
+    series = lanes_fma(r, series, lanes_all(1.0F / 6));
+    series = lanes_fma(r, series, lanes_all(0.5F));
+    series = lanes_fma(r, series, lanes_all(1));
+    series = lanes_fma(r, series, lanes_all(1));
+
+    lanes result = lanes_multiply(series, lanes_to_exponent(shifted));
+    return lanes_zero_below(result, x, lanes_all(EXP_FLOOR));
+}
+
+/* a / (1 + exp(x)) */
+SPECIALIZED lanes lanes_logistic(lanes a, lanes x)
+{
+    lanes power = lanes_exp(lanes_min(lanes_all(EXP_CEILING), x));
+
+    return lanes_divide(a, lanes_add(lanes_all(1), power));
+}
+
+SPECIALIZED lanes lanes_tanh(lanes x)
+{
+    return lanes_subtract(lanes_all(1), lanes_logistic(lanes_all(2), lanes_add(x, x)));
+}
+
+#endif

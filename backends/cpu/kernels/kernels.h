@@ -1,0 +1,125 @@
+/* kernels.h: the arithmetic, as one table for each instruction set. All give the same bits.
+ *
+ * Floating-point kernels are written once, over vectors of eight lanes (rows.h, attention.h and
+ * float_product.h), and each set supplies the lanes. Integer sums are exact, so for quantized types
+ * each set goes its own way, and portable.c defines the result.
+ */
+#ifndef CPU_KERNELS_H
+#define CPU_KERNELS_H
+
+#include "../types.h"
+
+#define PAGE_TOKENS 16
+#define BLOCK_PAGES 8
+#define BLOCK_TOKENS (BLOCK_PAGES * PAGE_TOKENS)
+#define TILE_QUERIES 6
+#define VALUE_ALIGNMENT 16 /* a stored value is padded with zeros to a multiple of this width */
+
+/* Kernels take rows in tiles of 4 or 6, so runs of this many waste nothing. */
+#define PRODUCT_ROW_MULTIPLE 12
+
+/* out[row][panel * 16 + channel] = the sum over columns, in their order, of weight * activation. */
+struct product {
+    const struct weight_type *type;
+    const uint8_t *panels;
+    size_t panel_bytes;
+    size_t n_panels;
+    size_t n_columns;
+
+    const uint8_t *rows; /* activations, in the type's coding */
+    size_t row_bytes;
+    size_t n_rows;
+
+    float *out;
+    size_t out_stride;
+};
+
+struct norm {
+    enum tenon_norm_kind kind;
+    size_t width;
+    float epsilon;
+    float weight_offset;
+    const float *weight; /* each may be NULL */
+    const float *bias;
+};
+
+/* One query's attention over some keys. Attention over more keys is a merge of these. */
+struct partial {
+    float max; /* of the scores */
+    float sum; /* of exp(score - max) */
+    float padding[6];
+    float mixed[]; /* [value_width]: the sum of exp(score - max) * value */
+};
+
+static inline size_t partial_bytes(size_t value_width)
+{
+    return sizeof(struct partial) + value_width * sizeof(float);
+}
+
+static inline struct partial *partial_at(void *partials, size_t value_width, size_t index)
+{
+    return (struct partial *)((uint8_t *)partials + index * partial_bytes(value_width));
+}
+
+/* A few queries against one KV head's block of positions. */
+struct attention {
+    size_t key_width;
+    size_t value_width; /* padded */
+    float soft_cap;
+
+    /* Each is keys [key_width][16] and then values [16][value_width], in F16. Those that no query
+     * sees are not read. */
+    const uint16_t *pages[BLOCK_PAGES];
+
+    /* For prefetching: the block that comes next, with NULL where there is no page. */
+    const uint16_t *next_pages[BLOCK_PAGES];
+
+    size_t n_queries;
+    const float *queries; /* [n_queries][key_width], already scaled */
+
+    /* Query i sees the block's positions from first[i] up to end[i], which is at least one. Neither
+     * list ever falls. */
+    uint32_t first[TILE_QUERIES];
+    uint32_t end[TILE_QUERIES];
+
+    void *partials; /* [n_queries] */
+};
+
+typedef void product_kernel(const struct product *product);
+
+/* Where a kernel has an `out` and an `x`, they may be the same. */
+struct kernels {
+    product_kernel *multiply[N_TYPES];
+
+    /* n is a multiple of 32. There is none for CODING_FLOAT. */
+    void (*encode[N_CODINGS])(void *out, const float *x, size_t n);
+
+    void (*normalize)(float *out, const float *x, const struct norm *norm);
+
+    /* out = activation(x) * m, where m may be NULL. */
+    void (*activate)(float *out, const float *x, const float *m, size_t n,
+                     enum tenon_activation activation);
+
+    void (*scale)(float *out, const float *x, float factor, size_t n);
+
+    /* out = a + factor * x */
+    void (*add)(float *out, const float *a, float factor, const float *x, size_t n);
+
+    /* out[i] = x[i] * cosines[i] + partner(x, i) * sines[i], for an even n. out is not x. */
+    void (*rotate)(float *out, const float *x, const float *cosines, const float *sines, size_t n,
+                   enum tenon_rope_pairing pairing);
+
+    /* Clamps to F16's range. Writes n rounded up to a multiple of 8, with zeros at the end. */
+    void (*to_halves)(uint16_t *out, const float *x, size_t n);
+
+    void (*attend)(const struct attention *attention);
+    void (*merge)(struct partial *total, const struct partial *next, size_t value_width);
+};
+
+/* Blocks of activations with less than this in them count as zeros: 1 / scale must be finite. */
+#define SMALLEST_ENCODED 0x1p-100F
+
+extern const struct kernels kernels_portable;
+extern const struct kernels kernels_avx2; /* only on x86-64, and only after a check of the CPU */
+
+#endif

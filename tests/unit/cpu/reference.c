@@ -1,0 +1,253 @@
+#include "reference.h"
+
+#include "../unit.h"
+
+#include <math.h>
+
+/* One whole sequence. Every value has all rows here, wanted or not. */
+struct reference {
+    const struct sketch *sketch;
+    const struct workload *workload;
+    uint32_t sequence;
+    uint32_t n_rows;
+    double *values[SKETCH_CAPACITY];
+    const struct sketch_op *op;
+};
+
+static const double *input(const struct reference *r, uint32_t index, uint32_t row)
+{
+    const operand *x = &r->op->operands[index];
+
+    return r->values[x->value] + (size_t)row * r->sketch->values[x->value].width + x->first_column;
+}
+
+static double weight(const struct tenon_tensor *tensor, size_t row, size_t column)
+{
+    return ((const struct sketch_tensor *)tensor)->decoded[row * tensor->n_columns + column];
+}
+
+static double embed(const struct reference *r, uint32_t row, uint32_t column)
+{
+    const struct tenon_embed *op = &r->op->embed;
+    uint32_t index = op->index == TENON_EMBED_BY_TOKEN ? workload_token(r->sketch, r->sequence, row)
+                                                       : r->workload->first_position + row;
+
+    return op->scale * weight(op->table, index, column);
+}
+
+static double norm(const struct reference *r, uint32_t row, uint32_t column)
+{
+    const struct tenon_norm *op = &r->op->norm;
+    uint32_t place = column % op->group_width;
+    const double *x = input(r, 0, row) + column - place;
+    double mean = 0;
+    double power = 0;
+
+    for (uint32_t i = 0; op->kind == TENON_NORM_LAYER && i < op->group_width; i++)
+        mean += x[i] / op->group_width;
+    for (uint32_t i = 0; i < op->group_width; i++)
+        power += (x[i] - mean) * (x[i] - mean) / (op->kind == TENON_NORM_L2 ? 1 : op->group_width);
+
+    double n = (x[place] - mean) / sqrt(power + op->epsilon);
+    if (op->weight)
+        n *= op->weight_offset + weight(op->weight, 0, place);
+    return n + (op->bias ? weight(op->bias, 0, place) : 0);
+}
+
+static double linear(const struct reference *r, uint32_t row, uint32_t column)
+{
+    const struct tenon_linear *op = &r->op->linear;
+    const double *x = input(r, 0, row);
+    double sum = op->bias ? weight(op->bias, 0, column) : 0;
+
+    for (uint32_t i = 0; i < op->weight->n_columns; i++)
+        sum += x[i] * weight(op->weight, column, i);
+    return sum;
+}
+
+static double rope(const struct reference *r, uint32_t row, uint32_t column)
+{
+    const struct tenon_rope *op = &r->op->rope;
+    uint32_t place = column % op->head_width;
+    const double *x = input(r, 0, row) + column - place;
+    bool is_adjacent = op->pairing == TENON_ROPE_ADJACENT;
+
+    if (place >= op->rotated_width)
+        return x[place];
+
+    uint32_t pair = is_adjacent ? place / 2 : place % (op->rotated_width / 2);
+    uint32_t a = is_adjacent ? 2 * pair : pair;
+    uint32_t b = is_adjacent ? a + 1 : a + op->rotated_width / 2;
+    double t = (float)(r->workload->first_position + row) * op->frequencies[pair];
+
+    return op->scale * (place == a ? x[a] * cos(t) - x[b] * sin(t) : x[a] * sin(t) + x[b] * cos(t));
+}
+
+static double act(const struct reference *r, uint32_t row, uint32_t column)
+{
+    double x = input(r, 0, row)[column];
+    double results[] = {
+        [TENON_ACT_IDENTITY] = x,
+        [TENON_ACT_SILU] = x / (1 + exp(-x)),
+        [TENON_ACT_GELU_TANH] = x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))),
+        [TENON_ACT_SIGMOID] = 1 / (1 + exp(-x)),
+        [TENON_ACT_RELU] = fmax(x, 0),
+    };
+    double m = r->op->abi.n_inputs == 2 ? input(r, 1, row)[column % r->op->operands[1].width] : 1;
+
+    return results[r->op->act.activation] * m;
+}
+
+static double add(const struct reference *r, uint32_t row, uint32_t column)
+{
+    return input(r, 0, row)[column] + r->op->add.scale * input(r, 1, row)[column];
+}
+
+static double copy(const struct reference *r, uint32_t row, uint32_t column)
+{
+    uint32_t width = r->op->operands[0].width;
+
+    return column < width ? input(r, 0, row)[column] : input(r, 1, row)[column - width];
+}
+
+/* An input of ATTEND, as F16 keeps it. */
+static double *stored(const struct reference *r, uint32_t index)
+{
+    uint32_t width = r->op->operands[index].width;
+    double *out = malloc(sizeof(double) * r->n_rows * width);
+
+    for (size_t i = 0; i < (size_t)r->n_rows * width; i++) {
+        double x = fmax(-65504, fmin(65504, input(r, index, i / width)[i % width]));
+        int exponent = fabs(x) < 0x1p-14 ? -14 : ilogb(x);
+
+        out[i] = ldexp(rint(ldexp(x, 10 - exponent)), exponent - 10);
+    }
+    return out;
+}
+
+static void attend_head(const struct reference *r, const double *keys, const double *values,
+                        uint32_t row, uint32_t head, double *out)
+{
+    const struct tenon_attend *op = &r->op->attend;
+    const double *query = input(r, 0, row) + head * op->key_width;
+    uint32_t kv_head = head / (op->n_heads / op->n_kv_heads);
+    uint32_t first = op->window && row >= op->window ? row - op->window + 1 : 0;
+    uint32_t end = op->bidirectional ? r->n_rows : row + 1;
+    double *scores = calloc(end, sizeof(double));
+    double max = -INFINITY;
+    double sum = 0;
+
+    for (uint32_t p = first; p < end; p++) {
+        const double *key = keys + (size_t)(p * op->n_kv_heads + kv_head) * op->key_width;
+
+        for (uint32_t i = 0; i < op->key_width; i++)
+            scores[p] += op->scale * query[i] * key[i];
+        if (op->soft_cap != 0)
+            scores[p] = op->soft_cap * tanh(scores[p] / op->soft_cap);
+        max = fmax(max, scores[p]);
+    }
+
+    for (uint32_t p = first; p < end; p++)
+        sum += scores[p] = exp(scores[p] - max);
+
+    for (uint32_t p = first; p < end; p++) {
+        const double *value = values + (size_t)(p * op->n_kv_heads + kv_head) * op->value_width;
+
+        for (uint32_t i = 0; i < op->value_width; i++)
+            out[i] += scores[p] / sum * value[i];
+    }
+    free(scores);
+}
+
+static void attend(const struct reference *r, double *out)
+{
+    const struct tenon_attend *op = &r->op->attend;
+    const struct tenon_value *result = &r->sketch->values[r->op->abi.output];
+    double *keys = stored(r, 1);
+    double *values = stored(r, 2);
+
+    for (uint32_t row = workload_first_row(r->workload, r->sequence, result); row < r->n_rows;
+         row++) {
+        for (uint32_t head = 0; head < op->n_heads; head++)
+            attend_head(r, keys, values, row, head,
+                        out + (size_t)row * result->width + head * op->value_width);
+    }
+
+    free(keys);
+    free(values);
+}
+
+static void compute(struct reference *r)
+{
+    static double (*const elements[])(const struct reference *, uint32_t, uint32_t) = {
+        [TENON_OP_EMBED] = embed, [TENON_OP_NORM] = norm, [TENON_OP_LINEAR] = linear,
+        [TENON_OP_ROPE] = rope,   [TENON_OP_ACT] = act,   [TENON_OP_ADD] = add,
+        [TENON_OP_CONCAT] = copy, [TENON_OP_PICK] = copy,
+    };
+    const struct sketch *s = r->sketch;
+
+    for (uint32_t i = 0; i < s->program.n_inputs; i++) {
+        uint32_t value = s->inputs[i];
+        uint32_t width = s->values[value].width;
+
+        for (size_t j = 0; j < (size_t)r->n_rows * width; j++)
+            r->values[value][j] =
+                workload_input(r->workload, r->sequence, j / width, value, j % width);
+    }
+
+    for (r->op = s->ops; r->op < s->ops + s->program.n_ops; r->op++) {
+        uint32_t width = s->values[r->op->abi.output].width;
+        double *out = r->values[r->op->abi.output];
+
+        if (r->op->abi.kind == TENON_OP_ATTEND) {
+            attend(r, out);
+            continue;
+        }
+        for (size_t j = 0; j < (size_t)r->n_rows * width; j++)
+            out[j] = elements[r->op->abi.kind](r, j / width, j % width);
+    }
+}
+
+static const float *compare(const struct reference *r, const float *actual, double tolerance)
+{
+    for (uint32_t i = 0; i < r->sketch->program.n_outputs; i++) {
+        const struct tenon_value *value = &r->sketch->values[r->sketch->outputs[i]];
+        const double *expected = r->values[r->sketch->outputs[i]];
+        size_t width = value->width;
+
+        for (size_t j = workload_first_row(r->workload, r->sequence, value) * width;
+             j < r->n_rows * width; j++, actual++) {
+            if (!(fabs(*actual - expected[j]) <= tolerance * (1 + fabs(expected[j]))))
+                fail_msg("sequence %u, output %u, row %zu, column %zu: %.9g, not %.9g", r->sequence,
+                         i, j / width, j % width, *actual, expected[j]);
+        }
+    }
+    return actual;
+}
+
+void assert_matches_reference(struct sketch *s, const struct workload *w, struct manner manner,
+                              double tolerance)
+{
+    struct outcome outcome = rig_run(s, w, manner);
+    const float *actual = outcome.values;
+    uint32_t n_values = s->program.n_values;
+
+    rig_decode(s);
+
+    for (uint32_t sequence = 0; sequence < RIG_SEQUENCES && w->lengths[sequence]; sequence++) {
+        struct reference r = {s, w, sequence, .n_rows = w->lengths[sequence]};
+
+        for (uint32_t i = 0; i < n_values; i++)
+            r.values[i] = calloc((size_t)r.n_rows * s->values[i].width, sizeof(double));
+
+        compute(&r);
+        actual = compare(&r, actual, tolerance);
+
+        for (uint32_t i = 0; i < n_values; i++)
+            free(r.values[i]);
+    }
+
+    assert_true(outcome.count > 0);
+    assert_int_equal(actual - outcome.values, outcome.count);
+    free(outcome.values);
+}
