@@ -1,0 +1,283 @@
+#include "text/chat.h"
+
+#include "base/array.h"
+#include "base/file.h"
+#include "text/conversation.h"
+#include "text/jinja/jinja.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Put after the text to be continued, to find where the template wrote its end. The space shows
+ * whether the template trims. */
+#define CONTINUE_MARK "TENON_CONTINUES_HERE"
+#define CONTINUE_SUFFIX CONTINUE_MARK " "
+
+struct chat_template {
+    const struct tokenizer *tokenizer;
+    struct jinja_template *plain;
+    struct jinja_template *with_tools; /* or NULL */
+};
+
+/* A request's own variables cannot replace these. */
+static const char *const reserved_names[] = {
+    "messages",  "tools",      "add_generation_prompt",
+    "bos_token", "eos_token",  "unk_token",
+    "sep_token", "pad_token",  "cls_token",
+    "mask_token", "raise_exception", "strftime_now",
+    "namespace", "range", "dict",
+};
+
+static int compile_text(const char *text, struct jinja_template **out, struct tenon_error *err)
+{
+    if (text && jinja_compile(text, strlen(text), out, err) != TENON_OK)
+        return error_wrap(err, "the model's chat template");
+    return TENON_OK;
+}
+
+static int compile_file(const char *path, struct jinja_template **out, struct tenon_error *err)
+{
+    struct buf source = {0};
+    int status = file_read(path, JINJA_MAX_SOURCE_BYTES, &source, err);
+
+    if (status == TENON_OK && jinja_compile(buf_text(&source), source.len, out, err) != TENON_OK)
+        status = error_wrap(err, "%s", path);
+    buf_free(&source);
+
+    /* TENON_ENOTFOUND would say that the model has no template, which callers let pass. */
+    if (status == TENON_ENOTFOUND)
+        status = err->status = TENON_EINVAL;
+    return status;
+}
+
+int chat_template_new(const struct tokenizer *tokenizer, const char *path,
+                      struct chat_template **out, struct tenon_error *err)
+{
+    const struct tokenizer_info *info = tokenizer_info(tokenizer);
+    int status;
+
+    *out = NULL;
+    if (!path && !info->chat_template)
+        return fail(err, TENON_ENOTFOUND,
+                    "the model has no chat template: name a file with the setting chat_template");
+
+    struct chat_template *chat_template = calloc(1, sizeof *chat_template);
+    if (!chat_template)
+        return fail_memory(err);
+
+    chat_template->tokenizer = tokenizer;
+    if (path)
+        status = compile_file(path, &chat_template->plain, err);
+    else if ((status = compile_text(info->chat_template, &chat_template->plain, err)) == TENON_OK)
+        status = compile_text(info->tool_chat_template, &chat_template->with_tools, err);
+
+    if (status == TENON_OK)
+        *out = chat_template;
+    else
+        chat_template_free(chat_template);
+    return status;
+}
+
+void chat_template_free(struct chat_template *chat_template)
+{
+    if (!chat_template)
+        return;
+
+    jinja_free(chat_template->plain);
+    jinja_free(chat_template->with_tools);
+    free(chat_template);
+}
+
+/* The template's variables, and who wrote which of them. */
+struct prompt {
+    json_t *variables;
+    struct jinja_mark *marks;
+    size_t n_marks;
+    size_t capacity;
+};
+
+static bool mark(struct prompt *prompt, const json_t *value, enum origin origin)
+{
+    if (!array_reserve(prompt->marks, prompt->capacity, prompt->n_marks + 1))
+        return false;
+    prompt->marks[prompt->n_marks++] = (struct jinja_mark){.value = value, .origin = origin};
+    return true;
+}
+
+static bool set_token(struct prompt *prompt, const struct tokenizer *tokenizer, const char *name,
+                      uint32_t id)
+{
+    size_t len;
+
+    if (id == TOKEN_NONE)
+        return true;
+
+    const char *bytes = tokenizer_bytes(tokenizer, id, &len);
+    json_t *spelling = jsonx_string(bytes, len);
+
+    return json_object_set_new(prompt->variables, name, spelling) == 0 &&
+           mark(prompt, spelling, ORIGIN_TEMPLATE);
+}
+
+static bool set_variables(struct prompt *prompt, const struct tokenizer *tokenizer,
+                          const struct chat *chat)
+{
+    const struct tokenizer_info *info = tokenizer_info(tokenizer);
+    json_t *variables = prompt->variables = json_object();
+    json_t *tools = chat->tools ? (json_t *)chat->tools : json_null();
+
+    if (json_object_set_new(variables, "documents", json_null()) != 0 ||
+        (json_is_object(chat->variables) &&
+         json_object_update(variables, (json_t *)chat->variables) != 0))
+        return false;
+
+    for (size_t i = 0; i < COUNT(reserved_names); i++)
+        json_object_del(variables, reserved_names[i]);
+
+    return json_object_set(variables, "tools", tools) == 0 &&
+           json_object_set_new(variables, "add_generation_prompt",
+                               json_boolean(chat->add_generation_prompt)) == 0 &&
+           set_token(prompt, tokenizer, "bos_token", info->bos) &&
+           set_token(prompt, tokenizer, "eos_token", info->eos);
+}
+
+/* A known role counts as the template's own word, since many write '<|' + role + '|>'. */
+static bool mark_messages(struct prompt *prompt, const json_t *messages)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+
+        if (conversation_role_is(message, "assistant") && !mark(prompt, message, ORIGIN_ASSISTANT))
+            return false;
+        if (conversation_role_is_known(message) &&
+            !mark(prompt, json_object_get(message, "role"), ORIGIN_TEMPLATE))
+            return false;
+    }
+    return true;
+}
+
+static int render(const struct jinja_template *template, struct prompt *prompt, json_t *messages,
+                  struct jinja_output *out, struct tenon_error *err)
+{
+    size_t n_token_marks = prompt->n_marks;
+
+    if (json_object_set(prompt->variables, "messages", messages) != 0 ||
+        !mark_messages(prompt, messages))
+        return fail_memory(err);
+
+    struct jinja_input input = {prompt->variables, prompt->marks, prompt->n_marks};
+    prompt->n_marks = n_token_marks;
+    return jinja_render(template, &input, out, err);
+}
+
+/* Many templates refuse a system message that is not first, and some any at all. So a refusal is
+ * tried again with those folded into their neighbours. If that fails too, the first error stands.
+ */
+static int render_folding(const struct jinja_template *template, struct prompt *prompt,
+                          json_t *messages, struct jinja_output *out, struct tenon_error *err)
+{
+    static const enum folding foldings[] = {FOLD_LATE, FOLD_ALL};
+    int status = render(template, prompt, messages, out, err);
+
+    for (size_t i = 0; status == TENON_EINVAL && i < COUNT(foldings); i++) {
+        struct tenon_error ignored = ERROR_INIT;
+
+        if (!conversation_needs_folding(messages, foldings[i]))
+            continue;
+
+        json_t *folded = conversation_fold(messages, foldings[i]);
+        int retried = folded ? render(template, prompt, folded, out, &ignored) : TENON_ENOMEM;
+
+        json_decref(folded);
+        if (retried == TENON_OK)
+            return TENON_OK;
+        if (retried == TENON_ENOMEM)
+            return fail_memory(err);
+    }
+
+    if (status == TENON_OK || status == TENON_ENOMEM)
+        return status;
+
+    /* A cap is passed because of what was sent, so it is the request's fault as well. */
+    err->status = TENON_EINVAL;
+    return error_wrap(err, "chat template");
+}
+
+static int cut_at_mark(struct jinja_output *output, struct tenon_error *err)
+{
+    const size_t mark_len = strlen(CONTINUE_MARK);
+    const char *text = buf_text(&output->text);
+
+    for (size_t end = output->text.len; end >= mark_len; end--) {
+        if (memcmp(text + end - mark_len, CONTINUE_MARK, mark_len) != 0)
+            continue;
+
+        bool trims = text[end] != ' ';
+        jinja_output_truncate(output, end - mark_len);
+        if (trims)
+            jinja_output_trim(output);
+        return TENON_OK;
+    }
+    return fail(err, TENON_EINVAL,
+                "continue_final_message is set, but the chat template leaves that message out");
+}
+
+static int tokenize(const struct tokenizer *tokenizer, const struct jinja_output *output,
+                    struct tokens *out, struct tenon_error *err)
+{
+    uint32_t bos = tokenizer_info(tokenizer)->bos;
+    size_t start = out->len;
+    int status = tokenizer_encode(tokenizer, buf_text(&output->text), output->text.len,
+                                  output->spans, output->n_spans, out, err);
+
+    if (status != TENON_OK)
+        return status;
+
+    /* A template may write both bos_token and its spelling. */
+    size_t n_extra = 0;
+    while (start + n_extra + 1 < out->len && out->ids[start + n_extra] == bos &&
+           out->ids[start + n_extra + 1] == bos)
+        n_extra++;
+
+    if (n_extra > 0) {
+        out->len -= n_extra;
+        memmove(out->ids + start, out->ids + start + n_extra, (out->len - start) * sizeof(uint32_t));
+    }
+    return TENON_OK;
+}
+
+int chat_encode(const struct chat_template *chat_template, const struct chat *chat,
+                struct tokens *out, struct tenon_error *err)
+{
+    const struct jinja_template *template = chat_template->plain;
+    struct prompt prompt = {0};
+    struct jinja_output output = {0};
+    json_t *messages = NULL;
+    int status;
+
+    if (chat->continue_final_message && chat->add_generation_prompt)
+        return fail(err, TENON_EINVAL,
+                    "continue_final_message and add_generation_prompt cannot both be set");
+    if (chat_template->with_tools && json_array_size(chat->tools) > 0)
+        template = chat_template->with_tools;
+
+    status = conversation_copy(chat->messages, jinja_has_literal(template, "developer"), &messages,
+                               err);
+    if (status == TENON_OK && chat->continue_final_message)
+        status = conversation_extend_last(messages, CONTINUE_SUFFIX, err);
+    if (status == TENON_OK && !set_variables(&prompt, chat_template->tokenizer, chat))
+        status = fail_memory(err);
+
+    if (status == TENON_OK)
+        status = render_folding(template, &prompt, messages, &output, err);
+    if (status == TENON_OK && chat->continue_final_message)
+        status = cut_at_mark(&output, err);
+    if (status == TENON_OK)
+        status = tokenize(chat_template->tokenizer, &output, out, err);
+
+    jinja_output_free(&output);
+    json_decref(messages);
+    json_decref(prompt.variables);
+    free(prompt.marks);
+    return status;
+}
