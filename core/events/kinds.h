@@ -1,0 +1,49 @@
+/* kinds.h: every kind of lifecycle event. The names are a contract with whoever reads them. */
+#ifndef EVENTS_KINDS_H
+#define EVENTS_KINDS_H
+
+/* clang-format off */
+#define EVENT_KINDS(X) \
+    X(RUNTIME_RESOLUTION_STARTED,      runtime_resolution_started,            native_runtime, INFO) \
+    X(RUNTIME_RESOLUTION_COMPLETED,    runtime_resolution_completed,          native_runtime, INFO) \
+    X(RUNTIME_RESOLUTION_FAILED,       runtime_resolution_failed,             native_runtime, ERROR) \
+    X(NATIVE_LIBRARY_LOADED,           native_library_loaded,                 native_runtime, INFO) \
+    X(NATIVE_LIBRARY_REJECTED,         native_library_rejected,               native_runtime, WARNING) \
+    X(NATIVE_LIBRARY_UNAVAILABLE,      native_library_unavailable,            native_runtime, INFO) \
+    X(ABI_ESTABLISHED,                 abi_feature_compatibility_established, native_runtime, INFO) \
+    X(ABI_FAILED,                      abi_feature_compatibility_failed,      native_runtime, WARNING) \
+    X(RUNTIME_INITIALIZED,             runtime_initialized,                   native_runtime, INFO) \
+    X(RUNTIME_STOPPING,                runtime_stopping,                      native_runtime, INFO) \
+    X(RUNTIME_STOPPED,                 runtime_stopped,                       native_runtime, INFO) \
+    X(RUNTIME_CRASHED,                 runtime_crashed,                       native_runtime, ERROR) \
+    \
+    X(MODEL_RESOLUTION_STARTED,        model_resolution_started,        model_preparation, INFO) \
+    X(MODEL_RESOLUTION_COMPLETED,      model_resolution_completed,      model_preparation, INFO) \
+    X(MODEL_RESOLUTION_FAILED,         model_resolution_failed,         model_preparation, ERROR) \
+    X(MODEL_DOWNLOAD_STARTED,          model_download_started,          model_preparation, INFO) \
+    X(MODEL_DOWNLOAD_PROGRESS,         model_download_progress,         model_preparation, DEBUG) \
+    X(MODEL_DOWNLOAD_COMPLETED,        model_download_completed,        model_preparation, INFO) \
+    X(MODEL_DOWNLOAD_FAILED,           model_download_failed,           model_preparation, ERROR) \
+    X(MODEL_DOWNLOAD_CANCELLED,        model_download_cancelled,        model_preparation, INFO) \
+    \
+    X(MODEL_LOAD_STARTED,              model_load_started,              model_loading, INFO) \
+    X(MODEL_LOAD_PROGRESS,             model_load_progress,             model_loading, DEBUG) \
+    X(BACKEND_DEVICE_SELECTED,         backend_device_selected,         model_loading, INFO) \
+    X(MODEL_MEMORY_ALLOCATION_SUMMARY, model_memory_allocation_summary, model_loading, INFO) \
+    X(MODEL_MEMORY_PRESSURE,           model_memory_pressure,           model_loading, WARNING) \
+    X(NATIVE_MODEL_LOAD_COMPLETED,     native_model_load_completed,     model_loading, INFO) \
+    X(MODEL_LOAD_FAILED,               model_load_failed,               model_loading, ERROR) \
+    X(MODEL_LOAD_CANCELLED,            model_load_cancelled,            model_loading, INFO) \
+    \
+    X(MODEL_AVAILABLE,                 model_available,                 model_availability, INFO) \
+    X(MODEL_UNAVAILABLE,               model_unavailable,               model_availability, ERROR)
+
+enum event_kind {
+#define AS_ENUM(constant, name, family, severity) EVENT_##constant,
+    EVENT_KINDS(AS_ENUM)
+#undef AS_ENUM
+    N_EVENT_KINDS
+};
+/* clang-format on */
+
+#endif

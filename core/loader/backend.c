@@ -1,0 +1,112 @@
+#include "loader/backend.h"
+
+#include "loader/call.h"
+
+enum { MAX_PAGE_TOKENS = 65536 };
+
+/* Evaluates to the checked status of a call through the backend's table. */
+#define CALL(backend, err, call)                                                                   \
+    (call_begin((backend)->library->path, (err)), call_end((backend)->table->call, (err)))
+
+static int open_device(struct backend *backend, struct tenon_error *err)
+{
+    int status = CALL(backend, err, open(&backend->library->host.abi, &backend->device, err));
+
+    if (status != TENON_OK) {
+        backend->device = NULL;
+        return status;
+    }
+
+    call_begin(backend->library->path, err);
+    const struct tenon_device_info *info = backend->table->describe(backend->device);
+    call_end(TENON_OK, err);
+
+    if (!info || !TENON_HAS(info, struct tenon_device_info, max_in_flight) || !info->description ||
+        !info->numerics_id || info->page_tokens == 0 || info->page_tokens > MAX_PAGE_TOKENS)
+        return fail(err, TENON_EINVAL, "its struct tenon_device_info is incomplete");
+
+    backend->info = info;
+    return TENON_OK;
+}
+
+int backend_take(struct library *library, const struct notice_sink *sink, struct backend *backend,
+                 struct tenon_error *err)
+{
+    *backend = (struct backend){.library = library, .table = library->interface};
+
+    int status = open_device(backend, err);
+    if (status == TENON_OK)
+        return TENON_OK;
+
+    struct notice notice = {
+        .kind = EVENT_NATIVE_LIBRARY_UNAVAILABLE,
+        .library = library->path,
+        .reason = status == TENON_EUNAVAILABLE ? "missing_device" : events_reason(status),
+        .message = err->message,
+    };
+    sink->emit(sink->context, &notice);
+    backend_clear(backend);
+    return status;
+}
+
+void backend_clear(struct backend *backend)
+{
+    struct tenon_error ignored = ERROR_INIT;
+
+    if (backend->device) {
+        call_begin(backend->library->path, &ignored);
+        backend->table->close(backend->device);
+        call_end(TENON_OK, &ignored);
+    }
+    library_free(backend->library);
+    *backend = (struct backend){0};
+}
+
+int backend_measure(const struct backend *backend, const struct tenon_program *program,
+                    const struct tenon_limits *limits, struct tenon_memory *memory,
+                    struct tenon_error *err)
+{
+    return CALL(backend, err, measure(backend->device, program, limits, memory, err));
+}
+
+int backend_load(const struct backend *backend, const struct tenon_program *program,
+                 const struct tenon_limits *limits, struct tenon_instance **instance,
+                 struct tenon_error *err)
+{
+    int status = CALL(backend, err, load(backend->device, program, limits, instance, err));
+
+    if (status != TENON_OK)
+        *instance = NULL;
+    return status;
+}
+
+void backend_unload(const struct backend *backend, struct tenon_instance *instance)
+{
+    struct tenon_error ignored = ERROR_INIT;
+
+    if (instance) {
+        call_begin(backend->library->path, &ignored);
+        backend->table->unload(instance);
+        call_end(TENON_OK, &ignored);
+    }
+}
+
+int backend_submit(const struct backend *backend, struct tenon_instance *instance,
+                   const struct tenon_batch *batch, struct tenon_error *err)
+{
+    return CALL(backend, err, submit(instance, batch, err));
+}
+
+int backend_wait(const struct backend *backend, struct tenon_instance *instance,
+                 const struct tenon_result **result, struct tenon_error *err)
+{
+    *result = NULL;
+
+    int status = CALL(backend, err, wait(instance, result, err));
+    if (status != TENON_OK)
+        return status;
+
+    if (!*result || !TENON_HAS(*result, struct tenon_result, outputs) || !(*result)->outputs)
+        return fail(err, TENON_EINTERNAL, "the backend gave no result");
+    return TENON_OK;
+}

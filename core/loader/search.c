@@ -1,0 +1,102 @@
+#include "loader/search.h"
+
+#include "base/array.h"
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SUFFIX ".so"
+
+/* A tenon that is not installed yet has its plugins beside it. */
+static const char *own_folder(struct arena *arena)
+{
+    char program[PATH_MAX];
+    ssize_t len = readlink("/proc/self/exe", program, sizeof program);
+    const char *slash = len > 0 ? memrchr(program, '/', (size_t)len) : NULL;
+
+    if (!slash)
+        return PLUGIN_DIR;
+
+    const char *beside = arena_printf(arena, "%.*s/tenon-plugins", (int)(slash - program), program);
+    return !beside || file_is_directory(beside) ? beside : PLUGIN_DIR;
+}
+
+static int is_library(const struct dirent *entry)
+{
+    const char *dot = strrchr(entry->d_name, '.');
+
+    return entry->d_name[0] != '.' && dot && strcmp(dot, SUFFIX) == 0;
+}
+
+static bool add_library(struct search *search, const char *folder, const char *file)
+{
+    struct found_library found = {
+        .path = arena_printf(&search->arena, "%s/%s", folder, file),
+        .name = arena_copy(&search->arena, file, strlen(file) - strlen(SUFFIX)),
+    };
+
+    if (!found.path || !found.name ||
+        !array_reserve(search->libraries, search->capacity, search->n_libraries + 1))
+        return false;
+
+    for (size_t i = 0; i < search->n_libraries && !found.hidden_by; i++) {
+        if (strcmp(search->libraries[i].name, found.name) == 0)
+            found.hidden_by = search->libraries[i].path;
+    }
+    search->libraries[search->n_libraries++] = found;
+    return true;
+}
+
+static int add_folder(struct search *search, const char *folder, bool configured,
+                      struct tenon_error *err)
+{
+    struct dirent **entries;
+    bool ok = true;
+
+    ASSERT(folder[0] == '/');
+    search->folders.items[search->folders.len++] = folder;
+
+    int n = scandir(folder, &entries, is_library, alphasort);
+    if (n < 0 && !configured && errno == ENOENT)
+        return TENON_OK;
+    if (n < 0)
+        return fail(err, configured ? ERROR_BAD_SETTING : TENON_EIO,
+                    "%scannot read the folder %s: %m", configured ? "plugin_path: " : "", folder);
+
+    for (int i = 0; i < n; i++) {
+        ok = ok && add_library(search, folder, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return ok ? TENON_OK : fail_memory(err);
+}
+
+int search_run(const struct text_list *plugin_path, struct search *search, struct tenon_error *err)
+{
+    *search = (struct search){0};
+    search->folders.items = arena_alloc(&search->arena, plugin_path->len + 1, sizeof(char *));
+
+    const char *own = own_folder(&search->arena);
+    if (!search->folders.items || !own)
+        return fail_memory(err);
+
+    for (size_t i = 0; i < plugin_path->len; i++) {
+        int status = add_folder(search, plugin_path->items[i], true, err);
+
+        if (status != TENON_OK)
+            return status;
+    }
+    return add_folder(search, own, false, err);
+}
+
+void search_clear(struct search *search)
+{
+    free(search->libraries);
+    arena_free(&search->arena);
+    *search = (struct search){0};
+}
