@@ -32,6 +32,9 @@ struct params {
 
 void params_clear(struct params *params);
 
+/* False when memory runs out. Clear the copy either way. */
+bool params_copy(struct params *copy, const struct params *params);
+
 struct candidate {
     uint32_t id;
     float logprob;

@@ -1,0 +1,22 @@
+#include "sched/params.h"
+
+void params_clear(struct params *params)
+{
+    tokens_free(&params->stop_tokens);
+    stop_list_free(&params->stop_strings);
+}
+
+bool params_copy(struct params *copy, const struct params *params)
+{
+    *copy = *params;
+    copy->stop_tokens = (struct tokens){0};
+    copy->stop_strings = (struct stop_list){0};
+
+    for (size_t i = 0; i < params->stop_strings.len; i++) {
+        const struct buf *stop = &params->stop_strings.items[i];
+
+        if (!stop_list_add(&copy->stop_strings, stop->data, stop->len))
+            return false;
+    }
+    return tokens_append(&copy->stop_tokens, params->stop_tokens.ids, params->stop_tokens.len);
+}
