@@ -10,8 +10,50 @@ libcore_a_SOURCES += \
 	core/base/priority.h \
 	core/base/tokens.c core/base/tokens.h \
 	core/base/utf8.c core/base/utf8.h \
-	core/base/worker.c core/base/worker.h
+	core/base/worker.c core/base/worker.h \
+	core/engine/channel.c core/engine/channel.h \
+	core/engine/engine.c core/engine/engine.h \
+	core/engine/protocol.c core/engine/protocol.h \
+	core/engine/settings.h \
+	core/engine/setup.c core/engine/setup.h \
+	core/events/events.c core/events/events.h \
+	core/events/kinds.h \
+	core/front/assets.c core/front/assets.h \
+	core/front/child.c core/front/child.h \
+	core/front/fetch.c core/front/fetch.h \
+	core/front/generation.c core/front/generation.h \
+	core/front/roster.h \
+	core/front/served.c core/front/served.h \
+	core/loader/backend.c core/loader/backend.h \
+	core/loader/call.c core/loader/call.h \
+	core/loader/host.c core/loader/host.h \
+	core/loader/inspect.c core/loader/inspect.h \
+	core/loader/library.c core/loader/library.h \
+	core/loader/resolve.c core/loader/resolve.h \
+	core/loader/search.c core/loader/search.h \
+	core/sched/kv.c core/sched/kv.h \
+	core/sched/message.h \
+	core/sched/params.c core/sched/params.h \
+	core/sched/pick.c core/sched/pick.h \
+	core/sched/plan.c core/sched/plan.h \
+	core/sched/row.c core/sched/row.h \
+	core/sched/sched.c core/sched/sched.h \
+	core/sched/sequence.c core/sched/sequence.h \
+	core/text/stop.c core/text/stop.h \
+	core/text/stream.c core/text/stream.h \
+	core/text/vocabulary.c core/text/vocabulary.h
 
 tenon_SOURCES += \
+	core/cli/check.c \
 	core/cli/cli.c core/cli/cli.h \
-	core/cli/main.c
+	core/cli/main.c \
+	core/cli/options.c core/cli/options.h \
+	core/cli/plugins.c \
+	core/cli/probe.c core/cli/probe.h \
+	core/cli/run.c \
+	core/cli/serve.c \
+	core/cli/talk.c core/cli/talk.h
+
+# The prefix may change between one configure and the next.
+AM_CPPFLAGS += -DPLUGIN_DIR='"$(plugindir)"'
+core/loader/search.$(OBJEXT): Makefile

@@ -13,7 +13,7 @@ static void set_message(struct tenon_error *err, const char *format, va_list arg
     char text[sizeof err->message];
     int len = vsnprintf(text, sizeof text, format, args);
 
-    if (cause && len >= 0 && (size_t)len < sizeof text)
+    if (cause[0] && len >= 0 && (size_t)len < sizeof text)
         snprintf(text + len, sizeof text - (size_t)len, ": %s", cause);
     memcpy(err->message, text, strlen(text) + 1);
 }
@@ -23,7 +23,7 @@ void error_set(struct tenon_error *err, int status, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    set_message(err, format, args, NULL);
+    set_message(err, format, args, "");
     va_end(args);
     err->status = status;
 }

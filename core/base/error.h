@@ -10,6 +10,9 @@
         .size = TENON_ERROR_SIZE                                                                   \
     }
 
+/* A status beside the ABI's: the fault is in the operator's settings, which exits with status 2. */
+enum { ERROR_BAD_SETTING = 1000 };
+
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 void error_set(struct tenon_error *err, int status, const char *format, ...) PRINTF_LIKE(3);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "events/events.h"
 
 #include <getopt.h>
 #include <stdarg.h>
@@ -20,7 +21,7 @@ void cli_print_help(const struct cli_command *command)
 int cli_fail(const struct tenon_error *err)
 {
     log_error("%s", err->message);
-    return EXIT_FAILURE;
+    return err->status == ERROR_BAD_SETTING ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 int cli_fail_usage(const struct cli_command *command, const char *format, ...)
@@ -83,4 +84,13 @@ void cli_progress_end(struct cli_progress *progress)
     if (progress->line_open)
         fputc('\n', stderr);
     *progress = (struct cli_progress){0};
+}
+
+void cli_progress_listen(void *progress, const struct notice *notice)
+{
+    if (notice->kind == EVENT_MODEL_DOWNLOAD_PROGRESS)
+        cli_progress_show(progress, notice->model, notice->progress_current,
+                          notice->progress_total);
+    else
+        cli_progress_end(progress);
 }

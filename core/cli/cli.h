@@ -46,4 +46,8 @@ void cli_progress_show(struct cli_progress *progress, const char *label, uint64_
                        uint64_t total_bytes);
 void cli_progress_end(struct cli_progress *progress);
 
+/* The same, driven by events: a listener whose context is a struct cli_progress. */
+struct notice;
+void cli_progress_listen(void *progress, const struct notice *notice);
+
 #endif

@@ -2,17 +2,17 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "cli/cli.h"
+#include "engine/engine.h"
+#include "engine/protocol.h"
 
-#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#pragma weak cli_run
 #pragma weak cli_serve
-#pragma weak cli_check
 #pragma weak cli_pull
-#pragma weak cli_plugins
 #pragma weak cli_tokenize
 #pragma weak cli_render
 
@@ -20,11 +20,65 @@ static const struct cli_command *const commands[] = {
     &cli_run, &cli_serve, &cli_check, &cli_pull, &cli_plugins, &cli_tokenize, &cli_render,
 };
 
-int main(int argc, char **argv)
+static void print_usage(FILE *to)
 {
-    for (size_t i = 0; argc > 1 && i < COUNT(commands); i++) {
-        if (commands[i] && strcmp(commands[i]->name, argv[1]) == 0)
+    fputs("usage: tenon COMMAND [ARGUMENT]...\n\n", to);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fprintf(to, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nMODEL is a GGUF file, a Hugging Face folder, owner/name or owner/name:file.gguf.\n"
+          "`tenon COMMAND --help` says more, and `tenon --version` gives the version.\n",
+          to);
+}
+
+static int run_command(int argc, char **argv)
+{
+    const char *word = argv[1];
+
+    if (strcmp(word, ENGINE_ARGUMENT) == 0)
+        return engine_main();
+
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (commands[i] && strcmp(commands[i]->name, word) == 0)
             return commands[i]->run(argc - 1, argv + 1);
     }
+
+    if (strcmp(word, "--version") == 0) {
+        printf("tenon %s (plugin ABI %d)\n", PACKAGE_VERSION, TENON_ABI_MAJOR);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+
+    log_error("unknown command %s", word);
+    print_usage(stderr);
     return EXIT_USAGE;
+}
+
+/* If one was closed, a socket would get its number, and log lines would go to a client. */
+static void open_standard_streams(void)
+{
+    int fd;
+
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    if (fd >= 0)
+        close(fd);
+}
+
+int main(int argc, char **argv)
+{
+    open_standard_streams();
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+
+    int status = run_command(argc, argv);
+    if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
+        log_error("cannot write to standard output");
+        return EXIT_FAILURE;
+    }
+    return status;
 }

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from support.daemon import Daemon
+
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -64,3 +66,40 @@ def smollm2():
 @pytest.fixture(scope="session")
 def gpt2():
     return hub_folder("openai-community/gpt2")
+
+
+class Script:
+    """Drives the backend in tests/abi/scripted.c, which `make check` builds."""
+
+    def __init__(self, tenon, folder):
+        self.tenon = tenon
+        self.path = folder / "script"
+        self.log = folder / "script.log"
+        self.env = {**os.environ, "TENON_SCRIPT": str(self.path)}
+        self.settings = {"backend": "scripted", "plugin_path": tenon.parent / "test-plugins"}
+        self.say(0)
+
+    def serve(self, *arguments, **settings):
+        return Daemon(self.tenon, *arguments, env=self.env, **self.settings, **settings)
+
+    def say(self, *words):
+        """Token ids and directives, from the next batch on."""
+        draft = self.path.with_suffix(".new")
+        draft.write_text(" ".join(map(str, words)))
+        draft.replace(self.path)
+
+    def batches(self):
+        """(sequences, rows) for each batch so far."""
+        lines = self.log.read_text().splitlines() if self.log.exists() else []
+        return [tuple(map(int, line.split())) for line in lines]
+
+
+@pytest.fixture
+def script(tenon, tmp_path):
+    return Script(tenon, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_script(tenon, tmp_path_factory):
+    """For a daemon that a module's tests share."""
+    return Script(tenon, tmp_path_factory.mktemp("script"))

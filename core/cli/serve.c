@@ -1,0 +1,141 @@
+/* tenon serve: the daemon. It runs until it is told to stop, or until no model is left to serve. */
+#include "base/array.h"
+#include "cli/options.h"
+#include "events/events.h"
+#include "front/api.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <stdlib.h>
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+struct daemon {
+    struct config *config;
+    struct event_base *base;
+    struct event *signals[COUNT(stop_signals)];
+    struct events events;
+    struct cli_progress progress;
+    struct served **models;
+    struct api *api;
+    bool stopping;
+    int exit_status;
+};
+
+static void on_stopped(void *context)
+{
+    const struct daemon *daemon = context;
+
+    event_base_loopbreak(daemon->base);
+}
+
+static void stop(struct daemon *daemon)
+{
+    if (!daemon->stopping)
+        api_stop(daemon->api, on_stopped, daemon);
+    daemon->stopping = true;
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)number;
+    (void)what;
+    stop(context);
+}
+
+static void on_model_state(void *context, struct served *served)
+{
+    struct daemon *daemon = context;
+
+    for (size_t i = 0; i < daemon->config->n_models; i++) {
+        if (served_state(daemon->models[i]) != SERVED_FAILED)
+            return;
+    }
+
+    log_error("stopping, because no model is left to serve");
+    daemon->exit_status =
+        served_error(served)->status == ERROR_BAD_SETTING ? EXIT_USAGE : EXIT_FAILURE;
+    stop(daemon);
+}
+
+static int start(struct daemon *daemon, struct tenon_error *err)
+{
+    const struct config *config = daemon->config;
+
+    daemon->base = event_base_new();
+    daemon->models = calloc(config->n_models, sizeof(struct served *));
+    if (!daemon->base || !daemon->models)
+        return fail_memory(err);
+
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < COUNT(stop_signals); i++) {
+        daemon->signals[i] = evsignal_new(daemon->base, stop_signals[i], on_signal, daemon);
+        if (!daemon->signals[i] || evsignal_add(daemon->signals[i], NULL) != 0)
+            return fail_memory(err);
+    }
+
+    if (config->log_format == LOG_TEXT && config->log_level == TENON_LOG_INFO)
+        daemon->events.listener = (struct notice_sink){cli_progress_listen, &daemon->progress};
+
+    struct served_host host = {daemon->base, &daemon->events, config, on_model_state, daemon};
+    for (size_t i = 0; i < config->n_models; i++) {
+        int status = served_new(&host, &config->models[i], &daemon->models[i], err);
+
+        if (status != TENON_OK)
+            return status;
+    }
+    return api_new(daemon->base, config, daemon->models, &daemon->api, err);
+}
+
+static void daemon_clear(struct daemon *daemon)
+{
+    api_free(daemon->api);
+    for (size_t i = 0; daemon->models && i < daemon->config->n_models; i++)
+        served_free(daemon->models[i]);
+    free(daemon->models);
+
+    for (size_t i = 0; i < COUNT(daemon->signals); i++) {
+        if (daemon->signals[i])
+            event_free(daemon->signals[i]);
+    }
+    if (daemon->base)
+        event_base_free(daemon->base);
+    config_free(daemon->config);
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option table[] = {
+        {"listen", required_argument, NULL, OPTION_LISTEN},
+        OPTIONS_SHARED,
+        {0},
+    };
+    struct options_spec spec = {
+        .command = &cli_serve,
+        .table = table,
+        .takes_model = true,
+        .needs_models = true,
+    };
+    struct tenon_error err = ERROR_INIT;
+    struct daemon daemon = {.exit_status = EXIT_SUCCESS};
+
+    int status = options_load(&spec, argc, argv, &daemon.config);
+    if (status != OPTIONS_GO_ON)
+        return status;
+
+    status = start(&daemon, &err);
+    if (status == TENON_OK)
+        event_base_dispatch(daemon.base);
+
+    daemon_clear(&daemon);
+    return status == TENON_OK ? daemon.exit_status : cli_fail(&err);
+}
+
+const struct cli_command cli_serve = {
+    .name = "serve",
+    .arguments = "[MODEL] [-c FILE] [--listen ADDR] [--set KEY=VALUE]...",
+    .summary = "Serve models over HTTP.",
+    .options =
+        "  --listen ADDR       HOST:PORT or unix:PATH; may be repeated\n" OPTIONS_SHARED_HELP,
+    .run = run,
+};

@@ -1,0 +1,270 @@
+#include "engine/engine.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "engine/channel.h"
+#include "engine/setup.h"
+#include "loader/call.h"
+#include "sched/sched.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#define PROGRESS_GAP_NS (100 * NS_PER_MS)
+
+struct engine {
+    struct event_base *base;
+    struct channel *channel;
+    struct event *step_due;
+    bool failed;
+
+    struct setup setup;
+    struct tenon_instance *instance;
+    struct vocabulary vocabulary;
+    struct sched *sched;
+
+    /* Since the last EFFECT_STEP. */
+    struct output *outputs;
+    size_t n_outputs;
+    size_t capacity;
+    struct arena messages;
+    bool output_lost;
+
+    pthread_mutex_t progress_lock;
+    uint64_t progress_sent_ns;
+};
+
+static void give_up(struct engine *engine, const struct tenon_error *err)
+{
+    struct message message = {.type = EFFECT_FAILED, .failed = {err->status, err->message}};
+
+    channel_send(engine->channel, &message);
+    engine->failed = true;
+    event_base_loopbreak(engine->base);
+}
+
+static void send_notice(void *context, const struct notice *notice)
+{
+    struct engine *engine = context;
+
+    channel_send(engine->channel, &(struct message){.type = EFFECT_NOTICE, .notice = *notice});
+}
+
+/* On the backend's threads, while the loop's own waits in load() and so leaves the channel alone.
+ */
+static void send_progress(void *context, uint64_t read_bytes, uint64_t total_bytes)
+{
+    struct engine *engine = context;
+    struct notice notice = {
+        .kind = EVENT_MODEL_LOAD_PROGRESS,
+        .progress_unit = "bytes",
+        .progress_current = read_bytes,
+        .progress_total = total_bytes,
+    };
+
+    pthread_mutex_lock(&engine->progress_lock);
+    if (clock_now_ns() - engine->progress_sent_ns >= PROGRESS_GAP_NS) {
+        engine->progress_sent_ns = clock_now_ns();
+        send_notice(engine, &notice);
+    }
+    pthread_mutex_unlock(&engine->progress_lock);
+}
+
+static void keep_output(void *context, const struct output *output)
+{
+    struct engine *engine = context;
+
+    if (!array_reserve(engine->outputs, engine->capacity, engine->n_outputs + 1)) {
+        engine->output_lost = true;
+        return;
+    }
+
+    struct output *kept = &engine->outputs[engine->n_outputs++];
+    *kept = *output;
+    if (output->message)
+        kept->message = arena_copy(&engine->messages, output->message, strlen(output->message));
+}
+
+static int send_outputs(struct engine *engine, struct tenon_error *err)
+{
+    struct message message = {.type = EFFECT_STEP, .step = {engine->outputs, engine->n_outputs}};
+
+    if (engine->output_lost)
+        return fail_memory(err);
+
+    if (engine->n_outputs > 0)
+        channel_send(engine->channel, &message);
+    engine->n_outputs = 0;
+    arena_free(&engine->messages);
+    return TENON_OK;
+}
+
+/* A timer, so that the loop reads commands between any two steps. */
+static void step_soon(struct engine *engine)
+{
+    static const struct timeval at_once;
+
+    evtimer_add(engine->step_due, &at_once);
+}
+
+/* Fails only if the engine cannot go on. */
+static int compute(struct engine *engine, const struct tenon_batch *batch, struct tenon_error *err)
+{
+    const struct backend *backend = &engine->setup.backend;
+    const struct tenon_result *result;
+
+    if (backend_submit(backend, engine->instance, batch, err) == TENON_OK &&
+        backend_wait(backend, engine->instance, &result, err) == TENON_OK) {
+        sched_commit(engine->sched, result->outputs[0]);
+        return TENON_OK;
+    }
+
+    if (error_wrap(err, "the %s backend failed", backend->library->name) == TENON_EDEVICE)
+        return TENON_EDEVICE;
+
+    /* Whatever the backend calls it, the clients made no mistake. */
+    log_error("%s", err->message);
+    err->status = TENON_EINTERNAL;
+    sched_abort(engine->sched, err);
+    return TENON_OK;
+}
+
+static void step(evutil_socket_t fd, short what, void *context)
+{
+    struct engine *engine = context;
+    struct tenon_error err = ERROR_INIT;
+    const struct tenon_batch *batch = sched_plan(engine->sched);
+
+    (void)fd;
+    (void)what;
+    if ((batch && compute(engine, batch, &err) != TENON_OK) ||
+        send_outputs(engine, &err) != TENON_OK)
+        give_up(engine, &err);
+    else if (batch)
+        step_soon(engine);
+}
+
+static int load(struct engine *engine, const struct engine_settings *settings,
+                struct tenon_error *err)
+{
+    struct program_options options = {.on_progress = send_progress, .context = engine};
+    struct notice_sink sink = {send_notice, engine};
+    struct setup *setup = &engine->setup;
+    int status;
+
+    log_configure(settings->log_level, settings->log_format);
+    if ((status = setup_init(setup, settings, &options, &sink, err)) != TENON_OK)
+        return status;
+
+    struct notice notice = {.kind = EVENT_RUNTIME_INITIALIZED,
+                            .library = setup->backend.library->path};
+    send_notice(engine, &notice);
+
+    if (backend_load(&setup->backend, program_abi(setup->program), &setup->limits,
+                     &engine->instance, err) != TENON_OK)
+        return error_wrap(err, "the %s backend cannot load %s", setup->backend.library->name,
+                          settings->path);
+
+    struct sched_settings sched_settings = {
+        .limits = &setup->limits,
+        .page_tokens = setup->backend.info->page_tokens,
+        .n_vocab = model_info(setup->model)->n_vocab,
+        .vocabulary = &engine->vocabulary,
+        .sink = {keep_output, engine},
+    };
+    if ((status = sched_new(&sched_settings, &engine->sched, err)) != TENON_OK)
+        return status;
+
+    channel_send(engine->channel, &(struct message){.type = EFFECT_READY,
+                                                    .ready_context = setup->limits.max_context});
+    return TENON_OK;
+}
+
+static void on_command(void *context, struct message *message)
+{
+    struct engine *engine = context;
+    struct tenon_error err = ERROR_INIT;
+
+    ASSERT((message->type == COMMAND_LOAD) == !engine->sched);
+
+    if (message->type == COMMAND_LOAD) {
+        engine->vocabulary = message->load.vocabulary;
+        message->load.vocabulary = (struct vocabulary){0};
+        if (load(engine, &message->load.settings, &err) != TENON_OK)
+            give_up(engine, &err);
+    } else if (message->type == COMMAND_SUBMIT) {
+        sched_take(engine->sched, &message->submit);
+        step_soon(engine);
+    } else {
+        ASSERT(message->type == COMMAND_CANCEL);
+        sched_cancel(engine->sched, message->cancel_attempt);
+    }
+}
+
+static void on_close(void *context, const struct tenon_error *err)
+{
+    struct engine *engine = context;
+
+    if (err)
+        give_up(engine, err);
+    event_base_loopbreak(engine->base);
+}
+
+static int join_front(struct engine *engine, struct tenon_error *err)
+{
+    struct channel_handler handler = {on_command, on_close, engine};
+    struct call_record *record =
+        mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_SHARED, ENGINE_CALL_RECORD_FD, 0);
+
+    if (record == MAP_FAILED)
+        return fail(err, TENON_EINVAL, ENGINE_ARGUMENT " is for Tenon's own use");
+    call_record_in(record);
+    fcntl(ENGINE_SOCKET_FD, F_SETFD, FD_CLOEXEC);
+    fcntl(ENGINE_CALL_RECORD_FD, F_SETFD, FD_CLOEXEC);
+    prctl(PR_SET_NAME, "tenon-engine");
+
+    engine->base = event_base_new();
+    engine->step_due = engine->base ? evtimer_new(engine->base, step, engine) : NULL;
+    if (!engine->step_due)
+        return fail_memory(err);
+    return channel_new(engine->base, ENGINE_SOCKET_FD, &handler, &engine->channel, err);
+}
+
+/* The socket stays open until the process ends, which is how the front knows that it has. */
+static void engine_clear(struct engine *engine)
+{
+    backend_unload(&engine->setup.backend, engine->instance);
+    sched_free(engine->sched);
+    setup_clear(&engine->setup);
+    vocabulary_clear(&engine->vocabulary);
+    free(engine->outputs);
+    arena_free(&engine->messages);
+
+    channel_free(engine->channel);
+    if (engine->step_due)
+        event_free(engine->step_due);
+    if (engine->base)
+        event_base_free(engine->base);
+}
+
+int engine_main(void)
+{
+    struct engine engine = {.progress_lock = PTHREAD_MUTEX_INITIALIZER};
+    struct tenon_error err = ERROR_INIT;
+
+    if (join_front(&engine, &err) == TENON_OK) {
+        event_base_dispatch(engine.base);
+        channel_flush(engine.channel);
+    } else {
+        log_error("%s", err.message);
+        engine.failed = true;
+    }
+
+    engine_clear(&engine);
+    return engine.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

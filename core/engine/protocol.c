@@ -1,0 +1,232 @@
+/* Each struct is described once, by a function that encodes or decodes it as the codec says. */
+#include "engine/protocol.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct codec {
+    struct buf *out; /* NULL when decoding */
+    const char *in;
+    size_t n_left;
+    bool failed;
+};
+
+#define FIELD(codec, field) code_bytes((codec), &(field), sizeof(field))
+
+static const char *consume(struct codec *codec, size_t len)
+{
+    if (codec->failed || len > codec->n_left) {
+        codec->failed = true;
+        return NULL;
+    }
+
+    codec->in += len;
+    codec->n_left -= len;
+    return codec->in - len;
+}
+
+static void code_bytes(struct codec *codec, void *bytes, size_t len)
+{
+    const char *from = codec->out ? NULL : consume(codec, len);
+
+    if (codec->out)
+        buf_append(codec->out, bytes, len);
+    else if (from && len > 0)
+        memcpy(bytes, from, len);
+}
+
+/* Codes a list's length, and returns its items, which decoding allocates. */
+static void *code_list(struct codec *codec, void *items, size_t *len, size_t item_bytes)
+{
+    FIELD(codec, *len);
+    if (codec->out)
+        return items;
+
+    /* Each item takes a byte at least, which bounds what a broken message can ask for. */
+    items = *len <= codec->n_left ? calloc(*len + 1, item_bytes) : NULL;
+    if (!items) {
+        codec->failed = true;
+        *len = 0;
+    }
+    return items;
+}
+
+static void code_text(struct codec *codec, const char **text)
+{
+    size_t len = *text ? strlen(*text) + 1 : 0;
+
+    FIELD(codec, len);
+    if (codec->out) {
+        buf_append(codec->out, *text, len);
+    } else if (len > 0) {
+        *text = consume(codec, len);
+        codec->failed = !*text || (*text)[len - 1] != '\0';
+    }
+}
+
+static void code_buf(struct codec *codec, struct buf *buf)
+{
+    buf->data = code_list(codec, buf->data, &buf->len, 1);
+    code_bytes(codec, buf->data, buf->len);
+}
+
+static void code_tokens(struct codec *codec, struct tokens *tokens)
+{
+    tokens->ids = code_list(codec, tokens->ids, &tokens->len, sizeof *tokens->ids);
+    code_bytes(codec, tokens->ids, tokens->len * sizeof *tokens->ids);
+}
+
+static void code_load(struct codec *codec, struct engine_settings *settings,
+                      struct vocabulary *vocabulary)
+{
+    struct text_list *folders = &settings->plugin_path;
+
+    code_text(codec, &settings->path);
+    code_text(codec, &settings->backend);
+    folders->items = code_list(codec, folders->items, &folders->len, sizeof *folders->items);
+    for (size_t i = 0; i < folders->len; i++)
+        code_text(codec, &folders->items[i]);
+
+    FIELD(codec, settings->quantize);
+    FIELD(codec, settings->threads);
+    FIELD(codec, settings->context);
+    FIELD(codec, settings->kv_tokens);
+    FIELD(codec, settings->step_tokens);
+    FIELD(codec, settings->max_running);
+    FIELD(codec, settings->n_models);
+    FIELD(codec, settings->log_level);
+    FIELD(codec, settings->log_format);
+
+    code_buf(codec, &vocabulary->bytes);
+    code_tokens(codec, &vocabulary->ends);
+    code_tokens(codec, &vocabulary->end_tokens);
+}
+
+static void code_submit(struct codec *codec, struct submit *submit)
+{
+    struct params *params = &submit->params;
+    struct stop_list *stops = &params->stop_strings;
+
+    FIELD(codec, submit->attempt);
+    FIELD(codec, submit->arrival);
+    FIELD(codec, submit->n_prompt);
+    code_tokens(codec, &submit->tokens);
+
+    FIELD(codec, params->sampling);
+    FIELD(codec, params->priority);
+    FIELD(codec, params->max_tokens);
+    FIELD(codec, params->min_tokens);
+    FIELD(codec, params->ignore_eos);
+    FIELD(codec, params->logprobs);
+    FIELD(codec, params->prompt_logprobs);
+    FIELD(codec, params->n_top_logprobs);
+    code_tokens(codec, &params->stop_tokens);
+
+    stops->items = code_list(codec, stops->items, &stops->len, sizeof *stops->items);
+    for (size_t i = 0; i < stops->len; i++)
+        code_buf(codec, &stops->items[i]);
+}
+
+static void code_notice(struct codec *codec, struct notice *notice)
+{
+    FIELD(codec, notice->kind);
+    code_text(codec, &notice->library);
+    code_text(codec, &notice->device);
+    code_text(codec, &notice->reason);
+    code_text(codec, &notice->message);
+    code_text(codec, &notice->progress_unit);
+    FIELD(codec, notice->progress_current);
+    FIELD(codec, notice->progress_total);
+
+    codec->failed |= notice->kind >= N_EVENT_KINDS;
+}
+
+static void code_output(struct codec *codec, struct output *output)
+{
+    struct scored_token *token = &output->token;
+
+    FIELD(codec, output->attempt);
+    FIELD(codec, output->choice);
+    FIELD(codec, output->position);
+    FIELD(codec, output->kind);
+    FIELD(codec, output->finish);
+    FIELD(codec, output->status);
+    code_text(codec, &output->message);
+
+    FIELD(codec, token->id);
+    FIELD(codec, token->logprob);
+    FIELD(codec, token->n_top);
+    if (token->n_top <= MAX_TOP_LOGPROBS)
+        code_bytes(codec, token->top, token->n_top * sizeof *token->top);
+    else
+        codec->failed = true;
+}
+
+static void code_message(struct codec *codec, struct message *message)
+{
+    FIELD(codec, message->type);
+
+    switch (message->type) {
+    case COMMAND_LOAD:
+        code_load(codec, &message->load.settings, &message->load.vocabulary);
+        break;
+    case COMMAND_SUBMIT:
+        code_submit(codec, &message->submit);
+        break;
+    case COMMAND_CANCEL:
+        FIELD(codec, message->cancel_attempt);
+        break;
+    case EFFECT_NOTICE:
+        code_notice(codec, &message->notice);
+        break;
+    case EFFECT_READY:
+        FIELD(codec, message->ready_context);
+        break;
+    case EFFECT_FAILED:
+        FIELD(codec, message->failed.status);
+        code_text(codec, &message->failed.message);
+        break;
+    case EFFECT_STEP:
+        message->step.outputs = code_list(codec, message->step.outputs, &message->step.n_outputs,
+                                          sizeof(struct output));
+        for (size_t i = 0; i < message->step.n_outputs; i++)
+            code_output(codec, &message->step.outputs[i]);
+        break;
+    default:
+        codec->failed = true;
+    }
+}
+
+void protocol_encode(const struct message *message, struct buf *out)
+{
+    struct codec codec = {.out = out};
+    struct message copy = *message;
+
+    code_message(&codec, &copy);
+    ASSERT(!codec.failed);
+}
+
+int protocol_decode(const char *bytes, size_t len, struct message *message, struct tenon_error *err)
+{
+    struct codec codec = {.in = bytes, .n_left = len};
+
+    memset(message, 0, sizeof *message);
+    code_message(&codec, message);
+
+    if (codec.failed || codec.n_left > 0)
+        return fail(err, TENON_EINTERNAL, "a message is broken, or there is no memory for it");
+    return TENON_OK;
+}
+
+void protocol_clear(struct message *message)
+{
+    if (message->type == COMMAND_LOAD) {
+        free(message->load.settings.plugin_path.items);
+        vocabulary_clear(&message->load.vocabulary);
+    } else if (message->type == COMMAND_SUBMIT) {
+        params_clear(&message->submit.params);
+        tokens_free(&message->submit.tokens);
+    } else if (message->type == EFFECT_STEP) {
+        free(message->step.outputs);
+    }
+}

@@ -1,0 +1,62 @@
+/* protocol.h: commands from the front to an engine, and effects back.
+ *
+ * Both ends are one build of one program, so the encoding is the machine's own and has no version.
+ */
+#ifndef ENGINE_PROTOCOL_H
+#define ENGINE_PROTOCOL_H
+
+#include "engine/settings.h"
+#include "events/events.h"
+#include "sched/message.h"
+#include "text/vocabulary.h"
+
+/* How an engine is started. The end of its input tells it to stop. */
+#define ENGINE_ARGUMENT "--engine"
+enum { ENGINE_SOCKET_FD = 3, ENGINE_CALL_RECORD_FD = 4 };
+
+enum message_type {
+    COMMAND_LOAD, /* the first command, and sent once */
+    COMMAND_SUBMIT,
+    COMMAND_CANCEL,
+
+    EFFECT_NOTICE,
+    EFFECT_READY,
+    EFFECT_FAILED, /* the engine is about to exit */
+    EFFECT_STEP,
+};
+
+struct message {
+    enum message_type type;
+    union {
+        struct {
+            struct engine_settings settings;
+            struct vocabulary vocabulary;
+        } load;
+        struct submit submit;
+        uint64_t cancel_attempt;
+
+        struct notice notice;
+        uint32_t ready_context;
+        struct {
+            int status;
+            const char *message;
+        } failed;
+        struct {
+            struct output *outputs;
+            size_t n_outputs;
+        } step;
+    };
+};
+
+/* Appends the message, which it leaves as it is. */
+void protocol_encode(const struct message *message, struct buf *out);
+
+/* The message's text points into `bytes`. Its lists are its own, and may be taken from it. Clear it
+ * whether or not this succeeds. */
+int protocol_decode(const char *bytes, size_t len, struct message *message,
+                    struct tenon_error *err);
+
+/* Only for a decoded message. */
+void protocol_clear(struct message *message);
+
+#endif

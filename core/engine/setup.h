@@ -1,0 +1,31 @@
+/* setup.h: from settings to a backend, a program and a plan for the memory that they will take. */
+#ifndef ENGINE_SETUP_H
+#define ENGINE_SETUP_H
+
+#include "engine/settings.h"
+#include "loader/backend.h"
+#include "model/model.h"
+
+/* It points into itself, so it must not move. A zeroed one can be cleared. */
+struct setup {
+    struct backend backend;
+    struct model *model;
+    struct program *program;
+    struct tenon_limits limits;
+    struct tenon_memory memory;
+
+    enum tenon_type quantize_to;
+    uint32_t n_pages;
+    uint64_t page_bytes;
+    struct setting backend_settings[2];
+    char threads[16];
+};
+
+/* Reads no weights, and tells the sink what it chose. `options` gives only the progress callback.
+ */
+int setup_init(struct setup *setup, const struct engine_settings *settings,
+               const struct program_options *options, const struct notice_sink *sink,
+               struct tenon_error *err);
+void setup_clear(struct setup *setup);
+
+#endif

@@ -1,0 +1,69 @@
+#include "front/assets.h"
+
+/* A model whose own template is missing or broken still serves completions. One that the operator
+ * named has to work. */
+static int read_template(struct assets *assets, const struct model_config *config,
+                         struct tenon_error *err)
+{
+    assets->chat_error = (struct tenon_error)ERROR_INIT;
+
+    if (chat_template_new(assets->tokenizer, config->chat_template, &assets->chat_template,
+                          &assets->chat_error) == TENON_OK) {
+        assets->text.chat_template = assets->chat_template;
+        return TENON_OK;
+    }
+
+    if (config->chat_template)
+        return fail(err, ERROR_BAD_SETTING, "%s: chat_template: %s", config->origin,
+                    assets->chat_error.message);
+
+    if (assets->chat_error.status != TENON_ENOTFOUND)
+        log_warning("[%s] chat requests will be refused: %s", config->name,
+                    assets->chat_error.message);
+    assets->text.chat_error = assets->chat_error.message;
+    return TENON_OK;
+}
+
+int assets_init(struct assets *assets, const struct config *config,
+                const struct model_config *model_config, const char *path, struct tenon_error *err)
+{
+    int status;
+
+    if ((status = model_open(path, &assets->model, err)) != TENON_OK)
+        return status;
+
+    const struct model_info *info = model_info(assets->model);
+    if (model_config->context > info->max_context)
+        return fail(err, ERROR_BAD_SETTING, "%s: context is %u, but the model was trained to %u",
+                    model_config->context_origin, model_config->context, info->max_context);
+
+    if ((status = tokenizer_open(path, &assets->tokenizer, err)) != TENON_OK ||
+        (status = read_template(assets, model_config, err)) != TENON_OK)
+        return status;
+
+    assets->text.info = info;
+    assets->text.tokenizer = assets->tokenizer;
+    assets->settings = (struct engine_settings){
+        .path = path,
+        .backend = model_config->backend,
+        .plugin_path = config->plugin_path,
+        .quantize = model_config->quantize,
+        .threads = model_config->threads,
+        .context = model_config->context > 0 ? model_config->context : info->max_context,
+        .kv_tokens = model_config->kv_tokens,
+        .step_tokens = model_config->step_tokens,
+        .max_running = model_config->max_running,
+        .n_models = (uint32_t)config->n_models,
+        .log_level = config->log_level,
+        .log_format = config->log_format,
+    };
+    return vocabulary_init(&assets->vocabulary, assets->tokenizer, &info->end_tokens, err);
+}
+
+void assets_clear(struct assets *assets)
+{
+    vocabulary_clear(&assets->vocabulary);
+    chat_template_free(assets->chat_template);
+    tokenizer_free(assets->tokenizer);
+    model_free(assets->model);
+}

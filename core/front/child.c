@@ -1,0 +1,194 @@
+#include "front/child.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { FIRST_SPARE_FD = 10, EXIT_CANNOT_RUN = 127 };
+
+struct child {
+    pid_t pid;
+    int socket_fd;
+    int record_fd; /* a struct call_record that the engine maps */
+    struct channel *channel;
+    struct child_handler handler;
+};
+
+/* Between fork and exec, where only async-signal-safe calls are allowed. */
+static _Noreturn void become_engine(pid_t front, int socket_fd, int record_fd)
+{
+    char *const arguments[] = {"tenon", ENGINE_ARGUMENT, NULL};
+    sigset_t none;
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != front)
+        _exit(EXIT_FAILURE);
+
+    /* A terminal and a service manager signal the whole group, and the front decides what follows.
+     */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+
+    /* Either may already have the other's number. */
+    socket_fd = fcntl(socket_fd, F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
+    record_fd = fcntl(record_fd, F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
+
+    /* What a plugin prints must not land among the results on stdout. */
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+
+    if (dup2(socket_fd, ENGINE_SOCKET_FD) >= 0 && dup2(record_fd, ENGINE_CALL_RECORD_FD) >= 0)
+        execv("/proc/self/exe", arguments);
+    _exit(EXIT_CANNOT_RUN);
+}
+
+/* Signals wait meanwhile, or the copy would run the front's handlers. */
+static pid_t fork_engine(int socket_fd, int record_fd)
+{
+    pid_t front = getpid();
+    sigset_t all;
+    sigset_t before;
+
+    /* If it was inherited as ignored, there would be no exit status to wait for. */
+    signal(SIGCHLD, SIG_DFL);
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = fork();
+    if (pid == 0)
+        become_engine(front, socket_fd, record_fd);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return pid;
+}
+
+static void child_free(struct child *child)
+{
+    channel_free(child->channel);
+    if (child->socket_fd >= 0)
+        close(child->socket_fd);
+    if (child->record_fd >= 0)
+        close(child->record_fd);
+    free(child);
+}
+
+void child_describe_end(int wait_status, struct child_end *end)
+{
+    const char *library = end->called.library;
+    char how[128];
+
+    end->clean = WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == 0;
+    if (WIFSIGNALED(wait_status)) {
+        int number = WTERMSIG(wait_status);
+        const char *name = sigabbrev_np(number);
+
+        snprintf(end->reason, sizeof end->reason, "SIG%s", name ? name : "RT");
+        snprintf(how, sizeof how, "was ended by %s (%s)", end->reason, strsignal(number));
+    } else {
+        snprintf(end->reason, sizeof end->reason, "exit");
+        snprintf(how, sizeof how, "exited with status %d", WEXITSTATUS(wait_status));
+    }
+
+    snprintf(end->description, sizeof end->description, "%s%s%s", how,
+             library[0] ? " while calling " : "", library);
+}
+
+/* The kill changes nothing for a process that is already ending. */
+static void reap(struct child *child, struct child_end *end)
+{
+    int wait_status = 0;
+
+    kill(child->pid, SIGKILL);
+    while (waitpid(child->pid, &wait_status, 0) < 0 && errno == EINTR)
+        continue;
+
+    *end = (struct child_end){0};
+    if (pread(child->record_fd, &end->called, sizeof end->called - 1, 0) < 0)
+        end->called.library[0] = '\0';
+    child_describe_end(wait_status, end);
+    child_free(child);
+}
+
+static void on_message(void *context, struct message *message)
+{
+    const struct child *child = context;
+
+    child->handler.on_effect(child->handler.context, message);
+}
+
+static void on_close(void *context, const struct tenon_error *err)
+{
+    struct child *child = context;
+    struct child_handler handler = child->handler;
+    struct child_end end;
+
+    reap(child, &end);
+    if (err)
+        snprintf(end.description, sizeof end.description, "was killed because %s", err->message);
+    handler.on_end(handler.context, &end);
+}
+
+int child_start(struct event_base *base, const struct child_handler *handler, struct child **out,
+                struct tenon_error *err)
+{
+    struct child *child = calloc(1, sizeof *child);
+    struct channel_handler channel_handler = {on_message, on_close, child};
+    int sockets[2] = {-1, -1};
+    int status;
+
+    if (!child)
+        return fail_memory(err);
+    child->handler = *handler;
+    child->record_fd = memfd_create("tenon-call-record", MFD_CLOEXEC);
+
+    if (child->record_fd < 0 || ftruncate(child->record_fd, sizeof(struct call_record)) != 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+        status = fail_errno(err, "cannot start an engine");
+    else
+        status = channel_new(base, sockets[0], &channel_handler, &child->channel, err);
+    child->socket_fd = sockets[0];
+
+    if (status == TENON_OK && (child->pid = fork_engine(sockets[1], child->record_fd)) < 0)
+        status = fail_errno(err, "cannot start an engine");
+    if (sockets[1] >= 0)
+        close(sockets[1]);
+
+    if (status == TENON_OK)
+        *out = child;
+    else
+        child_free(child);
+    return status;
+}
+
+void child_send(struct child *child, const struct message *command)
+{
+    channel_send(child->channel, command);
+}
+
+void child_stop(struct child *child, unsigned grace_ms, struct child_end *end)
+{
+    struct pollfd readable = {.fd = child->socket_fd, .events = POLLIN};
+    uint64_t deadline_ns = clock_now_ns() + grace_ms * NS_PER_MS;
+    char unwanted[4096];
+
+    shutdown(child->socket_fd, SHUT_WR);
+
+    for (uint64_t now_ns; (now_ns = clock_now_ns()) < deadline_ns;) {
+        if (poll(&readable, 1, (int)((deadline_ns - now_ns) / NS_PER_MS) + 1) > 0 &&
+            read(child->socket_fd, unwanted, sizeof unwanted) <= 0)
+            break;
+    }
+    reap(child, end);
+}

@@ -1,0 +1,232 @@
+/* Implements front/generation.h and front/roster.h, which are the two sides of one record. */
+#include "front/generation.h"
+
+#include "base/array.h"
+#include "front/roster.h"
+#include "text/stream.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+struct generation {
+    LIST_ENTRY(generation) link;
+    struct roster *roster;
+    struct submit record; /* all that an engine needs to go on from here */
+    void (*on_update)(void *context, const struct generation_update *update);
+    void *context;
+
+    struct text_stream stream;
+    struct scored_token *prompt_scores; /* until the first update */
+    size_t n_prompt_scores;
+    size_t capacity;
+};
+
+#define BUCKET(roster, attempt) (&(roster)->buckets[(attempt) % COUNT((roster)->buckets)])
+
+static void generation_free(struct generation *generation)
+{
+    text_stream_clear(&generation->stream);
+    params_clear(&generation->record.params);
+    tokens_free(&generation->record.tokens);
+    free(generation->prompt_scores);
+    free(generation);
+}
+
+static void leave_roster(struct generation *generation)
+{
+    LIST_REMOVE(generation, link);
+    generation->roster->len--;
+}
+
+static int check_request(struct served *served, const struct generation_request *request,
+                         struct tenon_error *err)
+{
+    const struct served_text *text = served_text(served);
+    const struct tokens *prompt = request->prompt;
+
+    if (served_state(served) == SERVED_FAILED)
+        return fail(err, TENON_EUNAVAILABLE, "%s", served_error(served)->message);
+    if (served_state(served) != SERVED_READY)
+        return fail(err, TENON_EUNAVAILABLE, "the model is still loading");
+
+    if (prompt->len == 0)
+        return fail(err, TENON_EINVAL, "the prompt is empty");
+    if (prompt->len + (request->params->max_tokens > 0) > text->context)
+        return fail(err, TENON_ELIMIT, "the prompt has %zu tokens, and the context holds %u in all",
+                    prompt->len, text->context);
+
+    for (size_t i = 0; i < prompt->len; i++) {
+        if (prompt->ids[i] >= text->info->n_vocab)
+            return fail(err, TENON_EINVAL, "token %u is past the model's vocabulary of %u",
+                        prompt->ids[i], text->info->n_vocab);
+    }
+
+    if (served_room(served) == 0)
+        return fail(err, TENON_EBUSY, "the queue is full");
+    return TENON_OK;
+}
+
+int generation_start(struct served *served, const struct generation_request *request,
+                     struct generation **out, struct tenon_error *err)
+{
+    int status = check_request(served, request, err);
+    if (status != TENON_OK)
+        return status;
+
+    struct generation *generation = calloc(1, sizeof *generation);
+    if (!generation)
+        return fail_memory(err);
+
+    const struct served_text *text = served_text(served);
+    bool strip_space = request->begins_text && tokenizer_info(text->tokenizer)->strip_leading_space;
+    struct submit *record = &generation->record;
+
+    if (!params_copy(&record->params, request->params) ||
+        !tokens_append(&record->tokens, request->prompt->ids, request->prompt->len) ||
+        !text_stream_init(&generation->stream, &record->params.stop_strings, strip_space)) {
+        generation_free(generation);
+        return fail_memory(err);
+    }
+
+    struct roster *roster = served_roster(served);
+    record->attempt = record->arrival = ++roster->last_attempt;
+    record->n_prompt = (uint32_t)request->prompt->len;
+    record->params.max_tokens = MIN(record->params.max_tokens, text->context - record->n_prompt);
+
+    generation->roster = roster;
+    generation->on_update = request->on_update;
+    generation->context = request->context;
+    LIST_INSERT_HEAD(BUCKET(roster, record->attempt), generation, link);
+    roster->len++;
+
+    child_send(roster->child, &(struct message){.type = COMMAND_SUBMIT, .submit = *record});
+    *out = generation;
+    return TENON_OK;
+}
+
+static void cancel_in_engine(const struct generation *generation)
+{
+    struct message cancel = {.type = COMMAND_CANCEL, .cancel_attempt = generation->record.attempt};
+
+    if (generation->roster->child)
+        child_send(generation->roster->child, &cancel);
+}
+
+void generation_cancel(struct generation *generation)
+{
+    cancel_in_engine(generation);
+    leave_roster(generation);
+    generation_free(generation);
+}
+
+static void end_with_error(struct generation *generation, const struct tenon_error *err)
+{
+    struct generation_update update = {.text = "", .finish = FINISH_ERROR, .error = err};
+
+    cancel_in_engine(generation);
+    leave_roster(generation);
+    generation->on_update(generation->context, &update);
+    generation_free(generation);
+}
+
+static int keep_prompt_score(struct generation *generation, const struct output *output,
+                             struct tenon_error *err)
+{
+    if (!array_reserve(generation->prompt_scores, generation->capacity,
+                       generation->n_prompt_scores + 1))
+        return fail_memory(err);
+
+    generation->prompt_scores[generation->n_prompt_scores++] = output->token;
+    return TENON_OK;
+}
+
+static int take_text(struct generation *generation, const struct output *output, struct buf *text,
+                     struct tenon_error *err)
+{
+    if (output->kind == OUTPUT_TOKEN) {
+        size_t len;
+        const char *bytes =
+            vocabulary_bytes(&generation->roster->assets->vocabulary, output->token.id, &len);
+
+        if (!tokens_push(&generation->record.tokens, output->token.id))
+            return fail_memory(err);
+        if (output->finish != FINISH_STOP_TOKEN)
+            text_stream_feed(&generation->stream, bytes, len, text);
+    }
+
+    if (output->finish != FINISH_NONE)
+        text_stream_end(&generation->stream, text);
+    return text->failed ? fail_memory(err) : TENON_OK;
+}
+
+/* The callback may cancel a generation that goes on, so nothing of it is touched afterwards. */
+static void send_update(struct generation *generation, const struct output *output,
+                        const struct buf *text)
+{
+    struct scored_token *prompt_scores = generation->prompt_scores;
+    struct generation_update update = {
+        .prompt_scores = prompt_scores,
+        .n_prompt_scores = generation->n_prompt_scores,
+        .tokens = &output->token,
+        .n_tokens = output->kind == OUTPUT_TOKEN,
+        .text = buf_text(text),
+        .text_len = text->len,
+        .finish = output->finish,
+    };
+    bool last = output->finish != FINISH_NONE;
+
+    generation->prompt_scores = NULL;
+    generation->n_prompt_scores = generation->capacity = 0;
+    if (last)
+        leave_roster(generation);
+
+    generation->on_update(generation->context, &update);
+    if (last)
+        generation_free(generation);
+    free(prompt_scores);
+}
+
+static uint32_t next_position(const struct generation *generation, enum output_kind kind)
+{
+    if (kind == OUTPUT_PROMPT_SCORE)
+        return (uint32_t)generation->n_prompt_scores + 1;
+    return (uint32_t)generation->record.tokens.len - generation->record.n_prompt;
+}
+
+void roster_deliver(struct roster *roster, const struct output *output)
+{
+    struct generation *generation = LIST_FIRST(BUCKET(roster, output->attempt));
+    struct tenon_error err = ERROR_INIT;
+    struct buf text = {0};
+    int status;
+
+    while (generation && generation->record.attempt != output->attempt)
+        generation = LIST_NEXT(generation, link);
+    if (!generation)
+        return; /* it was cancelled while this was on its way */
+
+    if (output->finish == FINISH_ERROR)
+        status =
+            fail(&err, output->status, "%s", output->message ? output->message : "out of memory");
+    else if (output->position != next_position(generation, output->kind))
+        status = fail(&err, TENON_EINTERNAL, "the engine sent position %u out of turn",
+                      output->position);
+    else if (output->kind == OUTPUT_PROMPT_SCORE)
+        status = keep_prompt_score(generation, output, &err);
+    else
+        status = take_text(generation, output, &text, &err);
+
+    if (status != TENON_OK)
+        end_with_error(generation, &err);
+    else if (output->kind != OUTPUT_PROMPT_SCORE)
+        send_update(generation, output, &text);
+    buf_free(&text);
+}
+
+void roster_fail_all(struct roster *roster, const struct tenon_error *err)
+{
+    for (size_t i = 0; i < COUNT(roster->buckets); i++) {
+        while (!LIST_EMPTY(&roster->buckets[i]))
+            end_with_error(LIST_FIRST(&roster->buckets[i]), err);
+    }
+}
