@@ -57,3 +57,7 @@ tenon_SOURCES += \
 # The prefix may change between one configure and the next.
 AM_CPPFLAGS += -DPLUGIN_DIR='"$(plugindir)"'
 core/loader/search.$(OBJEXT): Makefile
+
+UNIT_TESTS += tests/unit/test_base tests/unit/test_pick tests/unit/test_protocol \
+	tests/unit/test_sched tests/unit/test_stream
+EXTRA_DIST += tests/unit/random.h

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.daemon import Daemon
+from support.random_models import write_folder
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -103,3 +104,30 @@ def script(tenon, tmp_path):
 def module_script(tenon, tmp_path_factory):
     """For a daemon that a module's tests share."""
     return Script(tenon, tmp_path_factory.mktemp("script"))
+
+
+class OddPlugins:
+    """A folder for copies of tests/abi/odd.c, each of which behaves as its name says."""
+
+    def __init__(self, tenon, folder):
+        self.original = tenon.parent / "test-plugins" / "odd" / "odd.so"
+        self.folder = folder
+        self.env = {**os.environ, "TENON_REAL_BACKEND": str(tenon.parent / "tenon-plugins/cpu.so")}
+        folder.mkdir(mode=0o755)
+
+    def add(self, name, change=lambda contents: contents):
+        path = self.folder / f"{name}.so"
+        path.write_bytes(change(self.original.read_bytes()))
+        path.chmod(0o644)
+        return path
+
+
+@pytest.fixture
+def odd_plugins(tenon, tmp_path):
+    return OddPlugins(tenon, tmp_path / "plugins")
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """Random weights. Its ids below 256 are the bytes."""
+    return write_folder("llama", tmp_path_factory.mktemp("model") / "small")

@@ -65,6 +65,18 @@ class Daemon:
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
+    @property
+    def events(self) -> list[Any]:
+        """Those in the log so far. It needs log_format=json."""
+        records = [json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")]
+        return [record for record in records if "kind" in record]
+
+    @property
+    def engines(self) -> list[int]:
+        """Their process ids."""
+        pid = self.process.pid
+        return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
     def wait_until(self, condition: Callable[[], Any]) -> Any:
         deadline = time.monotonic() + START_SECONDS
         while True:
