@@ -1,4 +1,14 @@
 AC_INIT([Tenon], [0.1.0], [], [tenon])
+
+# After each test, configure removes any core dump, and rm would complain each time of our folder core/.
+rm() {
+    if test "$1 $2" = "-f core" && test -d core; then
+        shift 2
+        set -- -f "$@"
+    fi
+    command rm "$@"
+}
+
 AC_CONFIG_SRCDIR([core/include/tenon/plugin.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
