@@ -5,7 +5,8 @@
 #include <string.h>
 
 struct codec {
-    struct buf *out; /* NULL when decoding */
+    bool encoding;
+    struct buf *out;
     const char *in;
     size_t n_left;
     bool failed;
@@ -27,9 +28,9 @@ static const char *consume(struct codec *codec, size_t len)
 
 static void code_bytes(struct codec *codec, void *bytes, size_t len)
 {
-    const char *from = codec->out ? NULL : consume(codec, len);
+    const char *from = codec->encoding ? NULL : consume(codec, len);
 
-    if (codec->out)
+    if (codec->encoding)
         buf_append(codec->out, bytes, len);
     else if (from && len > 0)
         memcpy(bytes, from, len);
@@ -39,7 +40,7 @@ static void code_bytes(struct codec *codec, void *bytes, size_t len)
 static void *code_list(struct codec *codec, void *items, size_t *len, size_t item_bytes)
 {
     FIELD(codec, *len);
-    if (codec->out)
+    if (codec->encoding)
         return items;
 
     /* Each item takes a byte at least, which bounds what a broken message can ask for. */
@@ -56,7 +57,7 @@ static void code_text(struct codec *codec, const char **text)
     size_t len = *text ? strlen(*text) + 1 : 0;
 
     FIELD(codec, len);
-    if (codec->out) {
+    if (codec->encoding) {
         buf_append(codec->out, *text, len);
     } else if (len > 0) {
         *text = consume(codec, len);
@@ -199,7 +200,7 @@ static void code_message(struct codec *codec, struct message *message)
 
 void protocol_encode(const struct message *message, struct buf *out)
 {
-    struct codec codec = {.out = out};
+    struct codec codec = {.encoding = true, .out = out};
     struct message copy = *message;
 
     code_message(&codec, &copy);

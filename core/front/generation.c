@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 struct generation {
-    LIST_ENTRY(generation) link;
+    struct generation *next; /* in its bucket */
     struct roster *roster;
     struct submit record; /* all that an engine needs to go on from here */
     void (*on_update)(void *context, const struct generation_update *update);
@@ -21,7 +21,25 @@ struct generation {
     size_t capacity;
 };
 
-#define BUCKET(roster, attempt) (&(roster)->buckets[(attempt) % COUNT((roster)->buckets)])
+/* The pointer to that attempt's generation, or the NULL at the end of its bucket. */
+static struct generation **find_link(struct roster *roster, uint64_t attempt)
+{
+    struct generation **link = &roster->buckets[attempt % COUNT(roster->buckets)];
+
+    while (*link && (*link)->record.attempt != attempt)
+        link = &(*link)->next;
+    return link;
+}
+
+static struct generation *leave_roster(struct generation **link)
+{
+    struct generation *generation = *link;
+
+    ASSERT(generation);
+    *link = generation->next;
+    generation->roster->len--;
+    return generation;
+}
 
 static void generation_free(struct generation *generation)
 {
@@ -30,12 +48,6 @@ static void generation_free(struct generation *generation)
     tokens_free(&generation->record.tokens);
     free(generation->prompt_scores);
     free(generation);
-}
-
-static void leave_roster(struct generation *generation)
-{
-    LIST_REMOVE(generation, link);
-    generation->roster->len--;
 }
 
 static int check_request(struct served *served, const struct generation_request *request,
@@ -96,7 +108,7 @@ int generation_start(struct served *served, const struct generation_request *req
     generation->roster = roster;
     generation->on_update = request->on_update;
     generation->context = request->context;
-    LIST_INSERT_HEAD(BUCKET(roster, record->attempt), generation, link);
+    *find_link(roster, record->attempt) = generation;
     roster->len++;
 
     child_send(roster->child, &(struct message){.type = COMMAND_SUBMIT, .submit = *record});
@@ -115,16 +127,15 @@ static void cancel_in_engine(const struct generation *generation)
 void generation_cancel(struct generation *generation)
 {
     cancel_in_engine(generation);
-    leave_roster(generation);
-    generation_free(generation);
+    generation_free(leave_roster(find_link(generation->roster, generation->record.attempt)));
 }
 
-static void end_with_error(struct generation *generation, const struct tenon_error *err)
+static void end_with_error(struct generation **link, const struct tenon_error *err)
 {
+    struct generation *generation = leave_roster(link);
     struct generation_update update = {.text = "", .finish = FINISH_ERROR, .error = err};
 
     cancel_in_engine(generation);
-    leave_roster(generation);
     generation->on_update(generation->context, &update);
     generation_free(generation);
 }
@@ -160,9 +171,10 @@ static int take_text(struct generation *generation, const struct output *output,
 }
 
 /* The callback may cancel a generation that goes on, so nothing of it is touched afterwards. */
-static void send_update(struct generation *generation, const struct output *output,
+static void send_update(struct generation **link, const struct output *output,
                         const struct buf *text)
 {
+    struct generation *generation = *link;
     struct scored_token *prompt_scores = generation->prompt_scores;
     struct generation_update update = {
         .prompt_scores = prompt_scores,
@@ -178,7 +190,7 @@ static void send_update(struct generation *generation, const struct output *outp
     generation->prompt_scores = NULL;
     generation->n_prompt_scores = generation->capacity = 0;
     if (last)
-        leave_roster(generation);
+        leave_roster(link);
 
     generation->on_update(generation->context, &update);
     if (last)
@@ -195,13 +207,12 @@ static uint32_t next_position(const struct generation *generation, enum output_k
 
 void roster_deliver(struct roster *roster, const struct output *output)
 {
-    struct generation *generation = LIST_FIRST(BUCKET(roster, output->attempt));
+    struct generation **link = find_link(roster, output->attempt);
+    struct generation *generation = *link;
     struct tenon_error err = ERROR_INIT;
     struct buf text = {0};
     int status;
 
-    while (generation && generation->record.attempt != output->attempt)
-        generation = LIST_NEXT(generation, link);
     if (!generation)
         return; /* it was cancelled while this was on its way */
 
@@ -217,16 +228,16 @@ void roster_deliver(struct roster *roster, const struct output *output)
         status = take_text(generation, output, &text, &err);
 
     if (status != TENON_OK)
-        end_with_error(generation, &err);
+        end_with_error(link, &err);
     else if (output->kind != OUTPUT_PROMPT_SCORE)
-        send_update(generation, output, &text);
+        send_update(link, output, &text);
     buf_free(&text);
 }
 
 void roster_fail_all(struct roster *roster, const struct tenon_error *err)
 {
     for (size_t i = 0; i < COUNT(roster->buckets); i++) {
-        while (!LIST_EMPTY(&roster->buckets[i]))
-            end_with_error(LIST_FIRST(&roster->buckets[i]), err);
+        while (roster->buckets[i])
+            end_with_error(&roster->buckets[i], err);
     }
 }

@@ -5,8 +5,6 @@
 #include "front/assets.h"
 #include "front/child.h"
 
-#include <sys/queue.h>
-
 struct generation;
 
 struct roster {
@@ -16,7 +14,7 @@ struct roster {
     uint64_t last_attempt;
 
     /* Attempts are numbered in order, so they spread evenly by their remainders. */
-    LIST_HEAD(, generation) buckets[256];
+    struct generation *buckets[256];
 };
 
 struct roster *served_roster(struct served *served);
