@@ -11,11 +11,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#pragma weak cli_serve
-#pragma weak cli_pull
-#pragma weak cli_tokenize
-#pragma weak cli_render
-
 static const struct cli_command *const commands[] = {
     &cli_run, &cli_serve, &cli_check, &cli_pull, &cli_plugins, &cli_tokenize, &cli_render,
 };
@@ -38,7 +33,7 @@ static int run_command(int argc, char **argv)
         return engine_main();
 
     for (size_t i = 0; i < COUNT(commands); i++) {
-        if (commands[i] && strcmp(commands[i]->name, word) == 0)
+        if (strcmp(commands[i]->name, word) == 0)
             return commands[i]->run(argc - 1, argv + 1);
     }
 
