@@ -30,12 +30,25 @@ def test_a_real_model_gives_a_sensible_answer(cli, smollm2):
     assert b"Paris" in done.stdout
 
 
-def test_a_chat_remembers_until_it_is_cleared(cli, smollm2):
-    question = b"What is my favourite animal?\n"
-    turns = b"My favourite animal is the penguin.\r\n" + question + b"/clear\n" + question
-    done = cli("run", smollm2, "--temperature", 0, "--max-tokens", 16, stdin=turns)
-    _, remembered, forgotten = done.stdout.lower().strip().split(b"\n")
-    assert b"penguin" in remembered and b"penguin" not in forgotten
+def test_a_chat_remembers_until_it_is_cleared(cli, script, small_model):
+    def n_tokens(*turns):
+        roles = ["system", "user", "assistant", "user"]
+        pairs = zip(roles, turns, strict=False)
+        prompt = "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in pairs)
+        prompt += "<|im_start|>assistant\n"
+        return len(cli("tokenize", small_model, stdin=prompt.encode()).stdout.split())
+
+    script.say(*b"ok", EOS)
+    command = scripted_run(script, small_model, "--system", "Be brief")
+    typed = b"one\r\n\ntwo\n/clear\nthree\n/exit\nfour\n"
+    done = subprocess.run(command, env=script.env, input=typed, capture_output=True)
+
+    assert (done.returncode, done.stdout) == (0, b"ok\nok\nok\n")
+    assert [rows for _, rows in script.batches() if rows > 1] == [
+        n_tokens("Be brief", "one"),
+        n_tokens("Be brief", "one", "ok", "two"),
+        n_tokens("Be brief", "three"),
+    ]
 
 
 def test_a_model_with_no_template_continues_the_text(cli, gpt2):
