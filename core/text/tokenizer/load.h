@@ -2,7 +2,7 @@
 #ifndef TEXT_TOKENIZER_LOAD_H
 #define TEXT_TOKENIZER_LOAD_H
 
-#include "base/json.h"
+#include "text/tokenizer/bulk.h"
 #include "text/tokenizer/parts.h"
 
 enum steps { STEPS_NORMALIZER, STEPS_PRE_TOKENIZER, STEPS_POST_PROCESSOR, STEPS_DECODER };
@@ -14,11 +14,10 @@ struct added_list {
     size_t capacity;
 };
 
-/* Each takes the whole of tokenizer.json. They are in the order of their use. */
-int load_pieces(struct tokenizer *tokenizer, const json_t *root, struct tenon_error *err);
+/* Each takes the whole of tokenizer.json. */
+int load_pieces(struct tokenizer *tokenizer, const json_t *root, const struct bulk *bulk, struct tenon_error *err);
 int load_steps(struct tokenizer *tokenizer, const json_t *root, enum steps steps,
                struct tenon_error *err);
-int load_merges(struct tokenizer *tokenizer, const json_t *root, struct tenon_error *err);
 
 /* Lists an object with "content" and flags, and puts the token in the vocabulary if it is new. */
 int load_list_added(struct tokenizer *tokenizer, struct added_list *list, json_int_t id,

@@ -13,6 +13,7 @@ enum { MAX_TEMPLATE_BYTES = 1 << 24 };
 struct loader {
     struct tokenizer *tokenizer;
     const char *folder;
+    struct bulk bulk;
     struct added_list added;
 };
 
@@ -24,7 +25,7 @@ static int read_model(struct loader *loader, const json_t *root, struct tenon_er
     json_t *added = NULL;
     int status;
 
-    if ((status = load_pieces(tokenizer, root, err)) != TENON_OK ||
+    if ((status = load_pieces(tokenizer, root, &loader->bulk, err)) != TENON_OK ||
         (status = field_get(root, "added_tokens", JSON_ARRAY, &added, err)) != TENON_OK)
         return status;
 
@@ -159,7 +160,10 @@ static int read_merges(struct loader *loader, const json_t *root, struct tenon_e
 {
     int status = load_added(loader->tokenizer, &loader->added, err);
 
-    return status == TENON_OK ? load_merges(loader->tokenizer, root, err) : status;
+    (void)root;
+    if (status != TENON_OK)
+        return status;
+    return bulk_read_merges(&loader->bulk, &loader->tokenizer->bpe, err);
 }
 
 /* A model's settings often keep their class's default ids, which may fit no token of its own. */
@@ -248,7 +252,9 @@ static int read_json_files(struct loader *loader, struct tenon_error *err)
 
     for (size_t i = 0; status == TENON_OK && i < N_FILES; i++) {
         status = find_file(loader, file_names[i], &paths[i], err);
-        if (paths[i])
+        if (paths[i] && i == TOKENIZER)
+            status = bulk_read_file(&loader->bulk, paths[i], &roots[i], err);
+        else if (paths[i])
             status = jsonx_read_object(paths[i], &roots[i], err);
     }
 
@@ -313,6 +319,7 @@ int tokenizer_load_folder(struct tokenizer *tokenizer, const char *folder, struc
         status = read_template_file(&loader, "additional_chat_templates/tool_use.jinja",
                                     &info->tool_chat_template, err);
 
+    bulk_free(&loader.bulk);
     free(loader.added.by_id);
     return status;
 }

@@ -1,17 +1,9 @@
-/* load_tokens.c: the vocabulary, added tokens and merges of a tokenizer.json. */
+/* load_tokens.c: the model and the added tokens of a tokenizer.json. */
 #include "base/array.h"
 #include "text/tokenizer/fields.h"
 #include "text/tokenizer/load.h"
 
 #include <string.h>
-
-static int check_id(json_int_t id, const char *piece, struct tenon_error *err)
-{
-    if (id < 0 || id >= VOCAB_MAX_TOKENS)
-        return fail(err, TENON_EINVAL, "\"%.80s\" has the id %lld, which is not from 0 to %d",
-                    piece, (long long)id, VOCAB_MAX_TOKENS - 1);
-    return TENON_OK;
-}
 
 /* Old files give no type, and only the shape tells them apart. */
 static const char *guess_type(const json_t *model)
@@ -43,27 +35,12 @@ static int check_model(const json_t *model, struct tenon_error *err)
     return status;
 }
 
-static int read_piece(struct vocab *vocab, void *member, struct tenon_error *err)
-{
-    const char *piece = json_object_iter_key(member);
-    const json_t *id = json_object_iter_value(member);
-
-    if (!json_is_integer(id))
-        return fail(err, TENON_EINVAL, "the id of \"%.80s\" must be an integer", piece);
-
-    int status = check_id(json_integer_value(id), piece, err);
-    if (status != TENON_OK)
-        return status;
-    return vocab_add(vocab, (uint32_t)json_integer_value(id), piece, strlen(piece), err);
-}
-
-int load_pieces(struct tokenizer *tokenizer, const json_t *root, struct tenon_error *err)
+int load_pieces(struct tokenizer *tokenizer, const json_t *root, const struct bulk *bulk, struct tenon_error *err)
 {
     struct vocab *vocab = &tokenizer->vocab;
     struct bpe *bpe = &tokenizer->bpe;
     const char *unknown = NULL;
     json_t *model;
-    json_t *pieces;
     int status;
 
     if ((status = field_need(root, "model", JSON_OBJECT, &model, err)) != TENON_OK ||
@@ -72,44 +49,12 @@ int load_pieces(struct tokenizer *tokenizer, const json_t *root, struct tenon_er
         (status = field_get_bool(model, "ignore_merges", &bpe->ignore_merges, err)) != TENON_OK ||
         (status = field_get_bool(model, "fuse_unk", &bpe->fuse_unknown, err)) != TENON_OK ||
         (status = field_get_text(model, "unk_token", &unknown, err)) != TENON_OK ||
-        (status = field_need(model, "vocab", JSON_OBJECT, &pieces, err)) != TENON_OK)
+        (status = bulk_read_vocab(bulk, vocab, err)) != TENON_OK)
         return status;
-
-    for (void *at = json_object_iter(pieces); at; at = json_object_iter_next(pieces, at)) {
-        if ((status = read_piece(vocab, at, err)) != TENON_OK)
-            return status;
-    }
 
     if (unknown)
         bpe->unknown = vocab_find(vocab, unknown, strlen(unknown));
     return TENON_OK;
-}
-
-static int read_merge(struct bpe *bpe, const json_t *merge, struct tenon_error *err)
-{
-    const json_t *left = json_array_get(merge, 0);
-    const json_t *right = json_array_get(merge, 1);
-
-    if (json_is_string(merge))
-        return bpe_add_merge_line(bpe, json_string_value(merge), json_string_length(merge), err);
-
-    if (json_array_size(merge) != 2 || !json_is_string(left) || !json_is_string(right))
-        return fail(err, TENON_EINVAL, "merge %u must be a string or a pair of strings",
-                    bpe->n_merges);
-    return bpe_add_merge(bpe, json_string_value(left), json_string_length(left),
-                         json_string_value(right), json_string_length(right), err);
-}
-
-int load_merges(struct tokenizer *tokenizer, const json_t *root, struct tenon_error *err)
-{
-    json_t *merges;
-    int status = field_need(jsonx_get(root, "model"), "merges", JSON_ARRAY, &merges, err);
-
-    if (status == TENON_OK)
-        status = bpe_reserve_merges(&tokenizer->bpe, json_array_size(merges), err);
-    for (size_t i = 0; status == TENON_OK && i < json_array_size(merges); i++)
-        status = read_merge(&tokenizer->bpe, json_array_get(merges, i), err);
-    return status;
 }
 
 static int put(struct added_list *list, uint32_t id, const json_t *description,
@@ -129,11 +74,13 @@ int load_list_added(struct tokenizer *tokenizer, struct added_list *list, json_i
 {
     struct vocab *vocab = &tokenizer->vocab;
     json_t *content;
-    int status;
+    int status = field_need(description, "content", JSON_STRING, &content, err);
 
-    if ((status = field_need(description, "content", JSON_STRING, &content, err)) != TENON_OK ||
-        (status = check_id(id, json_string_value(content), err)) != TENON_OK)
+    if (status != TENON_OK)
         return status;
+    if (id < 0 || id >= VOCAB_MAX_TOKENS)
+        return fail(err, TENON_EINVAL, "\"%.80s\" has the id %lld, which is not from 0 to %d",
+                    json_string_value(content), (long long)id, VOCAB_MAX_TOKENS - 1);
 
     /* As in the tokenizers library, a spelling that has an id keeps it. */
     const char *piece = json_string_value(content);

@@ -3,6 +3,7 @@ libcore_a_SOURCES += \
 	core/text/tokenizer.h \
 	core/text/tokenizer/added.c core/text/tokenizer/added.h \
 	core/text/tokenizer/bpe.c core/text/tokenizer/bpe.h \
+	core/text/tokenizer/bulk.c core/text/tokenizer/bulk.h \
 	core/text/tokenizer/encode.c \
 	core/text/tokenizer/fields.c core/text/tokenizer/fields.h \
 	core/text/tokenizer/load.h \

@@ -250,9 +250,6 @@ int vocab_finish(struct vocab *vocab, struct tenon_error *err)
 {
     char bytes[VOCAB_MAX_PIECE_BYTES];
 
-    if (vocab->n_tokens == 0)
-        return fail(err, TENON_EINVAL, "the vocabulary is empty");
-
     for (size_t id = 0; id < vocab->n_tokens; id++) {
         struct vocab_token *token = &vocab->tokens[id];
         size_t len = token->piece ? read_piece(vocab, token, bytes) : 0;
