@@ -15,7 +15,8 @@ struct added_list {
 };
 
 /* Each takes the whole of tokenizer.json. */
-int load_pieces(struct tokenizer *tokenizer, const json_t *root, const struct bulk *bulk, struct tenon_error *err);
+int load_pieces(struct tokenizer *tokenizer, const json_t *root, const struct bulk *bulk,
+                struct tenon_error *err);
 int load_steps(struct tokenizer *tokenizer, const json_t *root, enum steps steps,
                struct tenon_error *err);
 

@@ -35,7 +35,8 @@ static int check_model(const json_t *model, struct tenon_error *err)
     return status;
 }
 
-int load_pieces(struct tokenizer *tokenizer, const json_t *root, const struct bulk *bulk, struct tenon_error *err)
+int load_pieces(struct tokenizer *tokenizer, const json_t *root, const struct bulk *bulk,
+                struct tenon_error *err)
 {
     struct vocab *vocab = &tokenizer->vocab;
     struct bpe *bpe = &tokenizer->bpe;

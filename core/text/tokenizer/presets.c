@@ -23,14 +23,14 @@
 
 #define MARKED_WORDS                                                                               \
     CONTRACTION "|" WORD_LEAD "[\\p{L}\\p{M}]+|\\p{N}| "                                           \
-                              "?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" BLANKS
+                "?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" BLANKS
 
 #define DEEPSEEK_IDEOGRAPHS "[\\x{800}-\\x{9FA5}\\x{AC00}-\\x{D7FF}]+"
 
 /* The letters that have case, but for some scripts. */
 #define DEEPSEEK_LETTERS                                                                           \
-    "\\s?[^\\P{L}\\p{Lm}\\p{Lo}\\x{560}-\\x{588}\\x{10C7}-\\x{10FF}\\x{1C80}-\\x{1C8F}"            \
-    "\\x{2D00}-\\x{2D2D}\\x{A790}-\\x{AB68}\\x{10570}-\\x{105BC}\\x{16E40}-\\x{1DFFF}]+"
+    ("\\s?[^\\P{L}\\p{Lm}\\p{Lo}\\x{560}-\\x{588}\\x{10C7}-\\x{10FF}\\x{1C80}-\\x{1C8F}"           \
+     "\\x{2D00}-\\x{2D2D}\\x{A790}-\\x{AB68}\\x{10570}-\\x{105BC}\\x{16E40}-\\x{1DFFF}]+")
 #define DEEPSEEK_PUNCTUATION                                                                       \
     "\\s?[!-/:-~\\x{FF01}-\\x{FF0F}\\x{FF1A}-\\x{FF5E}\\x{2018}-\\x{201F}\\x{3000}-\\x{3002}]+"
 
