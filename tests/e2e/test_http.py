@@ -236,9 +236,10 @@ def test_keys_guard_every_route_but_health(tenon, model, tmp_path):
         assert status("/v1/models", {"authorization": f"bearer {KEY}"}) == 200
         assert status("/v1/models", {"Authorization": "Bearer none", "x-api-key": KEY}) == 200
 
-        assert sdk(daemon, keys[0]["key"]).completions.create(model="any", prompt="Hi").choices
-        with pytest.raises(openai.AuthenticationError, match="invalid_api_key"):
+        assert sdk(daemon, keys[0]["key"]).models.list().data
+        with pytest.raises(openai.AuthenticationError) as caught:
             sdk(daemon, "wrong").models.list()
+        assert caught.value.code == "invalid_api_key"
         assert KEY not in daemon.log
 
 

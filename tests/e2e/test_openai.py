@@ -16,6 +16,9 @@ CONTEXT = 512
 QUESTION = user("What is the capital of France?")
 GREEDY = {"model": "any", "temperature": 0}
 
+# The client warns of its own `completions`.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 
 @pytest.fixture(scope="module")
 def daemon(tenon, smollm2):
@@ -57,11 +60,11 @@ def validate(data_file):
     return check
 
 
-def test_chat_answers_a_question(client):
-    reply = client.chat.completions.create(messages=QUESTION, max_tokens=30, **GREEDY)
+def test_chat_answers_and_ends_its_turn(client):
+    reply = client.chat.completions.create(messages=user("Hi"), max_tokens=40, **GREEDY)
 
     [choice] = reply.choices
-    assert "Paris" in choice.message.content
+    assert "Hello" in choice.message.content
     assert "<|im_end|>" not in choice.message.content
     assert (choice.message.role, choice.finish_reason) == ("assistant", "stop")
     assert reply.model == "org/smol"
@@ -89,9 +92,11 @@ def test_a_stream_has_one_role_one_finish_and_then_usage(daemon):
     options = {"stream_options": {"include_usage": True}, "max_tokens": 4}
     *chunks, last = stream(daemon, CHAT, messages=QUESTION, **options, **GREEDY)
 
-    choices = [chunk["choices"][0] for chunk in chunks]
-    assert choices[0]["delta"] == {"role": "assistant", "content": "The"}
-    assert ["role" in choice["delta"] for choice in choices] == [True, False, False, False]
+    role, *choices = (chunk["choices"][0] for chunk in chunks)
+    assert role["delta"] == {"role": "assistant", "content": ""}
+    assert [choice["delta"] for choice in choices] == [
+        {"content": word} for word in ("The", " capital", " of", " France")
+    ]
     assert [choice["finish_reason"] for choice in choices] == [None, None, None, "length"]
     assert (last["choices"], last["usage"]["completion_tokens"]) == ([], 4)
     assert {chunk["id"] for chunk in chunks} == {last["id"]}

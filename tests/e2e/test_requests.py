@@ -350,6 +350,8 @@ def test_history_reaches_the_template_in_the_form_of_transformers(daemon):
         {"role": "assistant", "content": "Ok", "reasoning_content": "s"},
     ]
 
+    seen[2]["thinking"], seen[4]["thinking"] = "r", "s"
+
     fields = {"tools": TOOLS, "reasoning_effort": "low", "chat_template_kwargs": {"mood": "calm"}}
     assert json.loads(rendered(daemon, "mirror", sent, **fields)) == [seen, TOOLS, "low", "calm"]
 

@@ -110,8 +110,8 @@ static void check_call(const struct call *call, const struct route *route, struc
         problem_set(problem, PROBLEM_BAD_KEY, NULL,
                     "a valid API key is required, as `Authorization: Bearer KEY` or `x-api-key`");
     } else if (!route) {
-        problem_set(problem, PROBLEM_NO_ROUTE, NULL, "there is no route for %s %.200s",
-                    http_method(request), http_path(request));
+        problem_set(problem, PROBLEM_NO_ROUTE, NULL, "there is no route %.200s",
+                    http_path(request));
     } else if (!takes_method(route, http_method(request))) {
         set_allow_header(request, route);
         problem_set(problem, PROBLEM_BAD_METHOD, NULL, "%s takes %s, not %s", route->path,

@@ -2,7 +2,6 @@ libcore_a_SOURCES += \
 	core/front/api/access.c core/front/api/access.h \
 	core/front/api/api.c core/front/api.h \
 	core/front/api/call.c core/front/api/call.h \
-	core/front/api/conversation.c core/front/api/conversation.h \
 	core/front/api/field.c core/front/api/field.h \
 	core/front/api/http.c core/front/api/http.h \
 	core/front/api/inference.c core/front/api/inference.h \

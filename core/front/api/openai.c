@@ -136,8 +136,8 @@ bool openai_has_news(const struct choice *choice)
 {
     const struct output *output = &choice->output;
 
-    return !choice->has_written || choice->finish != FINISH_NONE || output->text.len > 0 ||
-           output->scores.len > 0 || choice->inference->return_token_ids;
+    return choice->finish != FINISH_NONE || output->text.len > 0 || output->scores.len > 0 ||
+           choice->inference->return_token_ids;
 }
 
 void openai_close_choice(struct buf *out, const struct choice *choice)

@@ -2,7 +2,6 @@
 #ifndef FRONT_API_OPENAI_H
 #define FRONT_API_OPENAI_H
 
-#include "front/api/conversation.h"
 #include "front/api/inference.h"
 
 extern const struct dialect openai_dialect;
@@ -10,17 +9,16 @@ extern const struct dialect openai_dialect;
 /* Reads all but the prompt, max_tokens and logprobs. */
 void openai_read_common(struct inference *inference, const struct field *body);
 
-/* Reads `messages`, and the fields that say how to render them. */
-void openai_read_conversation(const struct field *body, struct conversation *out);
+/* Encodes `messages` into an empty `out`, as the fields beside it say. tools may be NULL. */
+void openai_encode_messages(const struct field *body, const struct served_text *text,
+                            const json_t *tools, struct tokens *out);
 
-/* Opens an object with its id, model and time. The caller adds members, and then calls one of the
- * two below, which close it. */
+/* Opens a reply with its id, model and time. The caller may add members before it is closed, with
+ * all the choices and the usage. */
 void openai_open(struct buf *out, const struct inference *inference, const char *object);
-
-/* With all the choices, and the usage. */
 void openai_close_reply(struct buf *out, const struct inference *inference);
 
-/* A chunk is opened with "data: " before it, and holds the one choice that write_choice writes. */
+/* The same for a chunk of a stream, which holds the one choice that write_choice writes. */
 void openai_open_chunk(struct buf *out, const struct inference *inference, const char *object);
 void openai_close_chunk(struct buf *out, struct choice *choice,
                         void (*write_choice)(struct buf *out, struct choice *choice));

@@ -33,7 +33,6 @@ static void read_request(struct inference *inference, const struct field *body)
 {
     struct params *params = &inference->params;
     struct field top_logprobs = field_member(body, "top_logprobs");
-    struct conversation conversation = {0};
 
     sampling_fields_refuse(body, unsupported, COUNT(unsupported));
     refuse_tools(body);
@@ -49,13 +48,11 @@ static void read_request(struct inference *inference, const struct field *body)
     if (params->n_top_logprobs > 0 && !params->logprobs)
         field_fail(top_logprobs, PROBLEM_INVALID, "needs `logprobs` to be true");
 
-    openai_read_conversation(body, &conversation);
-    inference->begins_text = !conversation.continue_final_message;
+    inference->begins_text = !field_bool(field_member(body, "continue_final_message"), false);
 
     struct prompt *prompt = prompt_list_add(&inference->prompts, body->problem);
     if (prompt)
-        conversation_encode(&conversation, inference->call->text, body->problem, &prompt->tokens);
-    conversation_clear(&conversation);
+        openai_encode_messages(body, inference->call->text, NULL, &prompt->tokens);
 }
 
 static void open_candidate(struct buf *out, const struct tokenizer *tokenizer, uint32_t id,
@@ -101,11 +98,9 @@ static void write_choice(struct buf *out, struct choice *choice)
     bool is_delta = choice->inference->stream;
 
     buf_printf(out, "{\"index\":%zu,\"%s\":{", choice->index, is_delta ? "delta" : "message");
-    if (!choice->has_written)
-        buf_append_text(out, "\"role\":\"assistant\",");
     buf_append_text(out, "\"content\":");
     wire_string(out, buf_text(text), text->len);
-    buf_append_text(out, is_delta ? "}" : ",\"refusal\":null}");
+    buf_append_text(out, is_delta ? "}" : ",\"role\":\"assistant\",\"refusal\":null}");
 
     write_logprobs(out, choice);
     openai_close_choice(out, choice);
@@ -119,15 +114,29 @@ static void write_prompt_ids(struct buf *out, const struct inference *inference)
     }
 }
 
+static void write_role(struct buf *out, struct choice *choice)
+{
+    buf_printf(out, "{\"index\":%zu,\"delta\":{\"role\":\"assistant\",\"content\":\"\"}",
+               choice->index);
+    if (choice->inference->return_token_ids)
+        buf_append_text(out, ",\"token_ids\":[]");
+    buf_append_text(out, ",\"logprobs\":null,\"finish_reason\":null}");
+}
+
 static void write_events(struct buf *out, struct choice *choice)
 {
-    if (!openai_has_news(choice))
-        return;
-
-    openai_open_chunk(out, choice->inference, chunk_object);
-    if (!choice->has_written)
+    /* The role leaves with the first token, since load tools time the first chunk. It has a chunk
+     * to itself, since the openai client's stream helper counts that chunk's logprobs twice. */
+    if (!choice->has_written) {
+        openai_open_chunk(out, choice->inference, chunk_object);
         write_prompt_ids(out, choice->inference);
-    openai_close_chunk(out, choice, write_choice);
+        openai_close_chunk(out, choice, write_role);
+    }
+
+    if (openai_has_news(choice)) {
+        openai_open_chunk(out, choice->inference, chunk_object);
+        openai_close_chunk(out, choice, write_choice);
+    }
 }
 
 static void write_stream_end(struct buf *out, const struct inference *inference)

@@ -118,7 +118,7 @@ static void write_choice(struct buf *out, struct choice *choice)
 
 static void write_events(struct buf *out, struct choice *choice)
 {
-    if (openai_has_news(choice)) {
+    if (!choice->has_written || openai_has_news(choice)) {
         openai_open_chunk(out, choice->inference, object);
         openai_close_chunk(out, choice, write_choice);
     }

@@ -142,7 +142,7 @@ static json_t *read_message(struct field source)
     sampling_fields_refuse(&source, unsupported_in_message, COUNT(unsupported_in_message));
 
     int role = field_choice(field_require(field_member(&source, "role")), roles, USER);
-    put(message, "role", json_string(roles[role == DEVELOPER ? SYSTEM : role]), source.problem);
+    put(message, "role", json_string(roles[role]), source.problem);
 
     if (role != ASSISTANT && role != TOOL)
         field_require(content);
@@ -167,24 +167,38 @@ static json_t *read_variables(const struct field *body)
     return variables;
 }
 
-void openai_read_conversation(const struct field *body, struct conversation *out)
+static json_t *read_messages(struct field source)
 {
-    struct field messages = field_require(field_member(body, "messages"));
+    size_t n_messages = json_array_size(field_list(source));
+    json_t *messages = json_array();
+
+    if (n_messages == 0)
+        field_fail(source, PROBLEM_INVALID, "must hold at least one message");
+    for (size_t i = 0; i < n_messages && field_ok(source); i++)
+        push(messages, read_message(field_item(&source, i)), source.problem);
+    return messages;
+}
+
+void openai_encode_messages(const struct field *body, const struct served_text *text,
+                            const json_t *tools, struct tokens *out)
+{
     struct field continues = field_member(body, "continue_final_message");
-    size_t n_messages = json_array_size(field_list(messages));
+    json_t *messages = read_messages(field_require(field_member(body, "messages")));
+    json_t *variables = read_variables(body);
+    struct chat chat = {
+        .messages = messages,
+        .tools = json_array_size(tools) > 0 ? tools : NULL,
+        .variables = variables,
+        .continue_final_message = field_bool(continues, false),
+    };
+
+    chat.add_generation_prompt =
+        field_bool(field_member(body, "add_generation_prompt"), !chat.continue_final_message);
+    if (chat.continue_final_message && chat.add_generation_prompt)
+        field_fail(continues, PROBLEM_INVALID, "and `add_generation_prompt` cannot both be true");
 
     sampling_fields_refuse(body, unsupported, COUNT(unsupported));
-    if (n_messages == 0)
-        field_fail(messages, PROBLEM_INVALID, "must hold at least one message");
-
-    out->messages = json_array();
-    for (size_t i = 0; i < n_messages && field_ok(messages); i++)
-        push(out->messages, read_message(field_item(&messages, i)), body->problem);
-    out->variables = read_variables(body);
-
-    out->continue_final_message = field_bool(continues, false);
-    out->add_generation_prompt =
-        field_bool(field_member(body, "add_generation_prompt"), !out->continue_final_message);
-    if (out->continue_final_message && out->add_generation_prompt)
-        field_fail(continues, PROBLEM_INVALID, "and `add_generation_prompt` cannot both be true");
+    prompt_encode_chat(&chat, text, body->problem, out);
+    json_decref(messages);
+    json_decref(variables);
 }

@@ -26,4 +26,8 @@ void prompt_list_free(struct prompt_list *list);
 void prompt_encode_text(struct field field, const struct tokenizer *tokenizer, bool add_bos,
                         struct tokens *out);
 
+/* Renders and tokenizes a conversation into an empty `out`, unless there is a problem already. */
+void prompt_encode_chat(const struct chat *chat, const struct served_text *text,
+                        struct problem *problem, struct tokens *out);
+
 #endif

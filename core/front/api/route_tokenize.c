@@ -1,5 +1,4 @@
 /* /tokenize and /detokenize, as vLLM has them. */
-#include "front/api/conversation.h"
 #include "front/api/openai.h"
 #include "front/api/prompt.h"
 #include "front/api/routes.h"
@@ -9,7 +8,6 @@ static void encode_body(const struct call *call, const struct field *body, struc
 {
     struct field prompt = field_member(body, "prompt");
     struct field messages = field_member(body, "messages");
-    struct conversation conversation = {0};
 
     if (!prompt.value == !messages.value) {
         field_fail(prompt, PROBLEM_INVALID, "or `messages` is required, and not both");
@@ -18,10 +16,7 @@ static void encode_body(const struct call *call, const struct field *body, struc
 
         prompt_encode_text(prompt, call->text->tokenizer, add_bos, out);
     } else {
-        openai_read_conversation(body, &conversation);
-        conversation.tools = field_list(field_member(body, "tools"));
-        conversation_encode(&conversation, call->text, body->problem, out);
-        conversation_clear(&conversation);
+        openai_encode_messages(body, call->text, field_list(field_member(body, "tools")), out);
     }
 }
 
