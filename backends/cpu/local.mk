@@ -46,6 +46,17 @@ CPU_TEST_SOURCES = \
 	tests/unit/cpu/rig.c tests/unit/cpu/rig.h \
 	tests/unit/cpu/sketch.c tests/unit/cpu/sketch.h
 
-UNIT_TESTS += tests/unit/test_cpu_ops
+UNIT_TESTS += tests/unit/test_cpu_backend tests/unit/test_cpu_exact tests/unit/test_cpu_ops
+tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c $(CPU_TEST_SOURCES)
+tests_unit_test_cpu_backend_LDADD = $(CMOCKA_LIBS) -lm
+tests_unit_test_cpu_exact_SOURCES = tests/unit/test_cpu_exact.c $(CPU_TEST_SOURCES)
+tests_unit_test_cpu_exact_LDADD = $(CMOCKA_LIBS) -lm
 tests_unit_test_cpu_ops_SOURCES = tests/unit/test_cpu_ops.c $(CPU_TEST_SOURCES)
 tests_unit_test_cpu_ops_LDADD = $(CMOCKA_LIBS) -lm
+
+# Not a plugin, but likewise built for the tests to use.
+TEST_PLUGINS += tests/unit/cpu_probe
+tests_unit_cpu_probe_SOURCES = tests/unit/cpu/probe.c $(CPU_TEST_SOURCES)
+tests_unit_cpu_probe_LDADD = $(CMOCKA_LIBS) -lm
+
+EXTRA_DIST += tests/bench

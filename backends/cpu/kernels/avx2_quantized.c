@@ -18,8 +18,7 @@
 
 /* One unit of each of a tile's rows. */
 struct units {
-    const uint8_t *first;
-    size_t row_bytes;
+    const uint8_t *rows[TILE_ROWS];
     size_t n_rows;
 };
 
@@ -36,13 +35,13 @@ SPECIALIZED __m256i spread(struct units x, size_t row, size_t offset)
 {
     int32_t word;
 
-    memcpy(&word, x.first + row * x.row_bytes + offset, sizeof(word));
+    memcpy(&word, x.rows[row] + offset, sizeof(word));
     return _mm256_set1_epi32(word);
 }
 
 SPECIALIZED lanes spread_float(struct units x, size_t row, size_t offset)
 {
-    return lanes_all(*(const float *)(x.first + row * x.row_bytes + offset));
+    return lanes_all(*(const float *)(x.rows[row] + offset));
 }
 
 SPECIALIZED void prefetch(const void *unit, size_t n_bytes)
@@ -347,14 +346,29 @@ struct streams {
     size_t count;
 };
 
-SPECIALIZED void tile(const struct product *p, struct streams streams, size_t row, size_t n_rows,
-                      struct shape shape)
+/* Hides where the rows are. A compiler that knew would load the activations ahead of the loop over
+ * streams and spill them, or keep a register for every offset. */
+SPECIALIZED void hide_rows(struct units *x)
 {
-    struct units x = {p->rows + row * p->row_bytes, p->row_bytes, n_rows};
+    UNROLLED
+    for (size_t row = 0; row < x->n_rows; row++)
+        __asm__ volatile("" : "+r"(x->rows[row]));
+}
+
+SPECIALIZED void tile(const struct product *p, struct streams streams, size_t first_row,
+                      size_t n_rows, struct shape shape)
+{
     const uint8_t *panel = p->panels + streams.first * p->panel_bytes;
     size_t gap_bytes = streams.spacing * p->panel_bytes;
     size_t n_units = p->n_columns / UNIT_COLUMNS;
+    size_t out_stride = p->out_stride;
+    float *out = p->out + first_row * out_stride + streams.first * PANEL_CHANNELS;
+    struct units x = {.n_rows = n_rows};
     tile_sums sums[MAX_STREAMS];
+
+    UNROLLED
+    for (size_t row = 0; row < n_rows; row++)
+        x.rows[row] = p->rows + (first_row + row) * p->row_bytes;
 
     for (size_t s = 0; s < streams.count; s++) {
         UNROLLED
@@ -366,19 +380,19 @@ SPECIALIZED void tile(const struct product *p, struct streams streams, size_t ro
         const uint8_t *block = panel + unit / shape.block_units * shape.block_bytes;
 
         for (size_t s = 0; s < streams.count; s++) {
-            /* Or the compiler would load the activations before this loop, and spill them. */
-            __asm__("" : "+r"(x.first));
+            hide_rows(&x);
             add_unit(sums[s], block + s * gap_bytes, unit % shape.block_units, x, shape.type);
         }
-        x.first += shape.x_unit_bytes;
-    }
-
-    for (size_t s = 0; s < streams.count; s++) {
-        float *out = p->out + (streams.first + s * streams.spacing) * PANEL_CHANNELS;
 
         UNROLLED
+        for (size_t row = 0; row < n_rows; row++)
+            x.rows[row] += shape.x_unit_bytes;
+    }
+
+    for (size_t s = 0; s < streams.count; s++, out += streams.spacing * PANEL_CHANNELS) {
+        UNROLLED
         for (size_t i = 0; i < 2 * n_rows; i++)
-            lanes_store(out + (row + i / 2) * p->out_stride + i % 2 * LANES, sums[s][i / 2][i % 2]);
+            lanes_store(out + i / 2 * out_stride + i % 2 * LANES, sums[s][i / 2][i % 2]);
     }
 }
 
@@ -386,17 +400,18 @@ SPECIALIZED void tile(const struct product *p, struct streams streams, size_t ro
  * one. With many, one panel at a time stays in the nearest cache while the rows go by. */
 SPECIALIZED void multiply(const struct product *p, struct shape shape)
 {
-    size_t spacing = p->n_rows <= TILE_ROWS ? divide_up(p->n_panels, MAX_STREAMS) : p->n_panels;
+    bool has_few_rows = p->n_rows <= TILE_ROWS;
+    size_t spacing = has_few_rows ? divide_up(p->n_panels, MAX_STREAMS) : p->n_panels;
 
     for (size_t panel = 0; panel < spacing; panel++) {
         struct streams streams = {panel, spacing, divide_up(p->n_panels - panel, spacing)};
         size_t row = 0;
 
-        for (; row + TILE_ROWS <= p->n_rows; row += TILE_ROWS)
-            tile(p, streams, row, TILE_ROWS, shape);
+        for (; !has_few_rows && row + TILE_ROWS <= p->n_rows; row += TILE_ROWS)
+            tile(p, (struct streams){panel, 0, 1}, row, TILE_ROWS, shape);
 
         UNROLLED
-        for (size_t n_left = 1; n_left < TILE_ROWS; n_left++) {
+        for (size_t n_left = 1; n_left <= TILE_ROWS; n_left++) {
             if (p->n_rows - row == n_left)
                 tile(p, streams, row, n_left, shape);
         }

@@ -8,8 +8,14 @@
 
 #define LANES 8
 
+/* Unrolled tiles take a sanitizer minutes to compile, and it learns nothing more from them. */
+#ifdef __SANITIZE_ADDRESS__
+#define SPECIALIZED static inline
+#define UNROLLED
+#else
 #define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef __m256 lanes;
 

@@ -1,0 +1,67 @@
+"""The CPU backend reads every stored type as the gguf package does."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
+from gguf.quants import dequantize
+
+ROWS = 37
+COLUMNS = 768
+
+# The largest integer that each type's activations are rounded to.
+ACTIVATION_LIMITS = {
+    "F32": None,
+    "F16": None,
+    "BF16": None,
+    "Q8_0": 32767,
+    "Q4_0": 127,
+    "Q5_0": 127,
+    "Q4_K": 127,
+    "Q5_K": 127,
+    "Q6_K": 127,
+}
+
+
+def random_matrix(kind):
+    """Random bytes, but no block that decodes to something huge or not finite."""
+    block_columns, block_bytes = GGML_QUANT_SIZES[kind]
+    n_blocks = ROWS * COLUMNS // block_columns
+    blocks = np.random.default_rng(kind).integers(0, 256, (3 * n_blocks, block_bytes), np.uint8)
+
+    with np.errstate(all="ignore"):
+        is_tame = (np.abs(dequantize(blocks, kind)) < 1e12).all(axis=1)
+    return blocks[is_tame][:n_blocks].reshape(ROWS, -1)
+
+
+def rounded(x, limit):
+    if limit is None:
+        return x
+
+    units = x.reshape(-1, 32)
+    largest = np.abs(units).max(axis=1, keepdims=True)
+    limit = np.float32(limit)
+    return (np.rint(units * (limit / largest)) * (largest / limit)).reshape(x.shape)
+
+
+@pytest.mark.parametrize("kernels", ["", "portable"])
+@pytest.mark.parametrize("name", ACTIVATION_LIMITS)
+def test_embed_and_linear_agree_with_the_gguf_package(tenon, name, kernels):
+    kind = GGMLQuantizationType[name]
+    stored = random_matrix(kind)
+
+    # `make check` builds the probe.
+    command = [tenon.parent / "tests/unit/cpu_probe", str(kind.value), str(ROWS), str(COLUMNS)]
+    env = os.environ | {"TENON_CPU_KERNELS": kernels}
+    output = subprocess.check_output(command, input=stored.tobytes(), env=env)
+
+    parts = np.split(np.frombuffer(output, np.float32), [ROWS * COLUMNS, 2 * ROWS * COLUMNS])
+    decoded, x, product = (part.reshape(ROWS, -1) for part in parts)
+    weights = dequantize(stored, kind)
+    assert np.array_equal(decoded, weights)
+
+    # What is left is the rounding of float32 sums.
+    x = rounded(x, ACTIVATION_LIMITS[name]).astype(np.float64)
+    assert (np.abs(product - x @ weights.T) <= 1e-6 * np.abs(x) @ np.abs(weights.T)).all()
