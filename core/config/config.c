@@ -121,7 +121,7 @@ static int refuse_key(struct reader *reader, unsigned sections, const struct nod
                     section_places[elsewhere->section]);
     if (strchr(name->text, ':'))
         return fail(reader->err, TENON_EINVAL, "%s: put a space after the colon", name->origin);
-    if (strstr(name->text, "\xC2\xA0"))
+    if (strstr(name->text, NO_BREAK_SPACE))
         return fail(reader->err, TENON_EINVAL, "%s: the key has a no-break space in or before it",
                     name->origin);
 

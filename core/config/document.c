@@ -43,17 +43,21 @@ static const char *advice_for(const struct parser *parser, size_t line)
         const char *advice;
     } mistakes[] = {
         {"\t", "; indent with spaces, not tabs"},
-        {"\xC2\xA0", "; this line has a no-break space in it"},
+        {NO_BREAK_SPACE, "; this line has a no-break space in it"},
+        {"```", "; remove the Markdown fences"},
         {"[::", "; put an IPv6 address in quotes"},
         {"\\", "; put text with a backslash in single quotes"},
         {"*", "; put text that begins with * in quotes"},
     };
     const char *at = parser->bytes;
     const char *end = at + parser->len;
+    const char *before = at;
     const char *line_end;
 
-    while ((line_end = memchr(at, '\n', (size_t)(end - at))) && line-- > 0)
+    while ((line_end = memchr(at, '\n', (size_t)(end - at))) && line-- > 0) {
+        before = at;
         at = line_end + 1;
+    }
 
     size_t len = (size_t)((line_end ? line_end : end) - at);
 
@@ -61,6 +65,10 @@ static const char *advice_for(const struct parser *parser, size_t line)
         if (memmem(at, len, mistakes[i].seen, strlen(mistakes[i].seen)))
             return mistakes[i].advice;
     }
+
+    /* After a colon it makes the line plain text, and the error comes on the next one. */
+    if (memmem(before, (size_t)(at - before), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+        return "; the line before has a no-break space in it";
     return "";
 }
 

@@ -25,6 +25,9 @@ struct node {
 
 #define COMMAND_LINE "the command line"
 
+/* It comes with text copied from a web page, and YAML takes it for a letter. */
+#define NO_BREAK_SPACE "\u00A0"
+
 /* file is NULL for text from the command line. Text with no document gives an empty node. */
 int document_parse(struct arena *arena, const char *file, const char *bytes, size_t len,
                    struct node **root, struct tenon_error *err);

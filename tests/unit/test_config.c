@@ -249,6 +249,8 @@ TEST(a_mistake_gets_its_line_and_cause)
         {MODEL "---\nlisten: x", ":4: a second YAML document"},
         {MODEL "\tthreads: 1", "indent with spaces"},
         {"models:\n- source:a/b", ":2: put a space after the colon"},
+        {"listen:\u00A0a:1\nlog_level: info", "the line before has a no-break space"},
+        {"```yaml\n" MODEL "```", "remove the Markdown fences"},
         {"- a", ":1: expected keys and values at the top level"},
         {"state_dir: ~", "~/ is the home folder"},
         {"listen: [::1]:80", "put an IPv6 address in quotes"},
