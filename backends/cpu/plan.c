@@ -16,7 +16,6 @@ struct waiting {
 };
 
 struct value_state {
-    struct codings *codings;
     size_t n_readers;
     struct waiting waiting;
     size_t encoder; /* the step that can write it in more codings */
@@ -65,7 +64,7 @@ static size_t emit(struct plan *plan, struct step step)
 
 static struct buffer *floats_of(const struct planner *p, uint32_t value)
 {
-    return p->values[value].codings->buffers[CODING_FLOAT];
+    return p->plan->codings[value].buffers[CODING_FLOAT];
 }
 
 static struct view view_of(const struct planner *p, const struct tenon_operand *operand)
@@ -99,10 +98,10 @@ static const struct codings *encode(struct planner *p, const struct tenon_operan
     enum tenon_rows rows = floats_of(p, x->value)->rows;
     bool whole = is_whole(p, x);
 
-    if (coding == CODING_FLOAT || (whole && state->codings->buffers[coding]))
-        return state->codings;
+    if (coding == CODING_FLOAT || (whole && p->plan->codings[x->value].buffers[coding]))
+        return &p->plan->codings[x->value];
 
-    struct codings *codings = whole ? state->codings : &p->plan->codings[p->plan->n_codings++];
+    struct codings *codings = &p->plan->codings[whole ? x->value : p->plan->n_codings++];
     size_t encoder = whole ? state->encoder : NO_STEP;
 
     if (encoder == NO_STEP) {
@@ -147,7 +146,7 @@ static void emit_linear(struct planner *p, const struct waiting *linear, uint32_
 
     struct linear_step *step = &plan->steps[index].linear;
 
-    part.out = p->values[value].codings;
+    part.out = &plan->codings[value];
     step->parts[step->n_parts++] = part;
     p->values[value].encoder = index;
 }
@@ -218,7 +217,7 @@ static int plan_norm(struct planner *p, const struct tenon_op *op)
     struct step step = step_for(p, STEP_NORM, op->output);
 
     step.in[0] = computed(p, op->inputs[0]);
-    step.codings = p->values[op->output].codings;
+    step.codings = &p->plan->codings[op->output];
     step.norm.settings = (struct norm){norm->kind, norm->group_width, norm->epsilon,
                                        .weight_offset = norm->weight_offset};
     step.norm.weight = weights_vector(&p->plan->weights, norm->weight);
@@ -435,7 +434,7 @@ static void declare_values(struct planner *p)
 
         codings->buffers[CODING_FLOAT] =
             new_buffer(plan, value->rows, coding_bytes(CODING_FLOAT, value->width));
-        p->values[i] = (struct value_state){codings, .encoder = NO_STEP, .linear = NO_STEP};
+        p->values[i] = (struct value_state){.encoder = NO_STEP, .linear = NO_STEP};
     }
 
     for (uint32_t i = 0; i < program->n_ops; i++) {

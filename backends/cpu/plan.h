@@ -134,7 +134,7 @@ struct plan {
     size_t n_steps;
     struct buffer *buffers;
     size_t n_buffers;
-    struct codings *codings;
+    struct codings *codings; /* of each value, and then of column ranges */
     size_t n_codings;
     struct angles *angles;
     size_t n_angles;

@@ -170,18 +170,20 @@ SPECIALIZED void dot_groups(tile_dots dots, struct codes codes, int first_group,
     }
 }
 
-/* Joins each pair of int16 lanes into an int32, times its channel's factor (NULL for 1). */
-SPECIALIZED void widen(tile_dots dots, const int8_t *factors, size_t n_rows)
+/* Joins each pair of int16 lanes into an int32. */
+SPECIALIZED void widen(tile_dots dots, size_t n_rows)
+{
+    UNROLLED
+    for (size_t i = 0; i < 2 * n_rows; i++)
+        dots[i / 2][i % 2] = _mm256_madd_epi16(dots[i / 2][i % 2], _mm256_set1_epi16(1));
+}
+
+SPECIALIZED void widen_times(tile_dots dots, const int8_t factors[PANEL_CHANNELS], size_t n_rows)
 {
     UNROLLED
     for (size_t side = 0; side < 2; side++) {
-        __m256i pairs = _mm256_set1_epi16(1);
-
-        if (factors) {
-            __m128i bytes = _mm_loadl_epi64((const __m128i *)(factors + side * LANES));
-
-            pairs = _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(bytes, bytes));
-        }
+        __m128i bytes = _mm_loadl_epi64((const __m128i *)(factors + side * LANES));
+        __m256i pairs = _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(bytes, bytes));
 
         UNROLLED
         for (size_t row = 0; row < n_rows; row++)
@@ -205,7 +207,7 @@ SPECIALIZED void add_q4_0(tile_sums sums, const void *block, size_t unit, struct
     (void)unit;
     prefetch(w, sizeof(*w));
     dot_groups(dots, (struct codes){&w->low, NULL, 4}, 0, 8, x, offsetof(struct byte_unit, less_8));
-    widen(dots, NULL, x.n_rows);
+    widen(dots, x.n_rows);
     add_dots_by_d(sums, dots, w->d, x, offsetof(struct byte_unit, scale));
 }
 
@@ -219,7 +221,7 @@ SPECIALIZED void add_q5_0(tile_sums sums, const void *block, size_t unit, struct
     (void)unit;
     prefetch(w, sizeof(*w));
     dot_groups(dots, codes, 0, 8, x, offsetof(struct byte_unit, less_16));
-    widen(dots, NULL, x.n_rows);
+    widen(dots, x.n_rows);
     add_dots_by_d(sums, dots, w->d, x, offsetof(struct byte_unit, scale));
 }
 
@@ -264,7 +266,7 @@ SPECIALIZED void add_q4_k(tile_sums sums, const void *block, size_t unit, struct
 
     prefetch_share(w, sizeof(*w), unit);
     dot_groups(dots, (struct codes){&w->low[unit], NULL, 4}, 0, 8, x, FROM_ZERO);
-    widen(dots, NULL, x.n_rows);
+    widen(dots, x.n_rows);
     add_k_dots(sums, dots, &w->factors, unit, x);
 }
 
@@ -280,7 +282,7 @@ SPECIALIZED void add_q5_k(tile_sums sums, const void *block, size_t unit, struct
     UNROLLED
     for (int half = 0; half < 2; half++) {
         dot_groups(dots[half], codes, 4 * half, 4, x, FROM_ZERO);
-        widen(dots[half], NULL, x.n_rows);
+        widen(dots[half], x.n_rows);
     }
 
     join(dots[0], dots[1], x.n_rows);
@@ -300,7 +302,7 @@ SPECIALIZED void add_q6_k(tile_sums sums, const void *block, size_t unit, struct
     for (int half = 0; half < 2; half++) {
         dot_groups(dots[half], codes, 4 * half, 4, x,
                    offsetof(struct byte_unit, less_32) + half * sizeof(int16_t[2]));
-        widen(dots[half], w->scales[unit][half], x.n_rows);
+        widen_times(dots[half], w->scales[unit][half], x.n_rows);
     }
 
     join(dots[0], dots[1], x.n_rows);

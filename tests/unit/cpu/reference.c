@@ -114,7 +114,7 @@ static double copy(const struct reference *r, uint32_t row, uint32_t column)
 static double *stored(const struct reference *r, uint32_t index)
 {
     uint32_t width = r->op->operands[index].width;
-    double *out = malloc(sizeof(double) * r->n_rows * width);
+    double *out = calloc((size_t)r->n_rows * width, sizeof(double));
 
     for (size_t i = 0; i < (size_t)r->n_rows * width; i++) {
         double x = fmax(-65504, fmin(65504, input(r, index, i / width)[i % width]));

@@ -218,7 +218,7 @@ static void prepare_pages(struct run *run, uint32_t group, uint64_t page_bytes)
 {
     struct tenon_error err = {.size = TENON_ERROR_SIZE};
     uint32_t n_pages = run->n_sequences * run->table_length;
-    uint32_t *numbers = calloc(n_pages, sizeof(*numbers));
+    uint32_t *numbers = calloc(n_pages + 1, sizeof(*numbers));
     uint8_t *nans = malloc(page_bytes + 1);
 
     memset(nans, 0xff, page_bytes);
@@ -230,7 +230,8 @@ static void prepare_pages(struct run *run, uint32_t group, uint64_t page_bytes)
         assert_ok(rig_backend()->import_page(run->instance, group, i, nans, &err));
     }
 
-    for (uint32_t i = 0; i < run->n_sequences; i++)
+    run->tables[0][group] = numbers;
+    for (uint32_t i = 1; i < run->n_sequences; i++)
         run->tables[i][group] = numbers + i * run->table_length;
     free(nans);
 }
