@@ -2,16 +2,16 @@
 
 #include "base/array.h"
 #include "base/file.h"
-#include "text/conversation.h"
 #include "text/jinja/jinja.h"
+#include "text/messages.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Put after the text to be continued, to find where the template wrote its end. The space shows
+/* Put after a message's text, to find where the template wrote its end, if at all. The space shows
  * whether the template trims. */
-#define CONTINUE_MARK "TENON_CONTINUES_HERE"
-#define CONTINUE_SUFFIX CONTINUE_MARK " "
+#define END_MARK "TENON_MESSAGE_ENDS"
+#define END_SUFFIX END_MARK " "
 
 struct chat_template {
     const struct tokenizer *tokenizer;
@@ -21,11 +21,11 @@ struct chat_template {
 
 /* A request's own variables cannot replace these. */
 static const char *const reserved_names[] = {
-    "messages",  "tools",      "add_generation_prompt",
-    "bos_token", "eos_token",  "unk_token",
-    "sep_token", "pad_token",  "cls_token",
+    "messages",   "tools",           "add_generation_prompt",
+    "bos_token",  "eos_token",       "unk_token",
+    "sep_token",  "pad_token",       "cls_token",
     "mask_token", "raise_exception", "strftime_now",
-    "namespace", "range", "dict",
+    "namespace",  "range",           "dict",
 };
 
 static int compile_text(const char *text, struct jinja_template **out, struct tenon_error *err)
@@ -43,10 +43,6 @@ static int compile_file(const char *path, struct jinja_template **out, struct te
     if (status == TENON_OK && jinja_compile(buf_text(&source), source.len, out, err) != TENON_OK)
         status = error_wrap(err, "%s", path);
     buf_free(&source);
-
-    /* TENON_ENOTFOUND would say that the model has no template, which callers let pass. */
-    if (status == TENON_ENOTFOUND)
-        status = err->status = TENON_EINVAL;
     return status;
 }
 
@@ -147,9 +143,9 @@ static bool mark_messages(struct prompt *prompt, const json_t *messages)
     for (size_t i = 0; i < json_array_size(messages); i++) {
         const json_t *message = json_array_get(messages, i);
 
-        if (conversation_role_is(message, "assistant") && !mark(prompt, message, ORIGIN_ASSISTANT))
+        if (messages_role_is(message, "assistant") && !mark(prompt, message, ORIGIN_ASSISTANT))
             return false;
-        if (conversation_role_is_known(message) &&
+        if (messages_role_is_known(message) &&
             !mark(prompt, json_object_get(message, "role"), ORIGIN_TEMPLATE))
             return false;
     }
@@ -170,29 +166,77 @@ static int render(const struct jinja_template *template, struct prompt *prompt, 
     return jinja_render(template, &input, out, err);
 }
 
+static size_t count_marks(const struct buf *text)
+{
+    const char *at = buf_text(text);
+    const char *end = at + text->len;
+    size_t count = 0;
+
+    for (; (at = memmem(at, (size_t)(end - at), END_MARK, strlen(END_MARK))); at++)
+        count++;
+    return count;
+}
+
+/* Fails if the template leaves out a system message, as some do with all but the first or the last.
+ * `plain` is what it made of the same messages. */
+static int check_keeps_system(const struct jinja_template *template, struct prompt *prompt,
+                              const json_t *messages, const struct jinja_output *plain,
+                              struct tenon_error *err)
+{
+    struct jinja_output output = {0};
+    size_t n_marked;
+    json_t *marked = messages_extend_system(messages, END_SUFFIX, &n_marked);
+    int status = marked ? render(template, prompt, marked, &output, err) : fail_memory(err);
+
+    if (status == TENON_OK && count_marks(&output.text) < count_marks(&plain->text) + n_marked)
+        status = fail(err, TENON_EINVAL, "a system message is left out");
+
+    jinja_output_free(&output);
+    json_decref(marked);
+    return status;
+}
+
+static int render_whole(const struct jinja_template *template, struct prompt *prompt,
+                        json_t *messages, struct jinja_output *out, struct tenon_error *err)
+{
+    int status = render(template, prompt, messages, out, err);
+
+    if (status == TENON_OK && messages_need_folding(messages, FOLD_LATE))
+        status = check_keeps_system(template, prompt, messages, out, err);
+    if (status != TENON_OK)
+        jinja_output_free(out);
+    return status;
+}
+
 /* Many templates refuse a system message that is not first, and some any at all. So a refusal is
- * tried again with those folded into their neighbours. If that fails too, the first error stands.
- */
+ * tried again with those folded into their neighbours. The last error is the one that folding could
+ * not mend. */
 static int render_folding(const struct jinja_template *template, struct prompt *prompt,
                           json_t *messages, struct jinja_output *out, struct tenon_error *err)
 {
-    static const enum folding foldings[] = {FOLD_LATE, FOLD_ALL};
-    int status = render(template, prompt, messages, out, err);
+    int status = render_whole(template, prompt, messages, out, err);
 
-    for (size_t i = 0; status == TENON_EINVAL && i < COUNT(foldings); i++) {
-        struct tenon_error ignored = ERROR_INIT;
-
-        if (!conversation_needs_folding(messages, foldings[i]))
+    for (enum folding folding = FOLD_LATE; folding <= FOLD_ALL; folding++) {
+        if (status != TENON_EINVAL || !messages_need_folding(messages, folding))
             continue;
 
-        json_t *folded = conversation_fold(messages, foldings[i]);
-        int retried = folded ? render(template, prompt, folded, out, &ignored) : TENON_ENOMEM;
-
+        json_t *folded = messages_fold(messages, folding);
+        status = folded ? render(template, prompt, folded, out, err) : fail_memory(err);
         json_decref(folded);
-        if (retried == TENON_OK)
-            return TENON_OK;
-        if (retried == TENON_ENOMEM)
+    }
+    return status;
+}
+
+static int render_prompt(const struct jinja_template *template, struct prompt *prompt,
+                         json_t *messages, struct jinja_output *out, struct tenon_error *err)
+{
+    int status = render_folding(template, prompt, messages, out, err);
+
+    /* A template that was written for tools alone loops over them without looking. */
+    if (status == TENON_EINVAL && !jsonx_get(prompt->variables, "tools")) {
+        if (json_object_set_new(prompt->variables, "tools", json_array()) != 0)
             return fail_memory(err);
+        status = render_folding(template, prompt, messages, out, err);
     }
 
     if (status == TENON_OK || status == TENON_ENOMEM)
@@ -205,11 +249,11 @@ static int render_folding(const struct jinja_template *template, struct prompt *
 
 static int cut_at_mark(struct jinja_output *output, struct tenon_error *err)
 {
-    const size_t mark_len = strlen(CONTINUE_MARK);
+    const size_t mark_len = strlen(END_MARK);
     const char *text = buf_text(&output->text);
 
     for (size_t end = output->text.len; end >= mark_len; end--) {
-        if (memcmp(text + end - mark_len, CONTINUE_MARK, mark_len) != 0)
+        if (memcmp(text + end - mark_len, END_MARK, mark_len) != 0)
             continue;
 
         bool trims = text[end] != ' ';
@@ -241,7 +285,8 @@ static int tokenize(const struct tokenizer *tokenizer, const struct jinja_output
 
     if (n_extra > 0) {
         out->len -= n_extra;
-        memmove(out->ids + start, out->ids + start + n_extra, (out->len - start) * sizeof(uint32_t));
+        memmove(out->ids + start, out->ids + start + n_extra,
+                (out->len - start) * sizeof(uint32_t));
     }
     return TENON_OK;
 }
@@ -261,15 +306,15 @@ int chat_encode(const struct chat_template *chat_template, const struct chat *ch
     if (chat_template->with_tools && json_array_size(chat->tools) > 0)
         template = chat_template->with_tools;
 
-    status = conversation_copy(chat->messages, jinja_has_literal(template, "developer"), &messages,
-                               err);
+    status =
+        messages_copy(chat->messages, jinja_has_literal(template, "developer"), &messages, err);
     if (status == TENON_OK && chat->continue_final_message)
-        status = conversation_extend_last(messages, CONTINUE_SUFFIX, err);
+        status = messages_extend_last(messages, END_SUFFIX, err);
     if (status == TENON_OK && !set_variables(&prompt, chat_template->tokenizer, chat))
         status = fail_memory(err);
 
     if (status == TENON_OK)
-        status = render_folding(template, &prompt, messages, &output, err);
+        status = render_prompt(template, &prompt, messages, &output, err);
     if (status == TENON_OK && chat->continue_final_message)
         status = cut_at_mark(&output, err);
     if (status == TENON_OK)

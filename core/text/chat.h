@@ -25,7 +25,8 @@ int chat_template_new(const struct tokenizer *tokenizer, const char *path,
 void chat_template_free(struct chat_template *chat_template);
 
 /* Appends the prompt's ids. Only the template's own text can become control tokens. A conversation
- * that the template refuses is TENON_EINVAL, with the template's message. */
+ * that the template refuses is TENON_EINVAL, with the template's message. System messages that it
+ * refuses, or would leave out for being late, are first folded into their neighbours. */
 int chat_encode(const struct chat_template *chat_template, const struct chat *chat,
                 struct tokens *out, struct tenon_error *err);
 

@@ -100,7 +100,9 @@ static struct value slice_list(struct vm *vm, struct value list, int64_t start, 
     }
 
     /* A longer step takes one item all the same, and this one cannot overflow. */
-    step = step > UINT32_MAX ? UINT32_MAX : step < -(int64_t)UINT32_MAX ? -(int64_t)UINT32_MAX : step;
+    step = step > UINT32_MAX             ? UINT32_MAX
+           : step < -(int64_t)UINT32_MAX ? -(int64_t)UINT32_MAX
+                                         : step;
     for (int64_t i = start; step > 0 ? i < stop : i > stop; i += step)
         list_push(vm, &out, list_at(list, (size_t)i));
     return out;

@@ -1,5 +1,7 @@
 #include "text/jinja/builtins.h"
 
+#include "base/array.h"
+
 const struct builtin *builtin_find(const struct builtin *table, struct value name)
 {
     if (name.type != VALUE_STRING || name.len == 0)
@@ -16,11 +18,13 @@ const struct builtin *builtin_find(const struct builtin *table, struct value nam
 
 const struct builtin *builtin_find_filter(struct value name)
 {
-    const struct builtin *filter = builtin_find(scalar_filters, name);
+    static const struct builtin *const tables[] = {scalar_filters, text_filters, list_filters,
+                                                   layout_filters};
+    const struct builtin *filter = NULL;
 
-    if (!filter)
-        filter = builtin_find(text_filters, name);
-    return filter ? filter : builtin_find(list_filters, name);
+    for (size_t i = 0; i < COUNT(tables) && !filter; i++)
+        filter = builtin_find(tables[i], name);
+    return filter;
 }
 
 const struct builtin *builtin_find_test(struct value name)

@@ -37,6 +37,7 @@ struct builtin {
 /* Each ends with a zeroed entry. */
 extern const struct builtin scalar_filters[];
 extern const struct builtin text_filters[];
+extern const struct builtin layout_filters[];
 extern const struct builtin list_filters[];
 extern const struct builtin value_tests[];
 extern const struct builtin global_functions[];

@@ -100,7 +100,7 @@ static struct value filter_list(struct vm *vm, const struct call *call)
 
 static struct value filter_first(struct vm *vm, const struct call *call)
 {
-    if (call->self.type == VALUE_STRING)
+    if (call->self.type == VALUE_STRING && !call->self.is_markup)
         return operator_item(vm, call->self, value_int(0));
 
     struct value items = value_items(vm, call->self);

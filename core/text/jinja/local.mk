@@ -1,6 +1,6 @@
 libcore_a_SOURCES += \
 	core/text/chat.c core/text/chat.h \
-	core/text/conversation.c core/text/conversation.h \
+	core/text/messages.c core/text/messages.h \
 	core/text/jinja/access.c \
 	core/text/jinja/ast.h \
 	core/text/jinja/builtins.c core/text/jinja/builtins.h \
@@ -9,6 +9,7 @@ libcore_a_SOURCES += \
 	core/text/jinja/eval.h \
 	core/text/jinja/eval_expression.c \
 	core/text/jinja/eval_statement.c \
+	core/text/jinja/filters_layout.c \
 	core/text/jinja/filters_list.c \
 	core/text/jinja/filters_scalar.c \
 	core/text/jinja/filters_text.c \
@@ -34,3 +35,6 @@ libcore_a_SOURCES += \
 	core/text/jinja/vm.c core/text/jinja/vm.h
 
 tenon_SOURCES += core/cli/render.c
+
+UNIT_TESTS += tests/unit/test_chat tests/unit/test_jinja
+tests_unit_test_chat_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc

@@ -20,6 +20,12 @@ static int shortest_digits(double real, char digits[static 32])
         snprintf(digits, 32, "%#.*e", n_digits - 1, real);
         if (strtod(digits, NULL) == real)
             break;
+
+        /* Doubles lie closer together below a power of two than above it, so the decimal above may
+         * read back where the nearer one below does not. */
+        if (strtod(digits, NULL) < real && n_digits > 1 && digits[n_digits]++ != '9' &&
+            strtod(digits, NULL) == real)
+            break;
     }
 
     size_t len = strcspn(digits, "e");

@@ -125,7 +125,8 @@ static struct value float_digits(struct vm *vm, struct value number, const struc
 
             out = float_digits(vm, number, &scientific);
             size_t e = str_find(vm, out, str_from(vm, "e"), 0);
-            struct value digits = str_strip(vm, str_slice(out, 0, e), str_from(vm, "0"), SIDE_RIGHT);
+            struct value digits =
+                str_strip(vm, str_slice(out, 0, e), str_from(vm, "0"), SIDE_RIGHT);
 
             digits = str_strip(vm, digits, str_from(vm, "."), SIDE_RIGHT);
             return str_concat(vm, digits.len ? digits : str_slice(out, 0, 1),

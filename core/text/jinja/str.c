@@ -18,6 +18,14 @@ struct store {
     size_t capacity;
     bool is_ascii;
     bool grows_left;
+
+    /* The last character found by index, so that a walk by index does not start over each time. */
+    struct place {
+        uint32_t start; /* of the window that it was found in */
+        uint32_t index;
+        uint32_t offset;
+    } last_place;
+
     char bytes[];
 };
 
@@ -275,23 +283,39 @@ size_t str_count_chars(struct vm *vm, struct value string)
     return utf8_count(str_bytes(string), string.len);
 }
 
-size_t str_offset(struct vm *vm, struct value string, int64_t index)
+/* The offset that is n_chars characters away, or the end that comes first. */
+static size_t walk(struct vm *vm, struct value string, size_t offset, int64_t n_chars)
 {
     const char *bytes = str_bytes(string);
-    size_t offset = index < 0 ? string.len : 0;
 
+    vm_step(vm, (uint64_t)(n_chars < 0 ? -n_chars : n_chars) / 16);
+    while (n_chars < 0 && offset > 0)
+        n_chars += (bytes[--offset] & 0xC0) != 0x80;
+    while (n_chars > 0 && ++offset < string.len)
+        n_chars -= (bytes[offset] & 0xC0) != 0x80;
+    return offset;
+}
+
+size_t str_offset(struct vm *vm, struct value string, int64_t index)
+{
     if (index >= string.len)
         return string.len;
-    if (index <= -(int64_t)string.len)
+    if (index == 0 || index <= -(int64_t)string.len)
         return 0;
     if (is_ascii(string))
-        return (size_t)((int64_t)offset + index);
+        return (size_t)(index < 0 ? string.len + index : index);
+    if (index < 0)
+        return walk(vm, string, string.len, index);
 
-    vm_step(vm, (uint64_t)(index < 0 ? -index : index) / 16);
-    while (index < 0 && offset > 0)
-        index += (bytes[--offset] & 0xC0) != 0x80;
-    while (index > 0 && ++offset < string.len)
-        index -= (bytes[offset] & 0xC0) != 0x80;
+    struct store *store = store_of(string);
+    struct place from = store->last_place;
+
+    if (from.start != string.start || from.offset >= string.len || from.index / 2 > index)
+        from = (struct place){0};
+
+    size_t offset = walk(vm, string, from.offset, index - from.index);
+    if (is_writable(store) && offset < string.len)
+        store->last_place = (struct place){string.start, (uint32_t)index, (uint32_t)offset};
     return offset;
 }
 

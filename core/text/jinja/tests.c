@@ -9,7 +9,8 @@
 /* An undefined value has a length and items, and can be called, if only to raise an error. */
 enum {
     NUMBERS = TYPE(BOOL) | TYPE(INT) | TYPE(FLOAT),
-    SEQUENCES = TYPE(UNDEFINED) | TYPE(STRING) | TYPE(LIST) | TYPE(TUPLE) | TYPE(RANGE) | TYPE(DICT),
+    SEQUENCES =
+        TYPE(UNDEFINED) | TYPE(STRING) | TYPE(LIST) | TYPE(TUPLE) | TYPE(RANGE) | TYPE(DICT),
     ITERABLES = SEQUENCES | TYPE(KEYS) | TYPE(VALUES) | TYPE(ITEMS) | TYPE(GENERATOR) | TYPE(LOOP),
     CALLABLES = TYPE(UNDEFINED) | TYPE(FUNCTION) | TYPE(LOOP),
 };

@@ -4,26 +4,16 @@
 #include <string.h>
 
 static const char *const type_names[] = {
-    [VALUE_ABSENT] = "nothing",
-    [VALUE_NONE] = "NoneType",
-    [VALUE_BOOL] = "bool",
-    [VALUE_INT] = "int",
-    [VALUE_FLOAT] = "float",
-    [VALUE_UNDEFINED] = "Undefined",
-    [VALUE_STRING] = "str",
-    [VALUE_LIST] = "list",
-    [VALUE_TUPLE] = "tuple",
-    [VALUE_KEYS] = "dict_keys",
-    [VALUE_VALUES] = "dict_values",
-    [VALUE_ITEMS] = "dict_items",
-    [VALUE_RANGE] = "range",
-    [VALUE_GENERATOR] = "generator",
-    [VALUE_DICT] = "dict",
-    [VALUE_NAMESPACE] = "Namespace",
-    [VALUE_FUNCTION] = "function",
-    [VALUE_LOOP] = "LoopContext",
-    [VALUE_CYCLER] = "Cycler",
-    [VALUE_INTERNAL] = "object",
+    [VALUE_ABSENT] = "nothing",     [VALUE_NONE] = "NoneType",
+    [VALUE_BOOL] = "bool",          [VALUE_INT] = "int",
+    [VALUE_FLOAT] = "float",        [VALUE_UNDEFINED] = "Undefined",
+    [VALUE_STRING] = "str",         [VALUE_LIST] = "list",
+    [VALUE_TUPLE] = "tuple",        [VALUE_KEYS] = "dict_keys",
+    [VALUE_VALUES] = "dict_values", [VALUE_ITEMS] = "dict_items",
+    [VALUE_RANGE] = "range",        [VALUE_GENERATOR] = "generator",
+    [VALUE_DICT] = "dict",          [VALUE_NAMESPACE] = "Namespace",
+    [VALUE_FUNCTION] = "function",  [VALUE_LOOP] = "LoopContext",
+    [VALUE_CYCLER] = "Cycler",      [VALUE_INTERNAL] = "object",
 };
 
 const char *value_type_name(struct value value)

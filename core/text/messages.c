@@ -1,10 +1,10 @@
-#include "text/conversation.h"
+#include "text/messages.h"
 
 #include "base/array.h"
 
 #include <string.h>
 
-bool conversation_role_is(const json_t *message, const char *role)
+bool messages_role_is(const json_t *message, const char *role)
 {
     const json_t *value = json_object_get(message, "role");
 
@@ -13,7 +13,7 @@ bool conversation_role_is(const json_t *message, const char *role)
            strcmp(json_string_value(value), role) == 0;
 }
 
-bool conversation_role_is_known(const json_t *message)
+bool messages_role_is_known(const json_t *message)
 {
     static const char *const roles[] = {
         "system",   "developer", "user",  "assistant",   "tool",
@@ -21,7 +21,7 @@ bool conversation_role_is_known(const json_t *message)
     };
 
     for (size_t i = 0; i < COUNT(roles); i++) {
-        if (conversation_role_is(message, roles[i]))
+        if (messages_role_is(message, roles[i]))
             return true;
     }
     return false;
@@ -53,7 +53,7 @@ static json_t *copy_message(json_t *message, bool keep_developer)
 
     if (ok && reasoning)
         ok = json_object_set(copy, "reasoning_content", reasoning) == 0;
-    if (ok && !keep_developer && conversation_role_is(copy, "developer"))
+    if (ok && !keep_developer && messages_role_is(copy, "developer"))
         ok = json_object_set_new(copy, "role", json_string("system")) == 0;
 
     if (!ok)
@@ -61,8 +61,8 @@ static json_t *copy_message(json_t *message, bool keep_developer)
     return ok ? copy : NULL;
 }
 
-int conversation_copy(const json_t *messages, bool keep_developer, json_t **out,
-                      struct tenon_error *err)
+int messages_copy(const json_t *messages, bool keep_developer, json_t **out,
+                  struct tenon_error *err)
 {
     *out = NULL;
     if (json_array_size(messages) == 0)
@@ -102,18 +102,19 @@ static bool set_text(json_t *object, const char *key, struct buf *text)
     return ok;
 }
 
-int conversation_extend_last(json_t *messages, const char *suffix, struct tenon_error *err)
+/* Returns TENON_ENOTFOUND, and sets no error, if the message has no text. */
+static int extend(json_t *message, const char *suffix)
 {
-    json_t *holder = json_array_get(messages, json_array_size(messages) - 1);
-    json_t *content = json_object_get(holder, "content");
+    json_t *content = json_object_get(message, "content");
+    json_t *holder = message;
     const char *key = "content";
     struct buf text = {0};
 
     if (json_is_array(content)) {
         /* The parts are still the caller's. */
         content = json_deep_copy(content);
-        if (json_object_set_new(holder, "content", content) != 0)
-            return fail_memory(err);
+        if (json_object_set_new(message, "content", content) != 0)
+            return TENON_ENOMEM;
 
         key = "text";
         holder = NULL;
@@ -124,20 +125,47 @@ int conversation_extend_last(json_t *messages, const char *suffix, struct tenon_
     }
 
     if (!jsonx_get_text(holder, key))
-        return fail(err, TENON_EINVAL,
-                    "continue_final_message is set, but the last message has no text");
+        return TENON_ENOTFOUND;
 
     append_string(&text, json_object_get(holder, key));
     buf_append_text(&text, suffix);
-    return set_text(holder, key, &text) ? TENON_OK : fail_memory(err);
+    return set_text(holder, key, &text) ? TENON_OK : TENON_ENOMEM;
+}
+
+int messages_extend_last(json_t *messages, const char *suffix, struct tenon_error *err)
+{
+    int status = extend(json_array_get(messages, json_array_size(messages) - 1), suffix);
+
+    if (status == TENON_ENOTFOUND)
+        return fail(err, TENON_EINVAL,
+                    "continue_final_message is set, but the last message has no text");
+    return status == TENON_OK ? TENON_OK : fail_memory(err);
 }
 
 static bool is_system(const json_t *message)
 {
-    return conversation_role_is(message, "system") || conversation_role_is(message, "developer");
+    return messages_role_is(message, "system") || messages_role_is(message, "developer");
 }
 
-bool conversation_needs_folding(const json_t *messages, enum folding folding)
+json_t *messages_extend_system(const json_t *messages, const char *suffix, size_t *n_extended)
+{
+    json_t *copy = json_array();
+
+    *n_extended = 0;
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        json_t *message = copy_message(json_array_get(messages, i), true);
+        int status = is_system(message) ? extend(message, suffix) : TENON_ENOTFOUND;
+
+        *n_extended += status == TENON_OK;
+        if (json_array_append_new(copy, message) != 0 || status == TENON_ENOMEM) {
+            json_decref(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
+bool messages_need_folding(const json_t *messages, enum folding folding)
 {
     for (size_t i = folding == FOLD_LATE ? 1 : 0; i < json_array_size(messages); i++) {
         if (is_system(json_array_get(messages, i)))
@@ -162,7 +190,7 @@ static void append_content(struct buf *text, const json_t *message)
 /* One message with the text of those from start up to end. */
 static json_t *merge(const json_t *messages, size_t start, size_t end, bool as_user)
 {
-    json_t *merged = json_copy(json_array_get(messages, start));
+    json_t *merged = copy_message(json_array_get(messages, start), true);
     struct buf text = {0};
 
     for (size_t i = start; i < end; i++)
@@ -185,9 +213,9 @@ static size_t group_end(const json_t *messages, size_t start, bool as_user)
     for (; end < json_array_size(messages); end++) {
         const json_t *previous = json_array_get(messages, end - 1);
         const json_t *next = json_array_get(messages, end);
-        bool joins = is_system(next) ? is_system(previous) || conversation_role_is(previous, "user")
-                                     : as_user && is_system(previous) &&
-                                           conversation_role_is(next, "user");
+        bool joins = is_system(next)
+                         ? is_system(previous) || messages_role_is(previous, "user")
+                         : as_user && is_system(previous) && messages_role_is(next, "user");
 
         if (!joins)
             break;
@@ -195,7 +223,7 @@ static size_t group_end(const json_t *messages, size_t start, bool as_user)
     return end;
 }
 
-json_t *conversation_fold(const json_t *messages, enum folding folding)
+json_t *messages_fold(const json_t *messages, enum folding folding)
 {
     json_t *folded = json_array();
 
