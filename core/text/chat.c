@@ -2,8 +2,8 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "text/conversation.h"
 #include "text/jinja/jinja.h"
-#include "text/messages.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -143,9 +143,9 @@ static bool mark_messages(struct prompt *prompt, const json_t *messages)
     for (size_t i = 0; i < json_array_size(messages); i++) {
         const json_t *message = json_array_get(messages, i);
 
-        if (messages_role_is(message, "assistant") && !mark(prompt, message, ORIGIN_ASSISTANT))
+        if (conversation_role_is(message, "assistant") && !mark(prompt, message, ORIGIN_ASSISTANT))
             return false;
-        if (messages_role_is_known(message) &&
+        if (conversation_role_is_known(message) &&
             !mark(prompt, json_object_get(message, "role"), ORIGIN_TEMPLATE))
             return false;
     }
@@ -185,7 +185,7 @@ static int check_keeps_system(const struct jinja_template *template, struct prom
 {
     struct jinja_output output = {0};
     size_t n_marked;
-    json_t *marked = messages_extend_system(messages, END_SUFFIX, &n_marked);
+    json_t *marked = conversation_extend_system(messages, END_SUFFIX, &n_marked);
     int status = marked ? render(template, prompt, marked, &output, err) : fail_memory(err);
 
     if (status == TENON_OK && count_marks(&output.text) < count_marks(&plain->text) + n_marked)
@@ -201,7 +201,7 @@ static int render_whole(const struct jinja_template *template, struct prompt *pr
 {
     int status = render(template, prompt, messages, out, err);
 
-    if (status == TENON_OK && messages_need_folding(messages, FOLD_LATE))
+    if (status == TENON_OK && conversation_needs_folding(messages, FOLD_LATE))
         status = check_keeps_system(template, prompt, messages, out, err);
     if (status != TENON_OK)
         jinja_output_free(out);
@@ -217,10 +217,10 @@ static int render_folding(const struct jinja_template *template, struct prompt *
     int status = render_whole(template, prompt, messages, out, err);
 
     for (enum folding folding = FOLD_LATE; folding <= FOLD_ALL; folding++) {
-        if (status != TENON_EINVAL || !messages_need_folding(messages, folding))
+        if (status != TENON_EINVAL || !conversation_needs_folding(messages, folding))
             continue;
 
-        json_t *folded = messages_fold(messages, folding);
+        json_t *folded = conversation_fold(messages, folding);
         status = folded ? render(template, prompt, folded, out, err) : fail_memory(err);
         json_decref(folded);
     }
@@ -307,9 +307,9 @@ int chat_encode(const struct chat_template *chat_template, const struct chat *ch
         template = chat_template->with_tools;
 
     status =
-        messages_copy(chat->messages, jinja_has_literal(template, "developer"), &messages, err);
+        conversation_copy(chat->messages, jinja_has_literal(template, "developer"), &messages, err);
     if (status == TENON_OK && chat->continue_final_message)
-        status = messages_extend_last(messages, END_SUFFIX, err);
+        status = conversation_extend_last(messages, END_SUFFIX, err);
     if (status == TENON_OK && !set_variables(&prompt, chat_template->tokenizer, chat))
         status = fail_memory(err);
 

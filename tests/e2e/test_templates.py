@@ -354,6 +354,15 @@ def test_strings_and_lists_that_share_memory_stay_apart(render):
         assert difference(render, "".join(lines), {}) is None
 
 
+def test_a_scope_holds_any_number_of_variables(render):
+    sets = "".join(f"{{% set v{i} = [{i}, v{i // 2}] %}}" for i in range(60))
+    reads = "".join(f"{{{{ v{i} }}}}" for i in range(60))
+    source = f"{sets}{{% for x in [1, 2] %}}{reads}{sets}{sets}{reads}{{% endfor %}}{reads}"
+
+    assert isinstance(reference(source, {}), str)
+    assert difference(render, source, {}) is None
+
+
 # Files, errors and caps.
 
 

@@ -6,6 +6,7 @@
  * a variable of that name. Those names are the body's `hidden`.
  */
 #include "text/jinja/ast.h"
+#include "text/jinja/scope.h"
 
 struct frame {
     struct vm *vm;

@@ -18,7 +18,7 @@ struct index {
     uint32_t slots[];
 };
 
-enum { ENTRIES, INDEX, OUTER, N_PARTS };
+enum { ENTRIES, INDEX, N_PARTS };
 
 struct dict {
     struct object object;
@@ -103,14 +103,9 @@ static size_t find(struct vm *vm, struct value dict, struct value key)
     for (size_t i = 0; i < len; i++) {
         const struct value *known = &parts_of(dict)[ENTRIES].object->held[2 * i];
 
-        /* Symbols and strings are nearly all keys, and are mostly told apart at a glance. */
-        if (known->type == key.type && key.type == VALUE_INT) {
-            if (known->integer == key.integer)
-                return i;
-        } else if ((key.type != VALUE_STRING || known->len == key.len) &&
-                   value_equal(vm, *known, key)) {
+        /* Most keys are strings, and most strings differ in length. */
+        if ((key.type != VALUE_STRING || known->len == key.len) && value_equal(vm, *known, key))
             return i;
-        }
     }
     return NOT_FOUND;
 }
@@ -175,28 +170,4 @@ struct value dict_view(struct vm *vm, struct value dict, enum value_type type)
             list_push(vm, &view, type == VALUE_KEYS ? key : value);
     }
     return view;
-}
-
-struct value scope_new(struct vm *vm, struct value outer)
-{
-    struct value scope = dict_new(vm);
-
-    vm_store(vm, &parts_of(scope)[OUTER], outer);
-    return scope;
-}
-
-struct value scope_get(struct vm *vm, struct value scope, uint32_t symbol)
-{
-    for (; scope.type != VALUE_ABSENT; scope = parts_of(scope)[OUTER]) {
-        struct value value = dict_get(vm, scope, value_int(symbol));
-
-        if (value.type != VALUE_ABSENT)
-            return value;
-    }
-    return ABSENT;
-}
-
-void scope_set(struct vm *vm, struct value scope, uint32_t symbol, struct value value)
-{
-    dict_set(vm, scope, value_int(symbol), value);
 }

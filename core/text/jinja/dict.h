@@ -1,4 +1,4 @@
-/* dict.h: tables that keep the order of insertion, for dicts, namespaces and scopes. */
+/* dict.h: tables that keep the order of insertion, for dicts and namespaces. */
 #ifndef TEXT_JINJA_DICT_H
 #define TEXT_JINJA_DICT_H
 
@@ -16,10 +16,5 @@ void dict_set(struct vm *vm, struct value dict, struct value key, struct value v
 
 /* type is VALUE_KEYS, VALUE_VALUES or VALUE_ITEMS. */
 struct value dict_view(struct vm *vm, struct value dict, enum value_type type);
-
-/* A scope is a dict from symbols to values that falls back on an outer one, or VALUE_ABSENT. */
-struct value scope_new(struct vm *vm, struct value outer);
-struct value scope_get(struct vm *vm, struct value scope, uint32_t symbol);
-void scope_set(struct vm *vm, struct value scope, uint32_t symbol, struct value value);
 
 #endif

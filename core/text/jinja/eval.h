@@ -4,6 +4,7 @@
 
 #include "text/jinja/ast.h"
 #include "text/jinja/builtins.h"
+#include "text/jinja/scope.h"
 
 /* How a statement ended. */
 enum flow { FLOW_NEXT, FLOW_BREAK, FLOW_CONTINUE };

@@ -3,8 +3,6 @@
 #include "text/jinja/print.h"
 #include "text/jinja/unicode.h"
 
-#include <string.h>
-
 enum { PPRINT_WIDTH = 80 };
 
 static int64_t width_of(struct vm *vm, struct value text)
@@ -40,7 +38,7 @@ static size_t dash_len(struct value text, size_t offset)
     int32_t before = peek(text, offset, -1);
     size_t end = offset;
 
-    if (!unicode_is_word(before) && !(before < 0x80 && memchr("!\"'&.,?", before, 7)))
+    if (!unicode_is_word(before) && !unicode_is_among(before, "!\"'&.,?"))
         return 0;
     while (peek(text, end, 0) == '-')
         end++;

@@ -2,6 +2,7 @@
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
+#include "text/jinja/unicode.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -44,7 +45,7 @@ static const char *number_text(struct vm *vm, struct value string)
         bool is_separator =
             bytes[i] == '_' && i > 0 && isxdigit(bytes[i - 1]) && isxdigit(bytes[i + 1]);
 
-        if (!is_separator && !isalnum(bytes[i]) && !memchr("+-.", bytes[i], 3))
+        if (!is_separator && !isalnum(bytes[i]) && !unicode_is_among(bytes[i], "+-."))
             return NULL;
     }
     if (text.len == 0)

@@ -40,7 +40,7 @@ static struct value filter_case(struct vm *vm, const struct call *call)
 
 static bool begins_word(int32_t previous)
 {
-    return unicode_is_space(previous) || (previous < 0x80 && memchr("-({[<", previous, 5));
+    return unicode_is_space(previous) || unicode_is_among(previous, "-({[<");
 }
 
 /* Unlike str.title(), this leaves the s of "it's" alone. */
@@ -162,7 +162,7 @@ static void append_url_quoted(struct vm *vm, struct value *out, struct value val
         unsigned char c = (unsigned char)str_bytes(text)[i];
         enum origin origin = str_origins(text)[i];
 
-        if ((c < 0x80 && isalnum(c)) || memchr("_.-~", c, 4) || (c == '/' && !in_query))
+        if ((c < 0x80 && isalnum(c)) || unicode_is_among(c, "_.-~") || (c == '/' && !in_query))
             str_append_char(vm, out, c, origin);
         else if (c == ' ' && in_query)
             str_append_char(vm, out, '+', origin);

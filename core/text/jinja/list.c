@@ -15,7 +15,7 @@ struct store {
 
 struct value list_at(struct value list, size_t index)
 {
-    ASSERT(index < list.len);
+    ASSERT(index < list.len && list.object);
     if (list.type == VALUE_RANGE) {
         const struct range *range = (const struct range *)list.object;
         struct value item = value_int((int64_t)(range->start + index * (uint64_t)range->step));

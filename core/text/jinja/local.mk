@@ -1,6 +1,6 @@
 libcore_a_SOURCES += \
 	core/text/chat.c core/text/chat.h \
-	core/text/messages.c core/text/messages.h \
+	core/text/conversation.c core/text/conversation.h \
 	core/text/jinja/access.c \
 	core/text/jinja/ast.h \
 	core/text/jinja/builtins.c core/text/jinja/builtins.h \
@@ -28,6 +28,7 @@ libcore_a_SOURCES += \
 	core/text/jinja/print.c core/text/jinja/print.h \
 	core/text/jinja/print_format.c \
 	core/text/jinja/print_json.c \
+	core/text/jinja/scope.c core/text/jinja/scope.h \
 	core/text/jinja/str.c core/text/jinja/str.h \
 	core/text/jinja/tests.c \
 	core/text/jinja/unicode.c core/text/jinja/unicode.h \

@@ -1,6 +1,7 @@
 /* print_format.c: the % operator and str.format(), which lay out a field in the same way. */
 #include "text/jinja/operators.h"
 #include "text/jinja/print.h"
+#include "text/jinja/unicode.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -23,15 +24,11 @@ struct reader {
     size_t at;
 };
 
-static bool is_one_of(char c, const char *set)
-{
-    return c != '\0' && strchr(set, c);
-}
-
 /* Takes the next byte if it is in set. Otherwise returns 0. */
 static char take(struct reader *reader, const char *set)
 {
-    if (reader->at == reader->text.len || !is_one_of(str_bytes(reader->text)[reader->at], set))
+    if (reader->at == reader->text.len ||
+        !unicode_is_among(str_bytes(reader->text)[reader->at], set))
         return 0;
     return str_bytes(reader->text)[reader->at++];
 }
@@ -40,7 +37,8 @@ static struct value take_until(struct reader *reader, const char *set)
 {
     size_t start = reader->at;
 
-    while (reader->at < reader->text.len && !is_one_of(str_bytes(reader->text)[reader->at], set))
+    while (reader->at < reader->text.len &&
+           !unicode_is_among(str_bytes(reader->text)[reader->at], set))
         reader->at++;
     return str_slice(reader->text, start, reader->at);
 }
@@ -84,7 +82,7 @@ static struct value integer_digits(struct vm *vm, struct value number, const str
 {
     const char *digits = field->type == 'X' ? "0123456789ABCDEF" : "0123456789abcdef";
     uint64_t rest = number.integer < 0 ? 0 - (uint64_t)number.integer : (uint64_t)number.integer;
-    unsigned base = is_one_of(field->type, "xX") ? 16 : field->type == 'o' ? 8 : 10;
+    unsigned base = unicode_is_among(field->type, "xX") ? 16 : field->type == 'o' ? 8 : 10;
     struct value out = STR_EMPTY;
     char text[64];
     size_t len = 0;
@@ -105,7 +103,9 @@ static struct value float_digits(struct vm *vm, struct value number, const struc
 {
     double real = fabs(value_real(number)) * (field->type == '%' ? 100 : 1);
     int precision = field->precision < 0 ? 6 : (int)field->precision;
-    char letter = is_one_of(field->type, "eEfFgG") ? field->type : field->type == '%' ? 'f' : 'g';
+    char letter = unicode_is_among(field->type, "eEfFgG") ? field->type
+                  : field->type == '%'                    ? 'f'
+                                                          : 'g';
     char format[] = {'%', field->alternate ? '#' : '-', '.', '*', letter, '\0'};
     struct value out = STR_EMPTY;
 
@@ -139,7 +139,7 @@ static struct value float_digits(struct vm *vm, struct value number, const struc
 
 static struct value group_digits(struct vm *vm, struct value digits, const struct field *field)
 {
-    bool is_decimal = !is_one_of(field->type, "boxX");
+    bool is_decimal = !unicode_is_among(field->type, "boxX");
     size_t whole = is_decimal ? strspn(str_terminated(vm, digits), "0123456789") : digits.len;
     struct value out = STR_EMPTY;
 
@@ -154,12 +154,12 @@ static struct value group_digits(struct vm *vm, struct value digits, const struc
 
 static void append_number(struct vm *vm, struct value *out, struct value number, struct field field)
 {
-    bool as_integer = value_is_integer(number) && !is_one_of(field.type, "eEfFgG%");
+    bool as_integer = value_is_integer(number) && !unicode_is_among(field.type, "eEfFgG%");
     struct value prefix = STR_EMPTY;
 
     value_need_defined(vm, number);
     if (!value_is_number(number) || field.type == 's' ||
-        (!as_integer && is_one_of(field.type, "bcdoxX")))
+        (!as_integer && unicode_is_among(field.type, "bcdoxX")))
         vm_raise(vm, "the format '%c' does not fit %s", field.type, value_type_name(number));
 
     if (field.type == 'c') {
@@ -174,7 +174,7 @@ static void append_number(struct vm *vm, struct value *out, struct value number,
         str_append_text(vm, &prefix, "-");
     else if (field.sign)
         str_append_char(vm, &prefix, field.sign, ORIGIN_USER);
-    if (field.alternate && is_one_of(field.type, "boxX"))
+    if (field.alternate && unicode_is_among(field.type, "boxX"))
         str_printf(vm, &prefix, ORIGIN_USER, "0%c", field.type);
 
     struct value digits = (as_integer ? integer_digits : float_digits)(vm, number, &field);
@@ -237,7 +237,7 @@ static struct field read_percent_field(struct reader *reader, struct value *argu
     if (!field.type)
         vm_raise(reader->vm, "a %% in the format has no valid letter");
 
-    zeros &= field.align == '>' && !is_one_of(field.type, "src");
+    zeros &= field.align == '>' && !unicode_is_among(field.type, "src");
     field.align = zeros ? '=' : field.align;
     field.fill = str_from(reader->vm, zeros ? "0" : " ");
     return field;
@@ -249,13 +249,13 @@ static void append_percent_field(struct vm *vm, struct value *out, struct value 
     if (field.type == 'c' && value.type == VALUE_STRING && str_count_chars(vm, value) == 1)
         field.type = 's';
 
-    if (is_one_of(field.type, "sr")) {
+    if (unicode_is_among(field.type, "sr")) {
         value = convert(vm, value, field.type);
         append_text(vm, out, out->is_markup ? print_escaped(vm, value) : value, field);
         return;
     }
 
-    if (is_one_of(field.type, "diu")) {
+    if (unicode_is_among(field.type, "diu")) {
         field.type = 'd';
         value = value.type == VALUE_FLOAT ? operator_truncate(vm, value) : value;
     }

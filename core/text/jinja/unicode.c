@@ -2,6 +2,7 @@
 
 #include "text/jinja/str.h"
 
+#include <string.h>
 #include <utf8proc.h>
 
 enum {
@@ -17,6 +18,11 @@ static bool in_categories(int32_t c, utf8proc_category_t first, utf8proc_categor
     utf8proc_category_t category = utf8proc_category(c);
 
     return category >= first && category <= last;
+}
+
+bool unicode_is_among(int32_t c, const char *ascii_set)
+{
+    return c > 0 && c < 0x80 && strchr(ascii_set, c);
 }
 
 bool unicode_is_space(int32_t c)

@@ -6,6 +6,8 @@
 
 enum casing { CASE_LOWER, CASE_UPPER, CASE_CAPITALIZE, CASE_TITLE, CASE_SWAP, CASE_FOLD };
 
+bool unicode_is_among(int32_t c, const char *ascii_set);
+
 bool unicode_is_space(int32_t c);
 bool unicode_is_line_break(int32_t c);
 bool unicode_is_printable(int32_t c);

@@ -1,10 +1,10 @@
-#include "text/messages.h"
+#include "text/conversation.h"
 
 #include "base/array.h"
 
 #include <string.h>
 
-bool messages_role_is(const json_t *message, const char *role)
+bool conversation_role_is(const json_t *message, const char *role)
 {
     const json_t *value = json_object_get(message, "role");
 
@@ -13,7 +13,7 @@ bool messages_role_is(const json_t *message, const char *role)
            strcmp(json_string_value(value), role) == 0;
 }
 
-bool messages_role_is_known(const json_t *message)
+bool conversation_role_is_known(const json_t *message)
 {
     static const char *const roles[] = {
         "system",   "developer", "user",  "assistant",   "tool",
@@ -21,7 +21,7 @@ bool messages_role_is_known(const json_t *message)
     };
 
     for (size_t i = 0; i < COUNT(roles); i++) {
-        if (messages_role_is(message, roles[i]))
+        if (conversation_role_is(message, roles[i]))
             return true;
     }
     return false;
@@ -53,7 +53,7 @@ static json_t *copy_message(json_t *message, bool keep_developer)
 
     if (ok && reasoning)
         ok = json_object_set(copy, "reasoning_content", reasoning) == 0;
-    if (ok && !keep_developer && messages_role_is(copy, "developer"))
+    if (ok && !keep_developer && conversation_role_is(copy, "developer"))
         ok = json_object_set_new(copy, "role", json_string("system")) == 0;
 
     if (!ok)
@@ -61,8 +61,8 @@ static json_t *copy_message(json_t *message, bool keep_developer)
     return ok ? copy : NULL;
 }
 
-int messages_copy(const json_t *messages, bool keep_developer, json_t **out,
-                  struct tenon_error *err)
+int conversation_copy(const json_t *messages, bool keep_developer, json_t **out,
+                      struct tenon_error *err)
 {
     *out = NULL;
     if (json_array_size(messages) == 0)
@@ -132,7 +132,7 @@ static int extend(json_t *message, const char *suffix)
     return set_text(holder, key, &text) ? TENON_OK : TENON_ENOMEM;
 }
 
-int messages_extend_last(json_t *messages, const char *suffix, struct tenon_error *err)
+int conversation_extend_last(json_t *messages, const char *suffix, struct tenon_error *err)
 {
     int status = extend(json_array_get(messages, json_array_size(messages) - 1), suffix);
 
@@ -144,10 +144,10 @@ int messages_extend_last(json_t *messages, const char *suffix, struct tenon_erro
 
 static bool is_system(const json_t *message)
 {
-    return messages_role_is(message, "system") || messages_role_is(message, "developer");
+    return conversation_role_is(message, "system") || conversation_role_is(message, "developer");
 }
 
-json_t *messages_extend_system(const json_t *messages, const char *suffix, size_t *n_extended)
+json_t *conversation_extend_system(const json_t *messages, const char *suffix, size_t *n_extended)
 {
     json_t *copy = json_array();
 
@@ -165,7 +165,7 @@ json_t *messages_extend_system(const json_t *messages, const char *suffix, size_
     return copy;
 }
 
-bool messages_need_folding(const json_t *messages, enum folding folding)
+bool conversation_needs_folding(const json_t *messages, enum folding folding)
 {
     for (size_t i = folding == FOLD_LATE ? 1 : 0; i < json_array_size(messages); i++) {
         if (is_system(json_array_get(messages, i)))
@@ -214,8 +214,8 @@ static size_t group_end(const json_t *messages, size_t start, bool as_user)
         const json_t *previous = json_array_get(messages, end - 1);
         const json_t *next = json_array_get(messages, end);
         bool joins = is_system(next)
-                         ? is_system(previous) || messages_role_is(previous, "user")
-                         : as_user && is_system(previous) && messages_role_is(next, "user");
+                         ? is_system(previous) || conversation_role_is(previous, "user")
+                         : as_user && is_system(previous) && conversation_role_is(next, "user");
 
         if (!joins)
             break;
@@ -223,7 +223,7 @@ static size_t group_end(const json_t *messages, size_t start, bool as_user)
     return end;
 }
 
-json_t *messages_fold(const json_t *messages, enum folding folding)
+json_t *conversation_fold(const json_t *messages, enum folding folding)
 {
     json_t *folded = json_array();
 
