@@ -149,3 +149,18 @@ def test_a_model_that_is_loading_or_has_failed_says_so(script, model, tmp_path):
             cause = daemon.request("/health")[1]["models"][1]["error"]
             assert "some/model" in cause
             assert cause in refusal()
+
+
+def test_health_tells_the_cause_of_a_failure_only_to_a_key(script, model, tmp_path):
+    (tmp_path / "private.gguf").write_bytes(b"not a model")
+    models = [{"name": "good", "source": str(model)}, {"name": "bad", "source": "./private.gguf"}]
+    keys = [{"name": "tests", "key": "a-key-for-the-tests"}]
+    (tmp_path / "tenon.yaml").write_text(json.dumps({"models": models, "api_keys": keys}))
+
+    with (
+        script.serve("-c", tmp_path / "tenon.yaml", context=64) as daemon,
+        Connection(daemon.url) as connection,
+    ):
+        assert daemon.request("/health")[1]["models"][1] == {"name": "bad", "state": "failed"}
+        reply = connection.request("/health", headers={"x-api-key": keys[0]["key"]})
+        assert "private.gguf" in reply.json()["models"][1]["error"]

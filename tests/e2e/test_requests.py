@@ -220,6 +220,16 @@ def test_a_body_that_is_not_a_json_object_is_refused(daemon, body):
         assert "JSON" in reply.error()["message"]
 
 
+def test_a_body_may_hold_only_so_many_items_but_any_text(daemon):
+    items = b"{}," * 2000001
+    with Connection(daemon.url) as connection:
+        reply = connection.request("/detokenize", b'{"x": [' + items + b"0]}")
+        assert "more than 4000000 JSON items" in reply.error()["message"]
+
+        body = b'{"model": "plain", "tokens": [65], "x": "\\"' + items + b'"}'
+        assert connection.request("/detokenize", body).json() == {"prompt": "A"}
+
+
 def test_any_value_in_any_place_is_served_or_refused(daemon):
     chance = random.Random(1)
     values = [None, True, -1, 0, 2, 0.5, 1e300, "", "text", "\0", [], [None], [[]], [1], {}, TOOLS]

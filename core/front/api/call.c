@@ -1,9 +1,11 @@
 #include "front/api/call.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-enum { SMALL_BODY_BYTES = 64 << 10 };
+enum {
+    SMALL_BODY_BYTES = 64 << 10,
+    MAX_BODY_ITEMS = 4000000, /* the three bytes of "{}," are over 200 once parsed */
+};
 
 int call_host_start(struct call_host *host, struct tenon_error *err)
 {
@@ -28,31 +30,21 @@ void call_host_clear(struct call_host *host)
     ASSERT(LIST_EMPTY(&host->calls));
 }
 
-struct served *call_host_find(const struct call_host *host, const char *name, size_t len)
-{
-    for (size_t i = 0; i < host->n_models; i++) {
-        const char *known = served_name(host->models[i]);
-
-        if (strlen(known) == len && memcmp(known, name, len) == 0)
-            return host->models[i];
-    }
-    return NULL;
-}
-
 /* A call that a worker has is freed when it comes back. */
 static void call_end(struct call *call)
 {
     call->request = NULL;
     if (call->is_on_worker) {
-        atomic_store(&call->is_abandoned, true);
+        if (!atomic_exchange(&call->is_body_taken, true))
+            buf_free(&call->body);
         return;
     }
 
     if (call->state)
         call->steps->free_state(call->state);
     LIST_REMOVE(call, link);
-    json_decref(call->body);
-    buf_free(&call->raw_body);
+    free(call->models);
+    buf_free(&call->body);
     buf_free(&call->reply);
     free(call);
 }
@@ -86,130 +78,140 @@ struct call *call_new(struct call_host *host, struct http_request *request,
     return call;
 }
 
-static void send_to_worker(struct call *call, void (*work)(struct job *job),
-                           void (*done)(struct job *job))
+static const struct model_view *choose_model(const struct call *call, const struct field *body)
 {
-    call->job = (struct job){.work = work, .done = done};
-    call->is_on_worker = true;
-    worker_run(call->worker, &call->job);
-}
+    struct field name = field_member(body, "model");
 
-/* Returns the call if it is to go on, and otherwise ends it. */
-static struct call *take_from_worker(struct job *job)
-{
-    struct call *call = (struct call *)job;
+    /* Local clients send whatever name they were set up with. */
+    field_string(name);
+    if (call->host->n_models == 1)
+        return &call->models[0];
 
-    call->is_on_worker = false;
-    if (!call->request)
-        call_end(call);
-    else if (call->problem.kind != PROBLEM_NONE)
-        call_fail(call, &call->problem);
+    for (size_t i = 0; i < call->host->n_models; i++) {
+        if (field_equals(name, call->models[i].name))
+            return &call->models[i];
+    }
+
+    if (json_is_string(name.value))
+        problem_set_no_model(body->problem, json_string_value(name.value));
     else
-        return call;
+        field_fail(name, PROBLEM_INVALID, "is required: /v1/models lists the names");
     return NULL;
 }
 
+/* The brackets that open and the commas, outside of strings. */
+static size_t count_items(const struct buf *json)
+{
+    bool in_string = false;
+    size_t count = 0;
+
+    for (size_t i = 0; i < json->len; i++) {
+        char c = json->data[i];
+
+        if (c == '\\')
+            i++;
+        else if (c == '"')
+            in_string = !in_string;
+        else if (!in_string)
+            count += c == ',' || c == '[' || c == '{';
+    }
+    return count;
+}
+
+static json_t *parse_body(const struct buf *bytes, struct problem *problem)
+{
+    struct tenon_error err = ERROR_INIT;
+    json_t *body = NULL;
+
+    if (bytes->failed)
+        problem_set_memory(problem);
+    else if (count_items(bytes) > MAX_BODY_ITEMS)
+        problem_set(problem, PROBLEM_INVALID, NULL, "the body has more than %d JSON items",
+                    MAX_BODY_ITEMS);
+    else if (jsonx_parse(buf_text(bytes), bytes->len, &body, &err) != TENON_OK)
+        problem_set_error(problem, NULL, &err);
+    else if (!json_is_object(body))
+        problem_set(problem, PROBLEM_INVALID, NULL, "the body must be a JSON object");
+    return body;
+}
+
+/* One job from bytes to tokens, so that bodies never wait as trees, which are many times larger. */
 static void prepare(struct job *job)
 {
     struct call *call = (struct call *)job;
-    struct field body = {.value = call->body, .problem = &call->problem};
+    struct field body = {.problem = &call->problem};
 
-    if (!atomic_load(&call->is_abandoned))
+    if (atomic_exchange(&call->is_body_taken, true))
+        return;
+    body.value = parse_body(&call->body, &call->problem);
+    buf_free(&call->body);
+
+    const struct model_view *model = choose_model(call, &body);
+    if (model) {
+        call->model = model->served;
+        call->text = model->text;
+    }
+
+    if (call->text && field_ok(body))
         call->steps->prepare(call, &body);
     if (call->reply.failed)
         problem_set_memory(&call->problem);
+    json_decref(body.value);
+}
 
-    json_decref(call->body);
-    call->body = NULL;
+static void set_not_ready(struct problem *problem, const struct served *model)
+{
+    if (served_state(model) == SERVED_FAILED)
+        problem_set(problem, PROBLEM_UNAVAILABLE, NULL, "The model `%s` has failed: %s",
+                    served_name(model), served_error(model)->message);
+    else
+        problem_set(problem, PROBLEM_UNAVAILABLE, NULL, "The model `%s` is still loading",
+                    served_name(model));
 }
 
 static void on_prepared(struct job *job)
 {
-    struct call *call = take_from_worker(job);
-
-    if (call && call->steps->start)
-        call->steps->start(call);
-    else if (call)
-        call_reply(call, 200);
-}
-
-static struct served *choose_model(struct call *call)
-{
-    const struct call_host *host = call->host;
-    struct field body = {.value = call->body, .problem = &call->problem};
-    struct field field = field_member(&body, "model");
-    const json_t *name = field_string(field);
-    struct served *model;
-
-    /* Local clients send whatever name they were set up with. */
-    if (host->n_models == 1)
-        return host->models[0];
-
-    if (!name) {
-        field_fail(field, PROBLEM_INVALID, "is required: /v1/models lists the names");
-        return NULL;
-    }
-
-    model = call_host_find(host, json_string_value(name), json_string_length(name));
-    if (!model)
-        problem_set_no_model(&call->problem, json_string_value(name));
-    return model;
-}
-
-static void check_ready(const struct served *model, struct problem *problem)
-{
-    if (served_state(model) == SERVED_LOADING)
-        problem_set(problem, PROBLEM_UNAVAILABLE, NULL, "The model `%s` is still loading",
-                    served_name(model));
-    else if (served_state(model) == SERVED_FAILED)
-        problem_set(problem, PROBLEM_UNAVAILABLE, NULL, "The model `%s` has failed: %s",
-                    served_name(model), served_error(model)->message);
-}
-
-static void on_parsed(struct job *job)
-{
-    struct call *call = take_from_worker(job);
-
-    if (!call)
-        return;
-
-    call->model = choose_model(call);
-    if (call->model)
-        check_ready(call->model, &call->problem);
-    if (call->problem.kind != PROBLEM_NONE) {
-        call_fail(call, &call->problem);
-        return;
-    }
-
-    call->text = served_text(call->model);
-    send_to_worker(call, prepare, on_prepared);
-}
-
-static void parse(struct job *job)
-{
     struct call *call = (struct call *)job;
-    struct tenon_error err = ERROR_INIT;
 
-    if (atomic_load(&call->is_abandoned))
-        return;
+    call->is_on_worker = false;
+    if (call->model && !call->text)
+        set_not_ready(&call->problem, call->model);
 
-    if (call->raw_body.failed)
-        problem_set_memory(&call->problem);
-    else if (jsonx_parse(buf_text(&call->raw_body), call->raw_body.len, &call->body, &err))
-        problem_set_error(&call->problem, NULL, &err);
-    else if (!json_is_object(call->body))
-        problem_set(&call->problem, PROBLEM_INVALID, NULL, "the body must be a JSON object");
-    buf_free(&call->raw_body);
+    if (!call->request)
+        call_end(call);
+    else if (call->problem.kind != PROBLEM_NONE)
+        call_fail(call, &call->problem);
+    else if (call->steps->start)
+        call->steps->start(call);
+    else
+        call_reply(call, 200);
 }
 
 void call_run(struct call *call, const struct call_steps *steps)
 {
     const struct call_host *host = call->host;
 
-    http_take_body(call->request, &call->raw_body);
+    call->models = calloc(host->n_models, sizeof *call->models);
+    if (!call->models) {
+        problem_set_memory(&call->problem);
+        call_fail(call, &call->problem);
+        return;
+    }
+
+    for (size_t i = 0; i < host->n_models; i++) {
+        struct served *model = host->models[i];
+        bool is_ready = served_state(model) == SERVED_READY;
+
+        call->models[i] =
+            (struct model_view){model, served_name(model), is_ready ? served_text(model) : NULL};
+    }
+
+    http_take_body(call->request, &call->body);
     call->steps = steps;
-    call->worker = call->raw_body.len <= SMALL_BODY_BYTES ? host->small_bodies : host->large_bodies;
-    send_to_worker(call, parse, on_parsed);
+    call->job = (struct job){.work = prepare, .done = on_prepared};
+    call->is_on_worker = true;
+    worker_run(call->body.len <= SMALL_BODY_BYTES ? host->small_bodies : host->large_bodies,
+               &call->job);
 }
 
 void call_reply(struct call *call, int status)

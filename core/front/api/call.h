@@ -16,6 +16,13 @@
 
 struct call;
 
+/* What a worker may know of a model. */
+struct model_view {
+    struct served *served;
+    const char *name;
+    const struct served_text *text; /* NULL unless it is ready */
+};
+
 /* What all calls share. */
 struct call_host {
     struct event_base *base;
@@ -39,7 +46,7 @@ struct dialect {
 
 /* What a route does with a body that is for a model. */
 struct call_steps {
-    /* On a worker. Reads the body, which is then freed, into call->state or call->reply. */
+    /* On a worker. Reads the body into call->state or call->reply. */
     void (*prepare)(struct call *call, const struct field *body);
 
     /* Next, unless there is a problem. Without it, call->reply is sent. */
@@ -61,11 +68,10 @@ struct call {
 
     /* From call_run() on. */
     const struct call_steps *steps;
-    struct worker *worker;
     bool is_on_worker;
-    atomic_bool is_abandoned;
-    struct buf raw_body;
-    json_t *body;
+    struct buf body;
+    atomic_bool is_body_taken; /* by the worker, or by the loop if the call ends first */
+    struct model_view *models; /* as they were when it arrived */
     struct served *model;
     const struct served_text *text;
     struct problem problem;
@@ -81,9 +87,6 @@ void call_host_fail_all(struct call_host *host, const struct problem *problem);
 
 /* After the HTTP server is freed. */
 void call_host_clear(struct call_host *host);
-
-/* The model of this name, or NULL. */
-struct served *call_host_find(const struct call_host *host, const char *name, size_t len);
 
 /* NULL when memory runs out. */
 struct call *call_new(struct call_host *host, struct http_request *request,

@@ -87,14 +87,15 @@ void route_models(struct call *call)
 void route_model(struct call *call)
 {
     const char *name = http_path(call->request) + strlen(MODEL_PATH_PREFIX);
-    const struct served *model = call_host_find(call->host, name, strlen(name));
 
-    if (!model) {
-        problem_set_no_model(&call->problem, name);
-        call_fail(call, &call->problem);
-        return;
+    for (size_t i = 0; i < call->host->n_models; i++) {
+        if (strcmp(served_name(call->host->models[i]), name) == 0) {
+            write_model(&call->reply, call->host, call->host->models[i]);
+            call_reply(call, 200);
+            return;
+        }
     }
 
-    write_model(&call->reply, call->host, model);
-    call_reply(call, 200);
+    problem_set_no_model(&call->problem, name);
+    call_fail(call, &call->problem);
 }
