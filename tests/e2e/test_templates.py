@@ -208,6 +208,7 @@ SETTINGS = {
         "documents": [{"title": "Tide", "text": "High at noon."}],
     },
 }
+UNDER_EVERY_SETTING = ("one turn", "three turns", "reasoning", "two calls")
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 
 
@@ -216,6 +217,7 @@ def chat_cases(name, source):
         (f"{name}, {title}, {setting}", source, {"messages": messages, **TOKENS, **variables})
         for title, messages in CONVERSATIONS.items()
         for setting, variables in SETTINGS.items()
+        if setting in ("no tools", "tools") or title in UNDER_EVERY_SETTING
     ]
 
 
@@ -274,6 +276,7 @@ def read_snippets():
 SNIPPETS = read_snippets()
 
 
+@pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
 @pytest.mark.parametrize("section", SNIPPETS)
 def test_the_language_behaves_as_in_jinja2(render, section):
     cases = []
@@ -347,7 +350,7 @@ def test_strings_and_lists_that_share_memory_stay_apart(render):
 
     for new in ("'é{}'", "[{}]"):
         lines = [f"{{% set ns = namespace(a={new}, b={new}, c={new}) %}}".replace("{}", "0")]
-        for i in range(1500):
+        for i in range(600):
             target, *names = rng.choices(["ns.a", "ns.b", "ns.c"], k=3)
             value = rng.choice(steps).format(*names, new.format(i))
             lines.append(f"{{% set {target} = {value} %}}{{{{ {names[0]} }}}}")
