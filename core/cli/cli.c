@@ -63,6 +63,8 @@ void cli_progress_show(struct cli_progress *progress, const char *label, uint64_
     uint64_t gap_ns = terminal ? 100 * NS_PER_MS : 2 * NS_PER_S;
     bool complete = done_bytes >= total_bytes;
 
+    if (total_bytes == 0)
+        return; /* the files are not known yet */
     if (progress->shown_ns != 0 && now_ns - progress->shown_ns < gap_ns && !(complete && terminal))
         return;
     progress->shown_ns = now_ns;

@@ -49,7 +49,7 @@ class Daemon:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """A daemon that is still running must stop cleanly, which also catches sanitizer reports."""
+        """One that is still running must stop cleanly, and none may log a sanitizer's report."""
         was_running = self.process.poll() is None
         self.process.terminate()
         try:
