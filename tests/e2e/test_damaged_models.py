@@ -319,7 +319,7 @@ def test_a_pipe_is_refused_without_waiting(refused, tmp_path):
 @pytest.mark.parametrize("name", ["config.json", "generation_config.json"])
 def test_broken_json_is_located(refused, folder, name):
     (folder / name).write_text('{\n"top_p": ,}')
-    refused(folder, name, "2")
+    refused(folder, name, "line 2")
 
 
 def test_other_models_serve_beside_a_damaged_one(tenon, tmp_path, folder, file):

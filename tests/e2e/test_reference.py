@@ -2,15 +2,17 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support import llama_cpp
-from support.checkpoints import convert_to_gguf
+from support.checkpoints import convert_to_gguf, read_safetensors, write_safetensors
 from support.daemon import Daemon
 from support.random_models import MODELS, write_folder, write_gguf
 
@@ -115,7 +117,21 @@ def test_random_gguf_from_llama_cpp_agrees_with_transformers(tenon, tmp_path, sc
 
 
 @pytest.mark.interop
-@pytest.mark.parametrize("name", ["smollm2", "gpt2"])
-def test_real_gguf_from_llama_cpp_agrees_with_transformers(tenon, request, scratch_gguf, name):
-    llama_cpp.convert(request.getfixturevalue(name), scratch_gguf, "f32")
-    assert worst_difference(tenon, scratch_gguf, f"real-{name}") < TOLERANCE
+def test_smollm2_from_llama_cpp_agrees_with_transformers(tenon, smollm2, scratch_gguf):
+    llama_cpp.convert(smollm2, scratch_gguf, "bf16")
+    assert worst_difference(tenon, scratch_gguf, "real-smollm2") < TOLERANCE
+
+
+@pytest.mark.interop
+def test_gpt2_from_llama_cpp_agrees_with_transformers(tenon, gpt2, scratch_gguf):
+    """That converter stops at the checkpoint's attention masks, so it gets a copy without them."""
+    llama_cpp.find("convert_hf_to_gguf.py")
+    tensors = read_safetensors(gpt2)
+    weights = {name: tensors[name] for name in tensors if not name.endswith(".attn.bias")}
+
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "gpt2")
+        shutil.copytree(gpt2, copy, ignore=shutil.ignore_patterns("*.safetensors"))
+        write_safetensors(copy / "model.safetensors", weights)
+        llama_cpp.convert(copy, scratch_gguf, "f32")
+    assert worst_difference(tenon, scratch_gguf, "real-gpt2") < TOLERANCE
