@@ -11,3 +11,5 @@ test_plugins_odd_odd_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 test_plugins_odd_odd_so_CFLAGS = $(PLUGIN_CFLAGS)
 test_plugins_odd_odd_so_LDFLAGS = $(PLUGIN_LDFLAGS)
 test_plugins_odd_odd_so_LDADD =
+
+UNIT_TESTS += tests/unit/test_abi

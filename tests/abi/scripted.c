@@ -1,11 +1,13 @@
 /* A backend that ignores the weights and says what a script tells it to. Ask for it by name.
  *
- * The environment variable TENON_SCRIPT names a file, which is read again for every batch. It
- * holds: token ids   the output. The likeliest next token follows the longest start of this list
- * that the sequence ends with. After the whole list, it begins again. delay=MS    each batch takes
- * that long nan=ID      the logits after that token are NaN fail, lose, crash   each batch fails,
- * loses the device, or aborts the process Each batch appends the line "SEQUENCES ROWS" to the file
- * of that name plus ".log".
+ * The environment variable TENON_SCRIPT names a file of words, which is read again for every batch:
+ *  - Token ids are the output. The likeliest next token follows the longest start of this list that
+ *    the sequence ends with. After the whole list, it begins again.
+ *  - delay=MS makes each batch take that long.
+ *  - nan=ID makes the logits after that token NaN.
+ *  - fail, lose and crash make each batch fail, lose the device, or abort the process.
+ *
+ * Each batch appends the line "SEQUENCES ROWS" to the file of that name plus ".log".
  */
 #include <tenon/backend.h>
 

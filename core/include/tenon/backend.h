@@ -74,10 +74,9 @@ struct tenon_sequence {
      * the last row's. A recurrent group's table is NULL. A page may hold anything until written. */
     const uint32_t *const *pages;
 
-    /* Slots count from 1, and 0 is none. */
-    const uint32_t
-        *write_slots;   /* [n_rows] or NULL: where to keep recurrent state after each row */
-    uint32_t read_slot; /* recurrent state before the first row */
+    /* Here 0 is none, and n is slot n - 1: of every recurrent group, or among the adapters. */
+    const uint32_t *write_slots; /* [n_rows] or NULL: where to keep the state after each row */
+    uint32_t read_slot;          /* the state before the first row; with none, that is all zeros */
     uint32_t adapter_slot;
 };
 #define TENON_SEQUENCE_SIZE TENON_SIZE(struct tenon_sequence, adapter_slot)

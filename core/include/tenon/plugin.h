@@ -3,6 +3,8 @@
  * Rules for every struct in these headers:
  *  - It opens with `size`, the offset of the end of its last field (TENON_SIZE), grows only at the
  *    end, and is passed by pointer. Lists of structs are lists of pointers.
+ *  - No padding lies below `size`, since its bytes could be anything. A gap is a field named
+ *    `reserved`, which is 0.
  *  - Zero in a field means the behaviour from before that field existed.
  *  - Read a field that is younger than the struct only if TENON_HAS says that it is there.
  *  - Refuse a request that sets fields you do not know (tenon_understood).
