@@ -12,7 +12,20 @@
 
 #define SUFFIX ".so"
 
-/* A tenon that is not installed yet has its plugins beside it. */
+/* `make install prefix=...`, DESTDIR and a move all put tenon where configure did not expect. */
+static const char *installed_folder(struct arena *arena, const char *bin, size_t bin_len)
+{
+    const char *slash = memrchr(bin, '/', bin_len);
+    size_t prefix_len = slash ? (size_t)(slash - bin) + 1 : 0;
+
+    if (strncmp(PLUGIN_DIR, bin, prefix_len) == 0)
+        return PLUGIN_DIR;
+
+    const char *moved = arena_printf(arena, "%.*slib/tenon", (int)prefix_len, bin);
+    return !moved || file_is_directory(moved) ? moved : PLUGIN_DIR;
+}
+
+/* A tenon that is not installed yet has its plugins beside it. NULL means that memory ran out. */
 static const char *own_folder(struct arena *arena)
 {
     char program[PATH_MAX];
@@ -22,8 +35,12 @@ static const char *own_folder(struct arena *arena)
     if (!slash)
         return PLUGIN_DIR;
 
-    const char *beside = arena_printf(arena, "%.*s/tenon-plugins", (int)(slash - program), program);
-    return !beside || file_is_directory(beside) ? beside : PLUGIN_DIR;
+    size_t folder_len = (size_t)(slash - program);
+    const char *beside = arena_printf(arena, "%.*s/tenon-plugins", (int)folder_len, program);
+
+    if (!beside || file_is_directory(beside))
+        return beside;
+    return installed_folder(arena, program, folder_len);
 }
 
 static int is_library(const struct dirent *entry)

@@ -1,7 +1,11 @@
 """Finding plugins, negotiating with them, and choosing a backend."""
 
 import json
+import os
+import re
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +41,16 @@ def test_the_built_tenon_finds_its_cpu_backend(cli, tmp_path):
     done = cli("plugins", cwd=tmp_path)
     assert done.stdout.startswith(b"cpu: usable backend\n")
     assert b"stray" not in done.stdout
+
+
+def test_a_tenon_in_another_prefix_finds_the_plugins_there(tenon, tmp_path):
+    for folder in ("bin", "lib/tenon"):
+        (tmp_path / folder).mkdir(mode=0o755, parents=True)
+    moved = shutil.copy(tenon, tmp_path / "bin")
+    plugin = shutil.copy(tenon.parent / "tenon-plugins/cpu.so", tmp_path / "lib/tenon")
+
+    entries = json.loads(subprocess.check_output([moved, "plugins", "--json"]))
+    assert [(entry["path"], entry["status"]) for entry in entries] == [(str(plugin), "usable")]
 
 
 def test_the_cpu_backend_exports_one_symbol_and_needs_none_of_ours(tenon):
@@ -179,3 +193,17 @@ def test_a_crash_names_the_signal_and_the_plugin(cli, small_model, odd_plugins):
     started, failed = events["runtime_resolution_started"], events["runtime_resolution_failed"]
     assert started["operation"] == failed["operation"]
     assert "SIGABRT" in events["model_load_failed"]["message"]
+
+
+def test_no_struct_of_the_abi_has_padding_between_its_fields():
+    """tenon_understood() would read it, and could take it for a request."""
+    include = Path(__file__).parents[2] / "core" / "include"
+    options = ["-fsyntax-only", "-std=c99", "-pedantic-errors", "-Wpadded", f"-I{include}"]
+    done = subprocess.run(
+        ["cc", *options, include / "tenon/backend.h"],
+        env=os.environ | {"LC_ALL": "C"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert not re.search(r"padding struct .*to align\b", done.stderr)
