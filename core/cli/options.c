@@ -10,7 +10,9 @@ static int read_arguments(const struct options_spec *spec, int argc, char **argv
 
     while (status == OPTIONS_GO_ON &&
            (option = getopt_long(argc, argv, ":hc:", spec->table, NULL)) != -1) {
-        if (option == 'c')
+        if (option == 'c' && sources->file)
+            status = cli_fail_usage(spec->command, "only one configuration file can be given");
+        else if (option == 'c')
             sources->file = optarg;
         else if (option == OPTION_SET)
             sources->sets.items[sources->sets.len++] = optarg;

@@ -34,6 +34,8 @@ static int on_option(void *context, int option, const char *value)
     char *end;
 
     if (option == OPTION_SYSTEM) {
+        if (utf8_valid_len(value, strlen(value)) < strlen(value))
+            return cli_fail_usage(&cli_run, "--system is not UTF-8");
         settings->system = value;
     } else if (option == OPTION_TEMPERATURE) {
         settings->temperature = strtof(value, &end);
@@ -64,9 +66,14 @@ static int answer_once(struct talk *talk, char **words, struct tenon_error *err)
             buf_printf(&prompt, "%s%s", word == words ? "" : " ", *word);
     }
 
+    if (status == TENON_OK && prompt.failed)
+        status = fail_memory(err);
+
+    /* As when the command before it in a pipe has failed. A model would answer all the same. */
+    if (status == TENON_OK && prompt.len == 0)
+        status = fail(err, TENON_EINVAL, "the prompt is empty");
     if (status == TENON_OK)
-        status =
-            prompt.failed ? fail_memory(err) : talk_say(talk, buf_text(&prompt), prompt.len, err);
+        status = talk_say(talk, buf_text(&prompt), prompt.len, err);
     buf_free(&prompt);
     return status;
 }
@@ -80,7 +87,8 @@ static int take_turn(struct talk *talk, const char *line, size_t len, struct ten
     }
 
     int status = len > 0 ? talk_say(talk, line, len, err) : TENON_OK;
-    if (status == TENON_OK || status == TENON_EUNAVAILABLE || !isatty(STDIN_FILENO))
+    if (status == TENON_OK || status == TENON_EUNAVAILABLE || ferror(stdout) ||
+        !isatty(STDIN_FILENO))
         return status;
 
     if (status != TENON_ECANCELLED)
@@ -148,6 +156,11 @@ static int run(int argc, char **argv)
     if (status != OPTIONS_GO_ON)
         return status;
 
+    if (config->n_models > 1) {
+        config_free(config);
+        return cli_fail_usage(&cli_run, "the file lists several models: name one MODEL");
+    }
+
     status = talk_init(&talk, config, &settings, &err);
     if (status == TENON_OK)
         status = optind < argc ? answer_once(&talk, argv + optind, &err) : chat(&talk, &err);
@@ -164,6 +177,7 @@ const struct cli_command cli_run = {
     .arguments = "MODEL [PROMPT] [OPTION]...",
     .summary = "Stream one answer, or without PROMPT chat on the terminal.",
     .options = "  PROMPT              the words to answer; - reads them from standard input\n"
+               "  --                  ends the options, for a PROMPT that starts with -\n"
                "  --system TEXT       the system message\n"
                "  --temperature T     0 always takes the likeliest token\n"
                "  --seed N            the same seed gives the same answer\n"

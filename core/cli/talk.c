@@ -20,15 +20,18 @@ static void on_model_state(void *context, struct served *served)
     event_base_loopbreak(talk->base);
 }
 
-static void on_interrupt(evutil_socket_t number, short what, void *context)
+static void stop_answer(struct talk *talk)
 {
-    struct talk *talk = context;
-
-    (void)number;
-    (void)what;
     if (talk->generation)
         generation_cancel(talk->generation);
     talk->generation = NULL;
+}
+
+static void on_interrupt(evutil_socket_t number, short what, void *context)
+{
+    (void)number;
+    (void)what;
+    stop_answer(context);
 }
 
 static bool add_message(struct talk *talk, const char *role, const char *text, size_t len)
@@ -123,6 +126,8 @@ static void on_update(void *context, const struct generation_update *update)
         talk->error = *update->error;
     if (update->finish != FINISH_NONE)
         talk->generation = NULL;
+    if (ferror(stdout))
+        stop_answer(talk);
 }
 
 static int make_prompt(struct talk *talk, const char *text, size_t len, struct tokens *prompt,
@@ -190,6 +195,8 @@ static int stream_answer(struct talk *talk, const struct tokens *prompt, struct 
     evsignal_del(talk->interrupt);
     print_text("\n", 1);
 
+    if (ferror(stdout))
+        return fail(err, TENON_EIO, "cannot write to standard output");
     if (talk->finish == FINISH_NONE)
         return fail(err, TENON_ECANCELLED, "interrupted");
     if (talk->finish == FINISH_ERROR)

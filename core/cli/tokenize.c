@@ -65,7 +65,7 @@ static int run(int argc, char **argv)
 const struct cli_command cli_tokenize = {
     .name = "tokenize",
     .arguments = "MODEL",
-    .summary = "Prints the token ids of the text on stdin.",
+    .summary = "Print the token ids of the text on standard input.",
     .options = "Special tokens in the text are honoured, and no BOS is added.\n",
     .run = run,
 };

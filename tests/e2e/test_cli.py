@@ -90,6 +90,33 @@ def test_on_a_terminal_ctrl_c_stops_one_answer_and_escapes_stay_text(script, sma
             os.close(far_end)
 
 
+def test_an_empty_prompt_is_not_answered(cli, small_model):
+    done = cli("run", small_model, "-", stdin=b"")
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert b"the prompt is empty" in done.stderr
+
+
+def test_an_answer_stops_when_it_cannot_be_written(script, small_model):
+    script.say(*b"on and ", "delay=20")
+    command = scripted_run(script, small_model, "hi")
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(command, env=script.env, stdout=full, stderr=subprocess.PIPE)
+
+    assert done.returncode == 1
+    assert done.stderr == b"tenon: error: cannot write to standard output\n"
+    assert len(script.batches()) < 500  # of about 1,000 that the context has room for
+
+
+def test_run_does_not_guess_among_several_models(cli, small_model, tmp_path):
+    config = tmp_path / "tenon.yaml"
+    config.write_text(
+        f"models:\n- {{name: a, source: {small_model}}}\n- {{name: b, source: {small_model}}}\n"
+    )
+    done = cli("run", "-c", config)
+    assert done.returncode == 2
+    assert b"several models" in done.stderr
+
+
 def test_a_crash_is_reported_once(script, small_model):
     script.say("crash")
     command = scripted_run(script, small_model, "hi")
@@ -131,7 +158,9 @@ def test_a_setting_that_the_model_rules_out_gives_its_line(cli, small_model, tmp
         (["serve", "a", "b"], "unexpected argument b"),
         (["serve", "--port", "1"], "unknown option --port"),
         (["check", "-c"], "-c needs a value"),
+        (["check", "-c", "a", "-c", "b"], "only one configuration file"),
         (["plugins", "-x"], "unknown option -x"),
+        (["run", "m", "--system", "caf\udce9"], "--system is not UTF-8"),
         (["run", "m", "--temperature", "hot"], "--temperature is a number"),
         (["run", "m", "--seed", "-1"], "--seed is a whole number"),
         (["run", "m", "--max-tokens", "0"], "--max-tokens is a whole number"),
