@@ -12,7 +12,7 @@ LDADD = libcore.a $(CORE_LIBS) $(CMOCKA_LIBS) -lm
 # Plugins see the public headers and nothing else of the core.
 PLUGIN_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/core/include
 PLUGIN_CFLAGS = $(AM_CFLAGS) -fPIC -fvisibility=hidden
-PLUGIN_LDFLAGS = -shared -Wl,-z,defs
+PLUGIN_LINK_FLAGS = -shared -Wl,-z,defs
 
 # They are built into tenon-plugins/, where the tenon beside it looks before it is installed.
 plugindir = $(libdir)/tenon

@@ -26,7 +26,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/weights.c backends/cpu/weights.h
 tenon_plugins_cpu_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 tenon_plugins_cpu_so_CFLAGS = $(PLUGIN_CFLAGS)
-tenon_plugins_cpu_so_LDFLAGS = $(PLUGIN_LDFLAGS)
+tenon_plugins_cpu_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 tenon_plugins_cpu_so_LDADD = -lm
 
 # A library of its own, so that no other file is compiled with these instructions.

@@ -77,14 +77,13 @@ static int start(struct daemon *daemon, struct tenon_error *err)
     if (config->log_format == LOG_TEXT && config->log_level == TENON_LOG_INFO)
         daemon->events.listener = (struct notice_sink){cli_progress_listen, &daemon->progress};
 
+    /* An address that is taken is reported before anything is fetched. */
     struct served_host host = {daemon->base, &daemon->events, config, on_model_state, daemon};
-    for (size_t i = 0; i < config->n_models; i++) {
-        int status = served_new(&host, &config->models[i], &daemon->models[i], err);
+    int status = api_new(daemon->base, config, daemon->models, &daemon->api, err);
 
-        if (status != TENON_OK)
-            return status;
-    }
-    return api_new(daemon->base, config, daemon->models, &daemon->api, err);
+    for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)
+        status = served_new(&host, &config->models[i], &daemon->models[i], err);
+    return status;
 }
 
 static void daemon_clear(struct daemon *daemon)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -15,13 +16,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FIRST_SPARE_FD = 10, EXIT_CANNOT_RUN = 127 };
+enum { FIRST_SPARE_FD = 10, EXIT_CANNOT_RUN = 127, EXIT_GRACE_S = 2 };
 
 struct child {
     pid_t pid;
     int socket_fd;
     int record_fd; /* a struct call_record that the engine maps */
     struct channel *channel;
+    struct event *overdue;
     struct child_handler handler;
 };
 
@@ -77,6 +79,8 @@ static pid_t fork_engine(int socket_fd, int record_fd)
 static void child_free(struct child *child)
 {
     channel_free(child->channel);
+    if (child->overdue)
+        event_free(child->overdue);
     if (child->socket_fd >= 0)
         close(child->socket_fd);
     if (child->record_fd >= 0)
@@ -140,6 +144,20 @@ static void on_close(void *context, const struct tenon_error *err)
     handler.on_end(handler.context, &end);
 }
 
+static void on_overdue(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    on_close(context, NULL);
+}
+
+void child_expect_end(struct child *child)
+{
+    static const struct timeval grace = {.tv_sec = EXIT_GRACE_S};
+
+    evtimer_add(child->overdue, &grace);
+}
+
 int child_start(struct event_base *base, const struct child_handler *handler, struct child **out,
                 struct tenon_error *err)
 {
@@ -152,8 +170,10 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
         return fail_memory(err);
     child->handler = *handler;
     child->record_fd = memfd_create("tenon-call-record", MFD_CLOEXEC);
+    child->overdue = evtimer_new(base, on_overdue, child);
 
-    if (child->record_fd < 0 || ftruncate(child->record_fd, sizeof(struct call_record)) != 0 ||
+    if (!child->overdue || child->record_fd < 0 ||
+        ftruncate(child->record_fd, sizeof(struct call_record)) != 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         status = fail_errno(err, "cannot start an engine");
     else

@@ -26,6 +26,10 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
 
 void child_send(struct child *child, const struct message *command);
 
+/* For one that has said that it will exit: kills it if it has not soon. on_end() follows either
+ * way. */
+void child_expect_end(struct child *child);
+
 /* Asks it to stop, blocks until it has or until the grace is over and it is killed, and frees it.
  */
 void child_stop(struct child *child, unsigned grace_ms, struct child_end *end);

@@ -109,6 +109,7 @@ static void on_effect(void *context, struct message *effect)
         break;
     case EFFECT_FAILED:
         error_set(&served->error, effect->failed.status, "%s", effect->failed.message);
+        child_expect_end(served->child);
         break;
     case EFFECT_STEP:
         for (size_t i = 0; i < effect->step.n_outputs; i++)

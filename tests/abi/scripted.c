@@ -12,6 +12,7 @@
 #include <tenon/backend.h>
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,6 +38,7 @@ struct tenon_device {
 
 struct tenon_instance {
     uint32_t n_vocab;
+    bool lost;
     struct page *pages;
     float *logits;
     const float *outputs[1];
@@ -87,6 +89,9 @@ static int32_t measure(struct tenon_device *device, const struct tenon_program *
 
 static void unload(struct tenon_instance *instance)
 {
+    while (instance->lost)
+        pause(); /* as a driver may, when its device is gone */
+
     free(instance->pages);
     free(instance->logits);
     free(instance);
@@ -185,6 +190,7 @@ static int32_t submit(struct tenon_instance *instance, const struct tenon_batch 
 
     read_script(&script, batch);
     usleep(script.delay_ms * 1000);
+    instance->lost = script.status == TENON_EDEVICE;
     if (script.status != TENON_OK)
         return refuse(err, script.status, "the script says so");
 

@@ -25,6 +25,8 @@ static const struct unsupported_field unsupported[] = {
     {"dry_multiplier", "0"},
     {"typical_p", "1"},
     {"mirostat", "0"},
+    {"xtc_probability", "0"},
+    {"top_n_sigma", "-1"},
     {"logit_bias", NULL},
     {"allowed_token_ids", NULL},
     {"bad_words", NULL},
@@ -40,6 +42,10 @@ static const struct unsupported_field unsupported[] = {
     {"guided_grammar", NULL},
     {"structural_tag", NULL},
     {"structured_outputs", NULL},
+
+    {"adapter", NULL},
+    {"lora", NULL},
+    {"lora_path", NULL},
 
     {"truncate_prompt_tokens", NULL},
     {"include_stop_str_in_output", "false"},
