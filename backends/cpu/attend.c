@@ -222,7 +222,6 @@ static void attend_block(const struct work *work, size_t block, void *unmerged)
     struct attention a = {job->op->key_width, width, .soft_cap = job->op->soft_cap};
 
     find_pages(work, block, a.pages);
-    find_pages(work, block + 1, a.next_pages);
 
     while (i < work->span->n_queries && !sees(work, i, block))
         i++;
@@ -238,6 +237,10 @@ static void attend_block(const struct work *work, size_t block, void *unmerged)
             a.first[a.n_queries] = larger(work->first[i], start) - start;
             a.end[a.n_queries++] = smaller(work->end[i] - start, BLOCK_TOKENS);
         }
+
+        /* Any sooner, and the next block would push this one out of the nearest cache. */
+        if (i == work->span->n_queries)
+            find_pages(work, block + 1, a.next_pages);
         kernels->attend(&a);
 
         for (size_t q = 0; !unmerged && q < a.n_queries; q++)

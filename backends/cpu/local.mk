@@ -35,6 +35,7 @@ noinst_LIBRARIES += libcpu_avx2.a
 libcpu_avx2_a_SOURCES = \
 	backends/cpu/kernels/avx2.c \
 	backends/cpu/kernels/avx2_quantized.c backends/cpu/kernels/avx2_quantized.h \
+	backends/cpu/kernels/avx2_unpack.h \
 	backends/cpu/kernels/lanes_avx2.h
 libcpu_avx2_a_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 libcpu_avx2_a_CFLAGS = $(PLUGIN_CFLAGS) -mavx2 -mfma -mf16c

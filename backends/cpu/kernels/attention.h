@@ -75,10 +75,9 @@ SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, si
         const uint16_t *keys[4] = {near, near + LANES, far, far + LANES};
 
         /* The page's values follow its keys, and are wanted next. */
-        if (n_queries <= FEW_QUERIES) {
-            __builtin_prefetch(near + width * PAGE_TOKENS);
+        __builtin_prefetch(near + width * PAGE_TOKENS);
+        if (n_pages > 1)
             __builtin_prefetch(far + width * PAGE_TOKENS);
-        }
 
         accumulate(sums, queries + i, width, n_queries, keys, 2 * n_pages);
         near += PAGE_TOKENS;
@@ -177,9 +176,7 @@ SPECIALIZED void mix_columns(const struct mix *mix, size_t column, size_t n_quer
             for (size_t v = 0; v < n_vectors; v++)
                 values[v] = value + v * LANES;
 
-            if (n_queries <= FEW_QUERIES)
-                __builtin_prefetch(ahead);
-
+            __builtin_prefetch(ahead);
             accumulate(sums, weights + position, BLOCK_TOKENS, n_queries, values, n_vectors);
             value += width;
             ahead += width;

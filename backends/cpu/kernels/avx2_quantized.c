@@ -5,450 +5,416 @@
  */
 #include "avx2_quantized.h"
 
-#include "lanes_avx2.h"
+#include "avx2_unpack.h"
 
 #include <string.h>
 
 #define TILE_ROWS 4
-#define MAX_STREAMS 4
-#define PREFETCH_BYTES 1024
 
-/* Keeps the compiler from regrouping integer sums, which costs more registers than there are. */
-#define PIN(vector) __asm__("" : "+x"(vector))
+/* For one tile of rows: the panels that are walked side by side, and how far each looks ahead. */
+#define STREAMS 4
+#define PREFETCH_BYTES 768
 
-/* One unit of each of a tile's rows. */
-struct units {
-    const uint8_t *rows[TILE_ROWS];
-    size_t n_rows;
+/* For more rows: the units of a panel that stay in the nearest cache while the rows go by. */
+#define STRIP_UNITS 32
+
+#define FROM_ZERO 0
+#define LESS(zero) offsetof(struct byte_unit, less_##zero)
+
+/* Codes of up to 6 bits are summed in pairs of int16 lanes. A sum may wrap on the way, but the final
+ * one must fit, so wide codes take a unit in two runs. Beside each type is its largest sum. */
+static const struct recipe {
+    size_t block_units;
+    size_t block_bytes;
+    int n_runs;
+    size_t start; /* where in struct byte_unit the sums start from */
+    bool has_min;
+} recipes[N_TYPES] = {
+    [TYPE_Q8_0] = {1, sizeof(struct panel_q8_0), 1, FROM_ZERO, false},       /* in int32 */
+    [TYPE_Q4_0] = {1, sizeof(struct panel_q4_0), 1, LESS(8), false},         /* 16 * 8 * 127 */
+    [TYPE_Q5_0] = {1, sizeof(struct panel_q5_0), 1, LESS(16), false},        /* 16 * 16 * 127 */
+    [TYPE_Q4_K] = {K_UNITS, sizeof(struct panel_q4_k), 1, FROM_ZERO, true},  /* 16 * 15 * 127 */
+    [TYPE_Q5_K] = {K_UNITS, sizeof(struct panel_q5_k), 2, FROM_ZERO, true},  /* 8 * 31 * 127 */
+    [TYPE_Q6_K] = {K_UNITS, sizeof(struct panel_q6_k), 2, LESS(32), false},  /* 8 * 32 * 127 */
 };
+
+/* A unit that has been unpacked once, for many tiles to use. */
+struct unpacked {
+    __m256i codes[8][2];
+    lanes scales[2];
+    union {
+        lanes mins[2];
+        __m256i half_scales[2][2];
+    };
+};
+
+/* One unit of the weights, in the first form or the second, and of each row's activations. */
+struct operands {
+    const void *block;
+    size_t unit;
+    const struct unpacked *unpacked;
+    const uint8_t *rows[TILE_ROWS];
+};
+
+/* These three are constants wherever they appear, so that each combination becomes its own code. */
+#define TILE_PARAMETERS enum type_index type, size_t n_rows, bool is_unpacked
+#define TILE_ARGUMENTS type, n_rows, is_unpacked
 
 typedef __m256i tile_dots[TILE_ROWS][2];
 typedef lanes tile_sums[TILE_ROWS][2];
 
-SPECIALIZED __m256i load(const void *from)
-{
-    return _mm256_loadu_si256(from);
-}
-
-/* Four bytes of a row's unit, in every lane. */
-SPECIALIZED __m256i spread(struct units x, size_t row, size_t offset)
+/* Four bytes in every lane. */
+SPECIALIZED __m256i spread(const uint8_t *from)
 {
     int32_t word;
 
-    memcpy(&word, x.rows[row] + offset, sizeof(word));
+    memcpy(&word, from, sizeof(word));
     return _mm256_set1_epi32(word);
 }
 
-SPECIALIZED lanes spread_float(struct units x, size_t row, size_t offset)
+/* Makes the compiler finish both before it goes on. Left alone, it regroups integer sums until they
+ * outgrow the registers, and two multiplications followed by two additions schedule best. */
+SPECIALIZED void settle(__m256i pair[2])
 {
-    return lanes_all(*(const float *)(x.rows[row] + offset));
-}
-
-SPECIALIZED void prefetch(const void *unit, size_t n_bytes)
-{
-    UNROLLED
-    for (size_t i = 0; i < n_bytes; i += CACHE_LINE_BYTES)
-        __builtin_prefetch((const uint8_t *)unit + PREFETCH_BYTES + i);
-}
-
-/* sums += dots * (the weights' scales * the activations' scale) */
-SPECIALIZED void add_dots(tile_sums sums, tile_dots dots, const lanes scales[2], struct units x,
-                          size_t scale_offset)
-{
-    UNROLLED
-    for (size_t row = 0; row < x.n_rows; row++) {
-        lanes x_scale = spread_float(x, row, scale_offset);
-
-        UNROLLED
-        for (size_t side = 0; side < 2; side++)
-            sums[row][side] = lanes_fma(_mm256_cvtepi32_ps(dots[row][side]),
-                                        lanes_multiply(scales[side], x_scale), sums[row][side]);
-    }
-}
-
-SPECIALIZED void add_dots_by_d(tile_sums sums, tile_dots dots, const uint16_t *d, struct units x,
-                               size_t scale_offset)
-{
-    lanes scales[2] = {lanes_load_halves(d), lanes_load_halves(d + LANES)};
-
-    add_dots(sums, dots, scales, x, scale_offset);
+    __asm__("" : "+x"(pair[0]), "+x"(pair[1]));
 }
 
 /* Widening to 16 bits is as fast as the tricks with signs, and is right for -128 too. */
-SPECIALIZED void add_q8_0(tile_sums sums, const void *block, size_t unit, struct units x)
+SPECIALIZED void dot_words(tile_dots dots, const struct operands *o, size_t n_rows)
 {
-    const struct panel_q8_0 *w = block;
-    tile_dots dots;
-
-    (void)unit;
-    prefetch(w, sizeof(*w));
-
     UNROLLED
-    for (size_t pair = 0; pair < UNIT_COLUMNS / 2; pair++) {
-        __m256i codes[2] = {
-            _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)w->codes[pair][0])),
-            _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)w->codes[pair][LANES])),
-        };
+    for (int group = 0; group < UNIT_COLUMNS / 2; group++) {
+        __m256i left = unpack_codes(TYPE_Q8_0, o->block, 0, group, 0);
+        __m256i right = unpack_codes(TYPE_Q8_0, o->block, 0, group, 1);
 
         UNROLLED
-        for (size_t row = 0; row < x.n_rows; row++) {
-            __m256i q = spread(x, row, pair * 4);
+        for (size_t row = 0; row < n_rows; row++) {
+            __m256i q = spread(o->rows[row] + group * 4);
+            __m256i pair[2] = {_mm256_madd_epi16(left, q), _mm256_madd_epi16(right, q)};
 
-            UNROLLED
-            for (size_t side = 0; side < 2; side++) {
-                __m256i dot = _mm256_madd_epi16(codes[side], q);
-
-                dots[row][side] = pair == 0 ? dot : _mm256_add_epi32(dots[row][side], dot);
-                PIN(dots[row][side]);
-            }
+            settle(pair);
+            dots[row][0] = group == 0 ? pair[0] : _mm256_add_epi32(dots[row][0], pair[0]);
+            dots[row][1] = group == 0 ? pair[1] : _mm256_add_epi32(dots[row][1], pair[1]);
+            settle(dots[row]);
         }
     }
-
-    add_dots_by_d(sums, dots, w->d, x, offsetof(struct word_unit, scale));
 }
 
-/* A unit's codes of 4, 5 or 6 bits. */
-struct codes {
-    const struct nibbles *low;
-    const void *high;
-    int n_bits;
-};
-
-/* Moves a field of each byte from first_bit to bit 4. */
-SPECIALIZED __m256i high_field(const void *words, int first_bit, int mask)
+/* One run of groups, in int16 lanes. */
+SPECIALIZED void dot_run(tile_dots dots, const struct operands *o, int run, TILE_PARAMETERS)
 {
-    __m256i bytes = load(words);
+    int n_groups = 8 / recipes[type].n_runs;
+    size_t start = recipes[type].start;
 
-    if (first_bit < 4)
-        bytes = _mm256_slli_epi16(bytes, 4 - first_bit);
-    else if (first_bit > 4)
-        bytes = _mm256_srli_epi16(bytes, first_bit - 4);
-    return _mm256_and_si256(bytes, _mm256_set1_epi8((char)(mask << 4)));
-}
-
-SPECIALIZED __m256i group_codes(struct codes codes, int group, int side)
-{
-    const struct fifth_bits *fifth = codes.high;
-    const struct top_bits *top = codes.high;
-    __m256i both = load(codes.low->words[group]);
-    __m256i low = _mm256_and_si256(side ? _mm256_srli_epi16(both, 4) : both, _mm256_set1_epi8(15));
-
-    if (codes.n_bits == 5)
-        return _mm256_or_si256(low, high_field(fifth->words[side], group, 1));
-    if (codes.n_bits == 6)
-        return _mm256_or_si256(low, high_field(top->words[group / 4][side], group % 4 * 2, 3));
-    return low;
-}
-
-#define FROM_ZERO SIZE_MAX
-
-/* Sums some groups in pairs of int16 lanes, from the start at that offset in struct byte_unit. A
- * sum may wrap on the way, but each caller takes so few groups that the final one fits. */
-SPECIALIZED void dot_groups(tile_dots dots, struct codes codes, int first_group, int n_groups,
-                            struct units x, size_t start)
-{
     UNROLLED
-    for (int group = first_group; group < first_group + n_groups; group++) {
-        __m256i sides[2] = {group_codes(codes, group, 0), group_codes(codes, group, 1)};
+    for (int i = 0; i < n_groups; i++) {
+        int group = run * n_groups + i;
+        __m256i codes[2];
 
         UNROLLED
-        for (size_t row = 0; row < x.n_rows; row++) {
-            __m256i q = spread(x, row, group * 4);
+        for (int side = 0; side < 2; side++)
+            codes[side] = is_unpacked ? o->unpacked->codes[group][side]
+                                      : unpack_codes(type, o->block, o->unit, group, side);
+
+        UNROLLED
+        for (size_t row = 0; row < n_rows; row++) {
+            __m256i q = spread(o->rows[row] + group * 4);
+            __m256i pair[2] = {_mm256_maddubs_epi16(codes[0], q), _mm256_maddubs_epi16(codes[1], q)};
+
+            if (i == 0)
+                dots[row][0] = dots[row][1] = start == FROM_ZERO
+                                                  ? _mm256_setzero_si256()
+                                                  : spread(o->rows[row] + start + run * 4);
+            settle(pair);
+            dots[row][0] = _mm256_add_epi16(dots[row][0], pair[0]);
+            dots[row][1] = _mm256_add_epi16(dots[row][1], pair[1]);
+            settle(dots[row]);
+        }
+    }
+}
+
+SPECIALIZED void dot_bytes(tile_dots dots, const struct operands *o, TILE_PARAMETERS)
+{
+    UNROLLED
+    for (int run = 0; run < recipes[type].n_runs; run++) {
+        tile_dots narrow;
+
+        dot_run(narrow, o, run, TILE_ARGUMENTS);
+
+        UNROLLED
+        for (int side = 0; side < 2; side++) {
+            __m256i factors = _mm256_set1_epi16(1);
+
+            if (type == TYPE_Q6_K)
+                factors = is_unpacked ? o->unpacked->half_scales[run][side]
+                                      : unpack_half_scales(o->block, o->unit, run, side);
 
             UNROLLED
-            for (size_t side = 0; side < 2; side++) {
-                __m256i dot = _mm256_maddubs_epi16(sides[side], q);
+            for (size_t row = 0; row < n_rows; row++) {
+                __m256i wide = _mm256_madd_epi16(narrow[row][side], factors);
 
-                if (group > first_group)
-                    dot = _mm256_add_epi16(dot, dots[row][side]);
-                else if (start != FROM_ZERO)
-                    dot = _mm256_add_epi16(dot, spread(x, row, start));
-                PIN(dot);
-                dots[row][side] = dot;
+                dots[row][side] = run == 0 ? wide : _mm256_add_epi32(dots[row][side], wide);
             }
         }
     }
 }
 
-/* Joins each pair of int16 lanes into an int32. */
-SPECIALIZED void widen(tile_dots dots, size_t n_rows)
+SPECIALIZED size_t x_unit_bytes(enum type_index type)
 {
-    UNROLLED
-    for (size_t i = 0; i < 2 * n_rows; i++)
-        dots[i / 2][i % 2] = _mm256_madd_epi16(dots[i / 2][i % 2], _mm256_set1_epi16(1));
+    return type == TYPE_Q8_0 ? sizeof(struct word_unit) : sizeof(struct byte_unit);
 }
 
-SPECIALIZED void widen_times(tile_dots dots, const int8_t factors[PANEL_CHANNELS], size_t n_rows)
+SPECIALIZED void add_unit(tile_sums sums, struct operands *o, TILE_PARAMETERS)
 {
-    UNROLLED
-    for (size_t side = 0; side < 2; side++) {
-        __m128i bytes = _mm_loadl_epi64((const __m128i *)(factors + side * LANES));
-        __m256i pairs = _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(bytes, bytes));
-
-        UNROLLED
-        for (size_t row = 0; row < n_rows; row++)
-            dots[row][side] = _mm256_madd_epi16(dots[row][side], pairs);
-    }
-}
-
-SPECIALIZED void join(tile_dots dots, tile_dots more, size_t n_rows)
-{
-    UNROLLED
-    for (size_t i = 0; i < 2 * n_rows; i++)
-        dots[i / 2][i % 2] = _mm256_add_epi32(dots[i / 2][i % 2], more[i / 2][i % 2]);
-}
-
-/* A lane holds at most 16 * 8 * 127. */
-SPECIALIZED void add_q4_0(tile_sums sums, const void *block, size_t unit, struct units x)
-{
-    const struct panel_q4_0 *w = block;
     tile_dots dots;
 
-    (void)unit;
-    prefetch(w, sizeof(*w));
-    dot_groups(dots, (struct codes){&w->low, NULL, 4}, 0, 8, x, offsetof(struct byte_unit, less_8));
-    widen(dots, x.n_rows);
-    add_dots_by_d(sums, dots, w->d, x, offsetof(struct byte_unit, scale));
-}
-
-/* A lane holds at most 16 * 16 * 127. */
-SPECIALIZED void add_q5_0(tile_sums sums, const void *block, size_t unit, struct units x)
-{
-    const struct panel_q5_0 *w = block;
-    struct codes codes = {&w->low, &w->high, 5};
-    tile_dots dots;
-
-    (void)unit;
-    prefetch(w, sizeof(*w));
-    dot_groups(dots, codes, 0, 8, x, offsetof(struct byte_unit, less_16));
-    widen(dots, x.n_rows);
-    add_dots_by_d(sums, dots, w->d, x, offsetof(struct byte_unit, scale));
-}
-
-SPECIALIZED lanes k_factor(const uint16_t *d, const uint8_t *multiples, size_t side)
-{
-    __m128i bytes = _mm_loadl_epi64((const __m128i *)(multiples + side * LANES));
-
-    return lanes_multiply(lanes_load_halves(d + side * LANES),
-                          _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes)));
-}
-
-SPECIALIZED void add_k_dots(tile_sums sums, tile_dots dots, const struct k_factors *factors,
-                            size_t unit, struct units x)
-{
-    lanes scales[2] = {k_factor(factors->d, factors->scales[unit], 0),
-                       k_factor(factors->d, factors->scales[unit], 1)};
-    lanes mins[2] = {k_factor(factors->d_min, factors->mins[unit], 0),
-                     k_factor(factors->d_min, factors->mins[unit], 1)};
-
-    add_dots(sums, dots, scales, x, offsetof(struct byte_unit, scale));
-
-    UNROLLED
-    for (size_t row = 0; row < x.n_rows; row++) {
-        lanes x_sum = spread_float(x, row, offsetof(struct byte_unit, sum));
-
-        sums[row][0] = _mm256_fnmadd_ps(mins[0], x_sum, sums[row][0]);
-        sums[row][1] = _mm256_fnmadd_ps(mins[1], x_sum, sums[row][1]);
-    }
-}
-
-/* The units of a K block share out its prefetching evenly. */
-SPECIALIZED void prefetch_share(const void *block, size_t block_bytes, size_t unit)
-{
-    prefetch((const uint8_t *)block + unit * (block_bytes / K_UNITS), block_bytes / K_UNITS);
-}
-
-/* A lane holds at most 16 * 15 * 127. */
-SPECIALIZED void add_q4_k(tile_sums sums, const void *block, size_t unit, struct units x)
-{
-    const struct panel_q4_k *w = block;
-    tile_dots dots;
-
-    prefetch_share(w, sizeof(*w), unit);
-    dot_groups(dots, (struct codes){&w->low[unit], NULL, 4}, 0, 8, x, FROM_ZERO);
-    widen(dots, x.n_rows);
-    add_k_dots(sums, dots, &w->factors, unit, x);
-}
-
-/* By halves, in which a lane holds at most 8 * 31 * 127. */
-SPECIALIZED void add_q5_k(tile_sums sums, const void *block, size_t unit, struct units x)
-{
-    const struct panel_q5_k *w = block;
-    struct codes codes = {&w->units[unit].low, &w->units[unit].high, 5};
-    tile_dots dots[2];
-
-    prefetch_share(w, sizeof(*w), unit);
-
-    UNROLLED
-    for (int half = 0; half < 2; half++) {
-        dot_groups(dots[half], codes, 4 * half, 4, x, FROM_ZERO);
-        widen(dots[half], x.n_rows);
-    }
-
-    join(dots[0], dots[1], x.n_rows);
-    add_k_dots(sums, dots[0], &w->factors, unit, x);
-}
-
-/* By halves, in which a lane holds at most 8 * 32 * 127. */
-SPECIALIZED void add_q6_k(tile_sums sums, const void *block, size_t unit, struct units x)
-{
-    const struct panel_q6_k *w = block;
-    struct codes codes = {&w->units[unit].low, &w->units[unit].high, 6};
-    tile_dots dots[2];
-
-    prefetch_share(w, sizeof(*w), unit);
-
-    UNROLLED
-    for (int half = 0; half < 2; half++) {
-        dot_groups(dots[half], codes, 4 * half, 4, x,
-                   offsetof(struct byte_unit, less_32) + half * sizeof(int16_t[2]));
-        widen_times(dots[half], w->scales[unit][half], x.n_rows);
-    }
-
-    join(dots[0], dots[1], x.n_rows);
-    add_dots_by_d(sums, dots[0], w->d, x, offsetof(struct byte_unit, scale));
-}
-
-/* What the loops below need to know of a type, as constants. */
-struct shape {
-    enum type_index type;
-    size_t block_units;
-    size_t block_bytes;
-    size_t x_unit_bytes;
-};
-
-SPECIALIZED void add_unit(tile_sums sums, const void *block, size_t unit, struct units x,
-                          enum type_index type)
-{
-    switch (type) {
-    case TYPE_Q8_0:
-        add_q8_0(sums, block, unit, x);
-        break;
-    case TYPE_Q4_0:
-        add_q4_0(sums, block, unit, x);
-        break;
-    case TYPE_Q5_0:
-        add_q5_0(sums, block, unit, x);
-        break;
-    case TYPE_Q4_K:
-        add_q4_k(sums, block, unit, x);
-        break;
-    case TYPE_Q5_K:
-        add_q5_k(sums, block, unit, x);
-        break;
-    default:
-        add_q6_k(sums, block, unit, x);
-    }
-}
-
-/* Panels that are walked side by side: `first`, and every `spacing`-th after it. */
-struct streams {
-    size_t first;
-    size_t spacing;
-    size_t count;
-};
-
-/* Hides where the rows are. A compiler that knew would load the activations ahead of the loop over
- * streams and spill them, or keep a register for every offset. */
-SPECIALIZED void hide_rows(struct units *x)
-{
-    UNROLLED
-    for (size_t row = 0; row < x->n_rows; row++)
-        __asm__ volatile("" : "+r"(x->rows[row]));
-}
-
-SPECIALIZED void tile(const struct product *p, struct streams streams, size_t first_row,
-                      size_t n_rows, struct shape shape)
-{
-    const uint8_t *panel = p->panels + streams.first * p->panel_bytes;
-    size_t gap_bytes = streams.spacing * p->panel_bytes;
-    size_t n_units = p->n_columns / UNIT_COLUMNS;
-    size_t out_stride = p->out_stride;
-    float *out = p->out + first_row * out_stride + streams.first * PANEL_CHANNELS;
-    struct units x = {.n_rows = n_rows};
-    tile_sums sums[MAX_STREAMS];
-
+    /* A compiler that knew where the rows are would keep a register for every offset into them. */
     UNROLLED
     for (size_t row = 0; row < n_rows; row++)
-        x.rows[row] = p->rows + (first_row + row) * p->row_bytes;
+        __asm__ volatile("" : "+r"(o->rows[row]));
 
-    for (size_t s = 0; s < streams.count; s++) {
-        UNROLLED
-        for (size_t i = 0; i < 2 * n_rows; i++)
-            sums[s][i / 2][i % 2] = lanes_all(0);
-    }
+    if (type == TYPE_Q8_0)
+        dot_words(dots, o, n_rows);
+    else
+        dot_bytes(dots, o, TILE_ARGUMENTS);
 
-    for (size_t unit = 0; unit < n_units; unit++) {
-        const uint8_t *block = panel + unit / shape.block_units * shape.block_bytes;
-
-        for (size_t s = 0; s < streams.count; s++) {
-            hide_rows(&x);
-            add_unit(sums[s], block + s * gap_bytes, unit % shape.block_units, x, shape.type);
-        }
+    UNROLLED
+    for (int side = 0; side < 2; side++) {
+        lanes scales =
+            is_unpacked ? o->unpacked->scales[side] : unpack_scales(type, o->block, o->unit, side);
 
         UNROLLED
-        for (size_t row = 0; row < n_rows; row++)
-            x.rows[row] += shape.x_unit_bytes;
-    }
+        for (size_t row = 0; row < n_rows; row++) {
+            const struct word_unit *words = (const void *)o->rows[row];
+            const struct byte_unit *bytes = (const void *)o->rows[row];
+            lanes x_scale = lanes_all(type == TYPE_Q8_0 ? words->scale : bytes->scale);
+            lanes sum = lanes_fma(_mm256_cvtepi32_ps(dots[row][side]),
+                                  lanes_multiply(scales, x_scale), sums[row][side]);
 
-    for (size_t s = 0; s < streams.count; s++, out += streams.spacing * PANEL_CHANNELS) {
-        UNROLLED
-        for (size_t i = 0; i < 2 * n_rows; i++)
-            lanes_store(out + i / 2 * out_stride + i % 2 * LANES, sums[s][i / 2][i % 2]);
-    }
-}
-
-/* With few rows the wait is for memory, which delivers more to several distant streams than to
- * one. With many, one panel at a time stays in the nearest cache while the rows go by. */
-SPECIALIZED void multiply(const struct product *p, struct shape shape)
-{
-    bool has_few_rows = p->n_rows <= TILE_ROWS;
-    size_t spacing = has_few_rows ? divide_up(p->n_panels, MAX_STREAMS) : p->n_panels;
-
-    for (size_t panel = 0; panel < spacing; panel++) {
-        struct streams streams = {panel, spacing, divide_up(p->n_panels - panel, spacing)};
-        size_t row = 0;
-
-        for (; !has_few_rows && row + TILE_ROWS <= p->n_rows; row += TILE_ROWS)
-            tile(p, (struct streams){panel, 0, 1}, row, TILE_ROWS, shape);
-
-        UNROLLED
-        for (size_t n_left = 1; n_left <= TILE_ROWS; n_left++) {
-            if (p->n_rows - row == n_left)
-                tile(p, streams, row, n_left, shape);
+            if (recipes[type].has_min)
+                sum = _mm256_fnmadd_ps(is_unpacked ? o->unpacked->mins[side]
+                                                   : unpack_mins(o->block, o->unit, side),
+                                       lanes_all(bytes->sum), sum);
+            sums[row][side] = sum;
         }
     }
 }
 
-void avx2_multiply_q8_0(const struct product *p)
+SPECIALIZED void seek_weights(struct operands *o, const uint8_t *panel, size_t unit,
+                              enum type_index type)
 {
-    multiply(p, (struct shape){TYPE_Q8_0, 1, sizeof(struct panel_q8_0), sizeof(struct word_unit)});
+    o->block = panel + unit / recipes[type].block_units * recipes[type].block_bytes;
+    o->unit = unit % recipes[type].block_units;
 }
 
-void avx2_multiply_q4_0(const struct product *p)
+SPECIALIZED void seek_rows(struct operands *o, const struct product *p, size_t first_row,
+                           size_t unit, enum type_index type, size_t n_rows)
 {
-    multiply(p, (struct shape){TYPE_Q4_0, 1, sizeof(struct panel_q4_0), sizeof(struct byte_unit)});
+    UNROLLED
+    for (size_t row = 0; row < n_rows; row++)
+        o->rows[row] = p->rows + (first_row + row) * p->row_bytes + unit * x_unit_bytes(type);
 }
 
-void avx2_multiply_q5_0(const struct product *p)
+SPECIALIZED void advance_rows(struct operands *o, enum type_index type, size_t n_rows)
 {
-    multiply(p, (struct shape){TYPE_Q5_0, 1, sizeof(struct panel_q5_0), sizeof(struct byte_unit)});
+    UNROLLED
+    for (size_t row = 0; row < n_rows; row++)
+        o->rows[row] += x_unit_bytes(type);
 }
 
-void avx2_multiply_q4_k(const struct product *p)
+SPECIALIZED void store_sums(float *out, size_t out_stride, tile_sums sums, size_t n_rows)
 {
-    multiply(
-        p, (struct shape){TYPE_Q4_K, K_UNITS, sizeof(struct panel_q4_k), sizeof(struct byte_unit)});
+    UNROLLED
+    for (size_t i = 0; i < 2 * n_rows; i++)
+        lanes_store(out + i / 2 * out_stride + i % 2 * LANES, sums[i / 2][i % 2]);
 }
 
-void avx2_multiply_q5_k(const struct product *p)
+/* A unit's share of its block. */
+SPECIALIZED size_t unit_bytes(enum type_index type)
 {
-    multiply(
-        p, (struct shape){TYPE_Q5_K, K_UNITS, sizeof(struct panel_q5_k), sizeof(struct byte_unit)});
+    return recipes[type].block_bytes / recipes[type].block_units;
 }
 
-void avx2_multiply_q6_k(const struct product *p)
+/* With one tile of rows the wait is for memory, which delivers more to several distant streams than
+ * to one. */
+SPECIALIZED void multiply_few(const struct product *p, enum type_index type, size_t n_rows)
 {
-    multiply(
-        p, (struct shape){TYPE_Q6_K, K_UNITS, sizeof(struct panel_q6_k), sizeof(struct byte_unit)});
+    size_t spacing = divide_up(p->n_panels, STREAMS);
+    size_t gap_bytes = spacing * p->panel_bytes;
+    size_t n_units = p->n_columns / UNIT_COLUMNS;
+
+    for (size_t first = 0; first < spacing; first++) {
+        size_t n_streams = divide_up(p->n_panels - first, spacing);
+        tile_sums sums[STREAMS];
+        struct operands o;
+
+        UNROLLED
+        for (size_t i = 0; i < STREAMS * 2 * n_rows; i++)
+            sums[i / 2 / n_rows][i / 2 % n_rows][i % 2] = lanes_all(0);
+        seek_rows(&o, p, 0, 0, type, n_rows);
+
+        for (size_t unit = 0; unit < n_units; unit++) {
+            const uint8_t *panel = p->panels + first * p->panel_bytes;
+
+            for (size_t s = 0; s < n_streams; s++, panel += gap_bytes) {
+                UNROLLED
+                for (size_t i = 0; i < unit_bytes(type); i += CACHE_LINE_BYTES)
+                    __builtin_prefetch(panel + unit * unit_bytes(type) + PREFETCH_BYTES + i);
+
+                seek_weights(&o, panel, unit, type);
+                add_unit(sums[s], &o, type, n_rows, false);
+            }
+            advance_rows(&o, type, n_rows);
+        }
+
+        for (size_t s = 0; s < n_streams; s++)
+            store_sums(p->out + (first + s * spacing) * PANEL_CHANNELS, p->out_stride, sums[s],
+                       n_rows);
+    }
+}
+
+/* Some units of one panel. The tiles that use it share out the prefetching of the next. */
+struct strip {
+    const uint8_t *panel;
+    float *out;
+    size_t first_unit;
+    size_t n_units;
+    const uint8_t *ahead;
+    size_t lines_per_unit;
+    struct unpacked units[STRIP_UNITS];
+};
+
+SPECIALIZED void unpack_strip(struct strip *strip, enum type_index type)
+{
+    for (size_t i = 0; i < strip->n_units; i++) {
+        struct unpacked *out = &strip->units[i];
+        struct operands o;
+
+        seek_weights(&o, strip->panel, strip->first_unit + i, type);
+
+        UNROLLED
+        for (int j = 0; j < 16; j++)
+            out->codes[j / 2][j % 2] = unpack_codes(type, o.block, o.unit, j / 2, j % 2);
+
+        UNROLLED
+        for (int side = 0; side < 2; side++) {
+            out->scales[side] = unpack_scales(type, o.block, o.unit, side);
+            if (recipes[type].has_min)
+                out->mins[side] = unpack_mins(o.block, o.unit, side);
+            if (type == TYPE_Q6_K) {
+                out->half_scales[0][side] = unpack_half_scales(o.block, o.unit, 0, side);
+                out->half_scales[1][side] = unpack_half_scales(o.block, o.unit, 1, side);
+            }
+        }
+    }
+}
+
+/* Carries on from the sums that the strip before left in the output. */
+SPECIALIZED void add_strip(const struct product *p, struct strip *strip, size_t first_row,
+                           TILE_PARAMETERS)
+{
+    float *out = strip->out + first_row * p->out_stride;
+    const uint8_t *ahead = strip->ahead;
+    tile_sums sums;
+    struct operands o;
+
+    UNROLLED
+    for (size_t i = 0; i < 2 * n_rows; i++)
+        sums[i / 2][i % 2] = strip->first_unit == 0
+                                 ? lanes_all(0)
+                                 : lanes_load(out + i / 2 * p->out_stride + i % 2 * LANES);
+    seek_rows(&o, p, first_row, strip->first_unit, type, n_rows);
+
+    for (size_t i = 0; i < strip->n_units; i++) {
+        for (size_t line = 0; line < strip->lines_per_unit; line++, ahead += CACHE_LINE_BYTES)
+            __builtin_prefetch(ahead, 0, 2);
+
+        seek_weights(&o, strip->panel, strip->first_unit + i, type);
+        o.unpacked = &strip->units[i];
+        add_unit(sums, &o, TILE_ARGUMENTS);
+        advance_rows(&o, type, n_rows);
+    }
+
+    strip->ahead = ahead;
+    store_sums(out, p->out_stride, sums, n_rows);
+}
+
+SPECIALIZED void multiply_strip(const struct product *p, struct strip *strip, enum type_index type)
+{
+    bool is_unpacked = type != TYPE_Q8_0;
+    size_t n_tiles = divide_up(p->n_rows, TILE_ROWS);
+    size_t n_lines = divide_up(unit_bytes(type), CACHE_LINE_BYTES);
+    size_t row = 0;
+
+    if (is_unpacked)
+        unpack_strip(strip, type);
+
+    strip->ahead = strip->panel + (strip->first_unit + strip->n_units) * unit_bytes(type);
+
+    for (; row + TILE_ROWS <= p->n_rows; row += TILE_ROWS, n_tiles--) {
+        strip->lines_per_unit = divide_up(n_lines, n_tiles);
+        n_lines -= strip->lines_per_unit;
+        add_strip(p, strip, row, type, TILE_ROWS, is_unpacked);
+    }
+
+    strip->lines_per_unit = n_lines;
+
+    UNROLLED
+    for (size_t n_left = 1; n_left < TILE_ROWS; n_left++) {
+        if (p->n_rows - row == n_left)
+            add_strip(p, strip, row, type, n_left, is_unpacked);
+    }
+}
+
+SPECIALIZED void multiply(const struct product *p, enum type_index type)
+{
+    size_t n_units = p->n_columns / UNIT_COLUMNS;
+    size_t strip_units = divide_up(n_units, divide_up(n_units, STRIP_UNITS));
+    struct strip strip;
+
+    UNROLLED
+    for (size_t n_rows = 1; n_rows <= TILE_ROWS; n_rows++) {
+        if (p->n_rows == n_rows)
+            multiply_few(p, type, n_rows);
+    }
+
+    for (size_t panel = 0; p->n_rows > TILE_ROWS && panel < p->n_panels; panel++) {
+        strip.panel = p->panels + panel * p->panel_bytes;
+        strip.out = p->out + panel * PANEL_CHANNELS;
+
+        for (strip.first_unit = 0; strip.first_unit < n_units; strip.first_unit += strip_units) {
+            strip.n_units = smaller(strip_units, n_units - strip.first_unit);
+            multiply_strip(p, &strip, type);
+        }
+    }
+}
+
+void avx2_multiply_q8_0(const struct product *product)
+{
+    multiply(product, TYPE_Q8_0);
+}
+
+void avx2_multiply_q4_0(const struct product *product)
+{
+    multiply(product, TYPE_Q4_0);
+}
+
+void avx2_multiply_q5_0(const struct product *product)
+{
+    multiply(product, TYPE_Q5_0);
+}
+
+void avx2_multiply_q4_k(const struct product *product)
+{
+    multiply(product, TYPE_Q4_K);
+}
+
+void avx2_multiply_q5_k(const struct product *product)
+{
+    multiply(product, TYPE_Q5_K);
+}
+
+void avx2_multiply_q6_k(const struct product *product)
+{
+    multiply(product, TYPE_Q6_K);
 }
