@@ -67,25 +67,24 @@ static int check_multiple(uint64_t number, const char *name, uint64_t unit, cons
 }
 
 /* The checks above leave their status in err, so a run of them can be joined with ||. */
-static int verdict(bool failed, const struct tenon_error *err)
+static int failure(const struct tenon_error *err)
 {
-    if (!failed)
-        return TENON_OK;
     return err->status != TENON_OK ? err->status : TENON_EINTERNAL;
 }
 
 int check_limits(const struct tenon_limits *limits, struct tenon_error *err)
 {
     if (check_struct(limits, TENON_LIMITS_SIZE, "tenon_limits", err))
-        return verdict(true, err);
+        return failure(err);
     if (limits->n_adapter_slots != 0)
         return fail(err, TENON_EUNSUPPORTED, "the cpu backend has no adapter slots");
 
-    return verdict(check_choice(limits->kv_type, TENON_KV_F16, "KV type", err) ||
-                       check_range(limits->max_rows, 1, MAX_BATCH_ROWS, "max_rows", err) ||
-                       check_range(limits->max_sequences, 1, UINT32_MAX, "max_sequences", err) ||
-                       check_range(limits->max_context, 1, MAX_CONTEXT, "max_context", err),
-                   err);
+    if (check_choice(limits->kv_type, TENON_KV_F16, "KV type", err) ||
+        check_range(limits->max_rows, 1, MAX_BATCH_ROWS, "max_rows", err) ||
+        check_range(limits->max_sequences, 1, UINT32_MAX, "max_sequences", err) ||
+        check_range(limits->max_context, 1, MAX_CONTEXT, "max_context", err))
+        return failure(err);
+    return TENON_OK;
 }
 
 static int check_layout(const struct tenon_tensor *tensor, uint32_t n_columns,
@@ -101,25 +100,25 @@ static int check_layout(const struct tenon_tensor *tensor, uint32_t n_columns,
 
     uint64_t row_bytes = (uint64_t)n_columns / type->block_columns * type->stored_bytes;
 
-    return verdict(
-        check_range(tensor->n_rows, 1, MAX_WIDTH, "n_rows", err) ||
-            check_equal(tensor->n_columns, n_columns, "n_columns", err) ||
-            check_multiple(n_columns, "n_columns", type->block_columns, "its type's block", err) ||
-            check_equal(tensor->row_bytes, row_bytes, "row_bytes", err),
-        err);
+    if (check_range(tensor->n_rows, 1, MAX_WIDTH, "n_rows", err) ||
+        check_equal(tensor->n_columns, n_columns, "n_columns", err) ||
+        check_multiple(n_columns, "n_columns", type->block_columns, "its type's block", err) ||
+        check_equal(tensor->row_bytes, row_bytes, "row_bytes", err))
+        return failure(err);
+    return TENON_OK;
 }
 
 static int name_tensor(const struct tenon_tensor *tensor, struct tenon_error *err)
 {
     cpu_error_wrap(err, "tensor %s", tensor->name ? tensor->name : "without a name");
-    return verdict(true, err);
+    return failure(err);
 }
 
 static int check_matrix(const struct tenon_tensor *tensor, uint32_t n_columns,
                         struct tenon_error *err)
 {
     if (check_struct(tensor, TENON_TENSOR_SIZE, "tenon_tensor", err))
-        return verdict(true, err);
+        return failure(err);
     return check_layout(tensor, n_columns, err) ? name_tensor(tensor, err) : TENON_OK;
 }
 
@@ -129,7 +128,7 @@ static int check_vector(const struct tenon_tensor *tensor, uint32_t width, struc
     if (!tensor)
         return TENON_OK;
     if (check_matrix(tensor, width, err))
-        return verdict(true, err);
+        return failure(err);
 
     if (check_equal(tensor->n_rows, 1, "a vector's n_rows", err) ||
         check_equal(tensor->type, TENON_TYPE_F32, "a vector's type", err))
@@ -286,7 +285,7 @@ static int check_operand(const struct tenon_program *program, const struct tenon
     const struct tenon_operand *operand = op->inputs[input];
 
     if (check_struct(operand, TENON_OPERAND_SIZE, "tenon_operand", err))
-        return verdict(true, err);
+        return failure(err);
     if (operand->value >= program->n_values || !assigned[operand->value])
         return fail(err, TENON_EINVAL, "value %u is read before it is assigned", operand->value);
 
@@ -343,7 +342,7 @@ static int check_flow(const struct tenon_program *program, bool *assigned, struc
 {
     for (uint32_t i = 0; i < program->n_inputs; i++) {
         if (check_assignable(program, program->inputs[i], assigned, err))
-            return verdict(true, err);
+            return failure(err);
         assigned[program->inputs[i]] = true;
     }
 
@@ -351,14 +350,14 @@ static int check_flow(const struct tenon_program *program, bool *assigned, struc
         const struct tenon_op *op = program->ops[i];
 
         if (check_struct(op, TENON_OP_SIZE, "tenon_op", err))
-            return verdict(true, err);
+            return failure(err);
         if (op->kind >= COUNT_OF(op_rules) || !op_rules[op->kind].name)
             return fail(err, TENON_EUNSUPPORTED, "op %u: the cpu backend does not know op kind %u",
                         i, op->kind);
 
         if (op_is_bad(program, op, assigned, err)) {
             cpu_error_wrap(err, "op %u (%s, layer %u)", i, op_rules[op->kind].name, op->layer);
-            return verdict(true, err);
+            return failure(err);
         }
         assigned[op->output] = true;
     }
@@ -413,7 +412,7 @@ static bool declarations_are_bad(const struct tenon_program *program, struct ten
 int check_program(const struct tenon_program *program, struct tenon_error *err)
 {
     if (declarations_are_bad(program, err))
-        return verdict(true, err);
+        return failure(err);
 
     bool *assigned = calloc(program->n_values + 1, sizeof(*assigned));
     if (!assigned)

@@ -8,13 +8,13 @@
 #include <string.h>
 
 /* A band's activations should stay in a core's second cache while the panels go by. */
-#define BAND_BYTES ((size_t)192 << 10)
+#define BAND_BYTES ((size_t)96 << 10)
 #define MIN_BAND_ROWS (2 * PRODUCT_ROW_MULTIPLE)
 #define MAX_BAND_ROWS (8 * PRODUCT_ROW_MULTIPLE)
 
 /* A task reads about this much of the weights, or less in proportion as it has more tiles of rows:
  * some tens of microseconds, so that threads finish close together. */
-#define TASK_BYTES ((size_t)1 << 20)
+#define TASK_BYTES ((size_t)2 << 20)
 #define ROWS_PER_PASS 4
 
 /* Products land in a thread's scratch, this many at a time, and are finished from there. */

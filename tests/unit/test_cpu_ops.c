@@ -75,7 +75,8 @@ static double linear_tolerance(const struct sketch_type *type)
 
 TEST(linear_takes_every_type_at_any_width)
 {
-    static const uint32_t shapes[][2] = {{1, 1}, {15, 3}, {17, 2}, {149, 5}};
+    /* rows, blocks */
+    static const uint32_t shapes[][2] = {{1, 1}, {15, 3}, {17, 2}, {149, 5}, {20, 35}};
 
     for (size_t i = 0; i < COUNT_OF(sketch_types); i++) {
         for (size_t j = 0; j < COUNT_OF(shapes); j++) {

@@ -339,6 +339,7 @@ SPECIALIZED void add_strip(const struct product *p, struct strip *strip, size_t 
     store_sums(out, p->out_stride, sums, n_rows);
 }
 
+/* Q8_0 unpacks as it loads, so it gains nothing from doing that ahead. */
 SPECIALIZED void multiply_strip(const struct product *p, struct strip *strip, enum type_index type)
 {
     bool is_unpacked = type != TYPE_Q8_0;
