@@ -21,21 +21,22 @@
 #define FROM_ZERO 0
 #define LESS(zero) offsetof(struct byte_unit, less_##zero)
 
-/* Codes of up to 6 bits are summed in pairs of int16 lanes. A sum may wrap on the way, but the final
- * one must fit, so wide codes take a unit in two runs. Beside each type is its largest sum. */
+/* Codes of up to 6 bits are summed in pairs of int16 lanes. A sum may wrap on the way, but the
+ * final one must fit, so wide codes take a unit in two runs. Beside each type is its largest sum.
+ */
 static const struct recipe {
     size_t block_units;
     size_t block_bytes;
-    int n_runs;
     size_t start; /* where in struct byte_unit the sums start from */
+    int n_runs;
     bool has_min;
 } recipes[N_TYPES] = {
-    [TYPE_Q8_0] = {1, sizeof(struct panel_q8_0), 1, FROM_ZERO, false},       /* in int32 */
-    [TYPE_Q4_0] = {1, sizeof(struct panel_q4_0), 1, LESS(8), false},         /* 16 * 8 * 127 */
-    [TYPE_Q5_0] = {1, sizeof(struct panel_q5_0), 1, LESS(16), false},        /* 16 * 16 * 127 */
-    [TYPE_Q4_K] = {K_UNITS, sizeof(struct panel_q4_k), 1, FROM_ZERO, true},  /* 16 * 15 * 127 */
-    [TYPE_Q5_K] = {K_UNITS, sizeof(struct panel_q5_k), 2, FROM_ZERO, true},  /* 8 * 31 * 127 */
-    [TYPE_Q6_K] = {K_UNITS, sizeof(struct panel_q6_k), 2, LESS(32), false},  /* 8 * 32 * 127 */
+    [TYPE_Q8_0] = {1, sizeof(struct panel_q8_0), FROM_ZERO, 1, false},      /* in int32 */
+    [TYPE_Q4_0] = {1, sizeof(struct panel_q4_0), LESS(8), 1, false},        /* 16 * 8 * 127 */
+    [TYPE_Q5_0] = {1, sizeof(struct panel_q5_0), LESS(16), 1, false},       /* 16 * 16 * 127 */
+    [TYPE_Q4_K] = {K_UNITS, sizeof(struct panel_q4_k), FROM_ZERO, 1, true}, /* 16 * 15 * 127 */
+    [TYPE_Q5_K] = {K_UNITS, sizeof(struct panel_q5_k), FROM_ZERO, 2, true}, /* 8 * 31 * 127 */
+    [TYPE_Q6_K] = {K_UNITS, sizeof(struct panel_q6_k), LESS(32), 2, false}, /* 8 * 32 * 127 */
 };
 
 /* A unit that has been unpacked once, for many tiles to use. */
@@ -119,7 +120,8 @@ SPECIALIZED void dot_run(tile_dots dots, const struct operands *o, int run, TILE
         UNROLLED
         for (size_t row = 0; row < n_rows; row++) {
             __m256i q = spread(o->rows[row] + group * 4);
-            __m256i pair[2] = {_mm256_maddubs_epi16(codes[0], q), _mm256_maddubs_epi16(codes[1], q)};
+            __m256i pair[2] = {_mm256_maddubs_epi16(codes[0], q),
+                               _mm256_maddubs_epi16(codes[1], q)};
 
             if (i == 0)
                 dots[row][0] = dots[row][1] = start == FROM_ZERO

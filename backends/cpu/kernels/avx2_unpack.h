@@ -45,7 +45,8 @@ SPECIALIZED __m256i unpack_codes(enum type_index type, const void *block, size_t
 
     switch (type) {
     case TYPE_Q8_0:
-        return _mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)q8_0->codes[group][side * LANES]));
+        return _mm256_cvtepi8_epi16(
+            _mm_loadu_si128((const void *)q8_0->codes[group][side * LANES]));
     case TYPE_Q4_0:
         return low_field(&q4_0->low, group, side);
     case TYPE_Q5_0:
