@@ -43,7 +43,7 @@ include backends/cpu/local.mk
 include tests/local.mk
 
 if HAVE_CMOCKA
-check_PROGRAMS = $(UNIT_TESTS) $(TEST_PLUGINS)
+check_PROGRAMS = $(UNIT_TESTS) $(TEST_PLUGINS) $(BENCHMARKS)
 TESTS = $(UNIT_TESTS)
 endif
 

@@ -10,8 +10,12 @@
         .size = TENON_ERROR_SIZE                                                                   \
     }
 
-/* A status beside the ABI's: the fault is in the operator's settings, which exits with status 2. */
-enum { ERROR_BAD_SETTING = 1000 };
+/* Statuses beside the ABI's. */
+enum {
+    ERROR_BAD_SETTING =
+        1000,       /* the fault is in the operator's settings, which exits with status 2 */
+    ERROR_DEADLINE, /* a request's time ran out */
+};
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 

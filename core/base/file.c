@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -67,6 +69,25 @@ bool file_is_directory(const char *path)
     struct stat info;
 
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+int file_make_folders(const char *path, struct tenon_error *err)
+{
+    char *partial = strdup(path);
+    int status = partial ? TENON_OK : fail_memory(err);
+
+    for (size_t end = 1; status == TENON_OK && path[end - 1]; end++) {
+        if (path[end] != '/' && path[end] != '\0')
+            continue;
+
+        partial[end] = '\0';
+        if (!file_is_directory(partial) && mkdir(partial, 0700) != 0 && !file_is_directory(partial))
+            status = fail_errno(err, "cannot make the folder %s", partial);
+        partial[end] = path[end];
+    }
+
+    free(partial);
+    return status;
 }
 
 char *file_join(const char *directory, const char *name)

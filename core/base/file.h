@@ -16,6 +16,9 @@ int file_write_fd(int fd, const char *name, const void *bytes, size_t len, struc
 bool file_exists(const char *path);
 bool file_is_directory(const char *path);
 
+/* Makes the folder and those above it, for their owner alone, unless they exist. */
+int file_make_folders(const char *path, struct tenon_error *err);
+
 /* "directory/name", which the caller frees, or NULL. */
 char *file_join(const char *directory, const char *name);
 

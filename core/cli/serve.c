@@ -1,5 +1,6 @@
 /* tenon serve: the daemon. It runs until it is told to stop, or until no model is left to serve. */
 #include "base/array.h"
+#include "base/clock.h"
 #include "cli/options.h"
 #include "events/events.h"
 #include "front/api.h"
@@ -7,6 +8,8 @@
 #include <event2/event.h>
 #include <signal.h>
 #include <stdlib.h>
+
+enum { LAST_STEP_MS = 3000 }; /* past the grace, for an engine to end its step and answer */
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 
@@ -18,7 +21,8 @@ struct daemon {
     struct cli_progress progress;
     struct served **models;
     struct api *api;
-    bool stopping;
+    struct event *stop_due;
+    bool draining;
     int exit_status;
 };
 
@@ -29,18 +33,32 @@ static void on_stopped(void *context)
     event_base_loopbreak(daemon->base);
 }
 
-static void stop(struct daemon *daemon)
+static void on_stop_due(evutil_socket_t fd, short what, void *context)
 {
-    if (!daemon->stopping)
-        api_stop(daemon->api, on_stopped, daemon);
-    daemon->stopping = true;
+    struct daemon *daemon = context;
+
+    (void)fd;
+    (void)what;
+    api_stop(daemon->api, on_stopped, daemon);
 }
 
+/* The first signal gives running requests their grace, and a second ends them now. */
 static void on_signal(evutil_socket_t number, short what, void *context)
 {
+    struct daemon *daemon = context;
+    uint64_t grace_ms = daemon->draining ? 0 : daemon->config->shutdown_grace_ms;
+    uint64_t limit_ms = grace_ms + LAST_STEP_MS;
+    struct timeval limit = {(time_t)(limit_ms / 1000), (long)(limit_ms % 1000) * 1000};
+
     (void)number;
     (void)what;
-    stop(context);
+    log_info("stopping: running requests have %ju ms to finish", (uintmax_t)grace_ms);
+    daemon->draining = true;
+
+    api_drain(daemon->api, on_stopped, daemon);
+    for (size_t i = 0; i < daemon->config->n_models; i++)
+        served_drain(daemon->models[i], clock_now_ns() + grace_ms * NS_PER_MS);
+    evtimer_add(daemon->stop_due, &limit);
 }
 
 static void on_model_state(void *context, struct served *served)
@@ -55,7 +73,7 @@ static void on_model_state(void *context, struct served *served)
     log_error("stopping, because no model is left to serve");
     daemon->exit_status =
         served_error(served)->status == ERROR_BAD_SETTING ? EXIT_USAGE : EXIT_FAILURE;
-    stop(daemon);
+    api_stop(daemon->api, on_stopped, daemon);
 }
 
 static int start(struct daemon *daemon, struct tenon_error *err)
@@ -64,7 +82,8 @@ static int start(struct daemon *daemon, struct tenon_error *err)
 
     daemon->base = event_base_new();
     daemon->models = calloc(config->n_models, sizeof(struct served *));
-    if (!daemon->base || !daemon->models)
+    daemon->stop_due = daemon->base ? evtimer_new(daemon->base, on_stop_due, daemon) : NULL;
+    if (!daemon->stop_due || !daemon->models)
         return fail_memory(err);
 
     signal(SIGPIPE, SIG_IGN);
@@ -97,6 +116,8 @@ static void daemon_clear(struct daemon *daemon)
         if (daemon->signals[i])
             event_free(daemon->signals[i]);
     }
+    if (daemon->stop_due)
+        event_free(daemon->stop_due);
     if (daemon->base)
         event_base_free(daemon->base);
     config_free(daemon->config);

@@ -15,10 +15,26 @@
 #define DEFAULT_LISTEN "127.0.0.1:8420"
 
 enum {
-    DEFAULT_MAX_RUNNING = 32,
-    DEFAULT_QUEUE = 256,
+    DEFAULT_STALL_TIMEOUT_MS = 60000,
+    DEFAULT_SHUTDOWN_GRACE_MS = 20000,
+    MAX_MS = 24 * 3600 * 1000,
+    MAX_MIB = 1 << 24,
     MAX_FILE_BYTES = 1 << 20,
     MAX_TYPO_DISTANCE = 2,
+};
+
+static const struct model_config model_defaults = {
+    .backend = "auto",
+    .max_running = 32,
+    .queue = 256,
+    .logit_rows = 64,
+    .watermark_tokens = 256,
+    .stream_gap_ms = 100,
+    .resume_safe_ms = 1000,
+    .prefix_cache = true,
+    .swap_mib = 1024,
+    .swap_disk_mib = 4096,
+    .disk_cache_mib = 4096,
 };
 
 static value_fn read_listen, read_api_keys, read_api_key, read_models, read_model, read_context;
@@ -46,6 +62,8 @@ static const struct key keys[] = {
     {TOP(cors_origins, value_text_list), .read_item = value_origin},
     {TOP(log_level, value_choice), .choices = log_levels, .min = TENON_LOG_DEBUG},
     {TOP(log_format, value_choice), .choices = log_formats},
+    {TOP(stall_timeout_ms, value_count), .min = 1, .max = MAX_MS},
+    {TOP(shutdown_grace_ms, value_count), .max = MAX_MS},
     {SECTION_TOP, "api_keys", read_api_keys, .read_item = read_api_key},
     {SECTION_TOP, "models", read_models, .read_item = read_model},
     {SECTION_TOP, "peers", .read = value_unsupported},
@@ -62,6 +80,16 @@ static const struct key keys[] = {
     {MODEL(step_tokens, value_count_or_auto), .min = 1, .max = 1 << 16},
     {MODEL(max_running, value_count), .min = 1, .max = 4096},
     {MODEL(queue, value_count), .min = 0, .max = 1 << 20},
+    {MODEL(logit_rows, value_count), .min = 1, .max = 1 << 16},
+    {MODEL(watermark_tokens, value_count), .max = 1 << 24},
+    {MODEL(stream_gap_ms, value_count), .min = 1, .max = MAX_MS},
+    {MODEL(resume_safe_ms, value_count), .max = MAX_MS},
+    {MODEL(request_timeout_ms, value_count), .max = MAX_MS},
+    {MODEL(prefix_cache, value_bool)},
+    {MODEL(swap_mib, value_count), .max = MAX_MIB},
+    {MODEL(swap_disk_mib, value_count), .max = MAX_MIB},
+    {MODEL(disk_cache_mib, value_count), .max = MAX_MIB},
+    {MODEL(logit_dump, value_path)},
     {SECTION_MODEL, "drafters", .read = value_unsupported},
     {SECTION_MODEL, "processors", .read = value_unsupported},
     {SECTION_MODEL, "adapters", .read = value_unsupported},
@@ -231,12 +259,8 @@ static int read_model(struct reader *reader, const struct key *key, const struct
     struct model_config *model = field;
 
     (void)key;
-    *model = (struct model_config){
-        .backend = "auto",
-        .max_running = DEFAULT_MAX_RUNNING,
-        .queue = DEFAULT_QUEUE,
-        .origin = node->origin,
-    };
+    *model = model_defaults;
+    model->origin = node->origin;
     if (node->kind == NODE_TEXT && strncmp(node->text, "source:", strlen("source:")) == 0)
         return fail(reader->err, TENON_EINVAL, "%s: put a space after the colon", node->origin);
     if (node->kind == NODE_TEXT)
@@ -399,6 +423,8 @@ int config_load(const struct config_sources *sources, struct config **out, struc
     if (!config)
         return fail_memory(err);
     config->log_level = TENON_LOG_INFO;
+    config->stall_timeout_ms = DEFAULT_STALL_TIMEOUT_MS;
+    config->shutdown_grace_ms = DEFAULT_SHUTDOWN_GRACE_MS;
 
     struct reader reader = {.arena = &config->arena, .err = err};
     const struct text_list *listen = &sources->listen;

@@ -27,6 +27,18 @@ struct model_config {
     uint32_t max_running; /* 32 unless set */
     uint32_t queue;       /* 256 unless set; may be 0 */
 
+    /* These have their defaults filled in. */
+    uint32_t logit_rows;
+    uint32_t watermark_tokens;
+    uint32_t stream_gap_ms;
+    uint32_t resume_safe_ms;
+    uint32_t request_timeout_ms; /* 0 is none */
+    bool prefix_cache;
+    uint32_t swap_mib;
+    uint32_t swap_disk_mib;
+    uint32_t disk_cache_mib;
+    const char *logit_dump; /* a path, or NULL */
+
     const char *origin;         /* "FILE:LINE" or "the command line", for later errors */
     const char *context_origin; /* the same for `context`, if it is set */
 };
@@ -56,6 +68,8 @@ struct config {
     size_t n_api_keys;
     enum tenon_log_level log_level;
     enum log_format log_format;
+    uint32_t stall_timeout_ms;
+    uint32_t shutdown_grace_ms;
     struct model_config *models;
     size_t n_models;
 

@@ -3,13 +3,18 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "engine/channel.h"
+#include "engine/dump.h"
+#include "engine/identity.h"
 #include "engine/setup.h"
+#include "engine/tiers.h"
 #include "loader/call.h"
+#include "model/summary.h"
 #include "sched/sched.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -27,6 +32,8 @@ struct engine {
     struct tenon_instance *instance;
     struct vocabulary vocabulary;
     struct sched *sched;
+    struct tiers *tiers;
+    struct dump *dump; /* or NULL */
 
     /* Since the last EFFECT_STEP. */
     struct output *outputs;
@@ -112,6 +119,16 @@ static void step_soon(struct engine *engine)
     evtimer_add(engine->step_due, &at_once);
 }
 
+static void step_at(struct engine *engine, uint64_t due_ns)
+{
+    uint64_t now_ns = clock_now_ns();
+    uint64_t wait_ms = due_ns > now_ns ? (due_ns - now_ns) / NS_PER_MS + 1 : 0;
+    struct timeval wait = {(time_t)(wait_ms / 1000), (long)(wait_ms % 1000) * 1000};
+
+    if (due_ns != SCHED_NEVER)
+        evtimer_add(engine->step_due, &wait);
+}
+
 /* Fails only if the engine cannot go on. */
 static int compute(struct engine *engine, const struct tenon_batch *batch, struct tenon_error *err)
 {
@@ -120,7 +137,7 @@ static int compute(struct engine *engine, const struct tenon_batch *batch, struc
 
     if (backend_submit(backend, engine->instance, batch, err) == TENON_OK &&
         backend_wait(backend, engine->instance, &result, err) == TENON_OK) {
-        sched_commit(engine->sched, result->outputs[0]);
+        sched_commit(engine->sched, result->outputs[0], clock_now_ns());
         return TENON_OK;
     }
 
@@ -138,7 +155,7 @@ static void step(evutil_socket_t fd, short what, void *context)
 {
     struct engine *engine = context;
     struct tenon_error err = ERROR_INIT;
-    const struct tenon_batch *batch = sched_plan(engine->sched);
+    const struct tenon_batch *batch = sched_plan(engine->sched, clock_now_ns());
 
     (void)fd;
     (void)what;
@@ -147,6 +164,71 @@ static void step(evutil_socket_t fd, short what, void *context)
         give_up(engine, &err);
     else if (batch)
         step_soon(engine);
+    else
+        step_at(engine, sched_wake_ns(engine->sched));
+}
+
+/* A page that cannot be moved is recomputed, and a lost device shows in the next step. */
+static bool export_page(void *context, uint32_t page, void *out)
+{
+    struct engine *engine = context;
+    struct tenon_error err = ERROR_INIT;
+
+    return backend_export_page(&engine->setup.backend, engine->instance, page, out, &err) ==
+           TENON_OK;
+}
+
+static bool import_page(void *context, uint32_t page, const void *bytes)
+{
+    struct engine *engine = context;
+    struct tenon_error err = ERROR_INIT;
+
+    return backend_import_page(&engine->setup.backend, engine->instance, page, bytes, &err) ==
+           TENON_OK;
+}
+
+static void on_restored(void *context, uint64_t sequence, uint32_t n_pages)
+{
+    struct engine *engine = context;
+
+    sched_restored(engine->sched, sequence, n_pages);
+    step_soon(engine);
+}
+
+static void write_dump(void *context, const struct logit_dump *pick)
+{
+    dump_write(((struct engine *)context)->dump, pick);
+}
+
+static int start_scheduler(struct engine *engine, const struct engine_settings *settings,
+                           struct tenon_error *err)
+{
+    const struct setup *setup = &engine->setup;
+    struct tiers_host host = {
+        .base = engine->base,
+        .io = {NULL, setup->backend.info->page_tokens, setup->page_bytes, export_page, import_page,
+               engine},
+        .identity =
+            identity_make(setup, engine_has_disk_tier(settings) ? settings->state_dir : NULL),
+        .on_restored = on_restored,
+    };
+
+    int status = tiers_new(&host, settings, &engine->tiers, err);
+    if (status != TENON_OK)
+        return status;
+
+    struct sched_settings sched_settings = {
+        .limits = &setup->limits,
+        .page_tokens = host.io.page_tokens,
+        .n_vocab = model_info(setup->model)->n_vocab,
+        .doubling_position = summary_doubling_position(program_abi(setup->program)),
+        .identity = host.identity,
+        .policy = settings->policy,
+        .vocabulary = &engine->vocabulary,
+        .store = tiers_store(engine->tiers),
+        .sink = {keep_output, send_notice, engine->dump ? write_dump : NULL, engine},
+    };
+    return sched_new(&sched_settings, &engine->sched, err);
 }
 
 static int load(struct engine *engine, const struct engine_settings *settings,
@@ -158,6 +240,10 @@ static int load(struct engine *engine, const struct engine_settings *settings,
     int status;
 
     log_configure(settings->log_level, settings->log_format);
+    if (settings->logit_dump &&
+        (status = dump_open(engine->base, settings->logit_dump, settings->name, &engine->dump,
+                            err)) != TENON_OK)
+        return status;
     if ((status = setup_init(setup, settings, &options, &sink, err)) != TENON_OK)
         return status;
 
@@ -170,14 +256,7 @@ static int load(struct engine *engine, const struct engine_settings *settings,
         return error_wrap(err, "the %s backend cannot load %s", setup->backend.library->name,
                           settings->path);
 
-    struct sched_settings sched_settings = {
-        .limits = &setup->limits,
-        .page_tokens = setup->backend.info->page_tokens,
-        .n_vocab = model_info(setup->model)->n_vocab,
-        .vocabulary = &engine->vocabulary,
-        .sink = {keep_output, engine},
-    };
-    if ((status = sched_new(&sched_settings, &engine->sched, err)) != TENON_OK)
+    if ((status = start_scheduler(engine, settings, err)) != TENON_OK)
         return status;
 
     channel_send(engine->channel, &(struct message){.type = EFFECT_READY,
@@ -192,18 +271,28 @@ static void on_command(void *context, struct message *message)
 
     ASSERT((message->type == COMMAND_LOAD) == !engine->sched);
 
-    if (message->type == COMMAND_LOAD) {
+    switch (message->type) {
+    case COMMAND_LOAD:
         engine->vocabulary = message->load.vocabulary;
         message->load.vocabulary = (struct vocabulary){0};
         if (load(engine, &message->load.settings, &err) != TENON_OK)
             give_up(engine, &err);
-    } else if (message->type == COMMAND_SUBMIT) {
+        return;
+    case COMMAND_SUBMIT:
         sched_take(engine->sched, &message->submit);
-        step_soon(engine);
-    } else {
-        ASSERT(message->type == COMMAND_CANCEL);
-        sched_cancel(engine->sched, message->cancel_attempt);
+        break;
+    case COMMAND_CANCEL:
+        sched_cancel(engine->sched, message->attempt);
+        break;
+    case COMMAND_PAUSE:
+    case COMMAND_RESUME:
+        sched_pause(engine->sched, message->attempt, message->type == COMMAND_PAUSE);
+        break;
+    default:
+        ASSERT(message->type == COMMAND_DRAIN);
+        sched_drain(engine->sched, message->drain_deadline_ns);
     }
+    step_soon(engine);
 }
 
 static void on_close(void *context, const struct tenon_error *err)
@@ -227,6 +316,7 @@ static int join_front(struct engine *engine, struct tenon_error *err)
     fcntl(ENGINE_SOCKET_FD, F_SETFD, FD_CLOEXEC);
     fcntl(ENGINE_CALL_RECORD_FD, F_SETFD, FD_CLOEXEC);
     prctl(PR_SET_NAME, "tenon-engine");
+    signal(SIGXFSZ, SIG_IGN); /* a limit on files' sizes is a full disk, and no reason to die */
 
     engine->base = event_base_new();
     engine->step_due = engine->base ? evtimer_new(engine->base, step, engine) : NULL;
@@ -238,8 +328,13 @@ static int join_front(struct engine *engine, struct tenon_error *err)
 /* The socket stays open until the process ends, which is how the front knows that it has. */
 static void engine_clear(struct engine *engine)
 {
-    backend_unload(&engine->setup.backend, engine->instance);
+    if (engine->sched)
+        sched_cancel_all(engine->sched);
+    tiers_free(engine->tiers, engine->sched && !engine->failed ? sched_pool(engine->sched) : NULL);
     sched_free(engine->sched);
+    dump_free(engine->dump);
+
+    backend_unload(&engine->setup.backend, engine->instance);
     setup_clear(&engine->setup);
     vocabulary_clear(&engine->vocabulary);
     free(engine->outputs);

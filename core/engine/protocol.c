@@ -82,7 +82,10 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
 {
     struct text_list *folders = &settings->plugin_path;
 
+    code_text(codec, &settings->name);
     code_text(codec, &settings->path);
+    code_text(codec, &settings->state_dir);
+    code_text(codec, &settings->logit_dump);
     code_text(codec, &settings->backend);
     folders->items = code_list(codec, folders->items, &folders->len, sizeof *folders->items);
     for (size_t i = 0; i < folders->len; i++)
@@ -94,6 +97,11 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     FIELD(codec, settings->kv_tokens);
     FIELD(codec, settings->step_tokens);
     FIELD(codec, settings->max_running);
+    FIELD(codec, settings->logit_rows);
+    FIELD(codec, settings->policy);
+    FIELD(codec, settings->swap_mib);
+    FIELD(codec, settings->swap_disk_mib);
+    FIELD(codec, settings->disk_cache_mib);
     FIELD(codec, settings->n_models);
     FIELD(codec, settings->log_level);
     FIELD(codec, settings->log_format);
@@ -121,6 +129,10 @@ static void code_submit(struct codec *codec, struct submit *submit)
     FIELD(codec, params->logprobs);
     FIELD(codec, params->prompt_logprobs);
     FIELD(codec, params->n_top_logprobs);
+    FIELD(codec, params->n_beams);
+    FIELD(codec, params->length_penalty);
+    FIELD(codec, params->deadline_ns);
+    FIELD(codec, params->salt);
     code_tokens(codec, &params->stop_tokens);
 
     stops->items = code_list(codec, stops->items, &stops->len, sizeof *stops->items);
@@ -136,6 +148,8 @@ static void code_notice(struct codec *codec, struct notice *notice)
     code_text(codec, &notice->reason);
     code_text(codec, &notice->message);
     code_text(codec, &notice->progress_unit);
+    FIELD(codec, notice->session);
+    FIELD(codec, notice->n_tokens);
     FIELD(codec, notice->progress_current);
     FIELD(codec, notice->progress_total);
 
@@ -151,6 +165,7 @@ static void code_output(struct codec *codec, struct output *output)
     FIELD(codec, output->position);
     FIELD(codec, output->kind);
     FIELD(codec, output->finish);
+    FIELD(codec, output->n_cached);
     FIELD(codec, output->status);
     code_text(codec, &output->message);
 
@@ -175,7 +190,12 @@ static void code_message(struct codec *codec, struct message *message)
         code_submit(codec, &message->submit);
         break;
     case COMMAND_CANCEL:
-        FIELD(codec, message->cancel_attempt);
+    case COMMAND_PAUSE:
+    case COMMAND_RESUME:
+        FIELD(codec, message->attempt);
+        break;
+    case COMMAND_DRAIN:
+        FIELD(codec, message->drain_deadline_ns);
         break;
     case EFFECT_NOTICE:
         code_notice(codec, &message->notice);

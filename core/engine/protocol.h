@@ -18,6 +18,9 @@ enum message_type {
     COMMAND_LOAD, /* the first command, and sent once */
     COMMAND_SUBMIT,
     COMMAND_CANCEL,
+    COMMAND_PAUSE,
+    COMMAND_RESUME,
+    COMMAND_DRAIN,
 
     EFFECT_NOTICE,
     EFFECT_READY,
@@ -33,7 +36,8 @@ struct message {
             struct vocabulary vocabulary;
         } load;
         struct submit submit;
-        uint64_t cancel_attempt;
+        uint64_t attempt; /* to cancel, pause or resume */
+        uint64_t drain_deadline_ns;
 
         struct notice notice;
         uint32_t ready_context;

@@ -3,9 +3,11 @@
 #define ENGINE_SETTINGS_H
 
 #include "config/config.h"
+#include "sched/policy.h"
 
 /* The numbers are those of struct model_config, where 0 leaves the choice to the engine. */
 struct engine_settings {
+    const char *name;
     const char *path; /* of the model's file or folder */
     const char *backend;
     struct text_list plugin_path;
@@ -15,9 +17,23 @@ struct engine_settings {
     uint32_t kv_tokens;
     uint32_t step_tokens;
     uint32_t max_running;
+    uint32_t logit_rows;
+    struct sched_policy policy;
+
+    const char *state_dir; /* or NULL, as is the next */
+    const char *logit_dump;
+    uint32_t swap_mib;
+    uint32_t swap_disk_mib;
+    uint32_t disk_cache_mib;
+
     uint32_t n_models; /* how many share the machine's memory */
     enum tenon_log_level log_level;
     enum log_format log_format;
 };
+
+static inline bool engine_has_disk_tier(const struct engine_settings *settings)
+{
+    return settings->state_dir && settings->policy.prefix_cache && settings->disk_cache_mib > 0;
+}
 
 #endif

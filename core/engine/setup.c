@@ -9,7 +9,6 @@
 
 enum {
     DEFAULT_STEP_TOKENS = 512,
-    MIN_WANTED_ROWS = 64, /* lets a prompt be scored in runs, however few sequences may run */
     MAX_PAGES = 1 << 26,
 
     /* Of the memory that the weights leave, what a pool takes unless kv_tokens is set. A CPU's is
@@ -72,7 +71,7 @@ static void choose_limits(struct setup *setup, const struct engine_settings *set
     setup->limits = (struct tenon_limits){
         .size = TENON_LIMITS_SIZE,
         .max_rows = rows,
-        .max_wanted_rows = MIN(rows, MAX(settings->max_running, MIN_WANTED_ROWS)),
+        .max_wanted_rows = MIN(rows, MAX(settings->max_running, settings->logit_rows)),
         .max_sequences = settings->max_running,
         .max_context = settings->context,
         .n_pages = &setup->n_pages,
@@ -149,6 +148,7 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
         (status = model_open(settings->path, &setup->model, err)) != TENON_OK)
         return status;
 
+    chosen.digest_weights = engine_has_disk_tier(settings);
     chosen.quantize_to = setup->quantize_to = choose_type(setup, settings->quantize);
     if ((status = model_program(setup->model, &chosen, &setup->program, err)) != TENON_OK)
         return status;

@@ -38,6 +38,8 @@ const char *events_reason(int status)
 
     if (status == ERROR_BAD_SETTING)
         return "bad_setting";
+    if (status == ERROR_DEADLINE)
+        return "timeout";
     return status > TENON_OK && (size_t)status < COUNT(reasons) ? reasons[status]
                                                                 : "internal_error";
 }
@@ -61,6 +63,10 @@ static json_t *to_record(uint64_t sequence, const struct operation *operation, b
     set_text(record, "model", notice->model);
     set_text(record, "library", notice->library);
     set_text(record, "device", notice->device);
+    if (notice->session != 0)
+        json_object_set_new(record, "session", json_integer((json_int_t)notice->session));
+    if (notice->n_tokens != 0)
+        json_object_set_new(record, "token_count", json_integer(notice->n_tokens));
     set_text(record, "reason", notice->reason);
     set_text(record, "message", notice->message);
 
@@ -84,6 +90,12 @@ static void append_line(struct buf *line, const struct notice *notice)
     if (notice->model)
         buf_printf(line, "[%s] ", notice->model);
     buf_append_text(line, kinds[notice->kind].name);
+
+    if (notice->session != 0)
+        buf_printf(line, " %ju%s%s", (uintmax_t)notice->session, notice->reason ? ": " : "",
+                   notice->reason ? notice->reason : "");
+    if (notice->n_tokens != 0)
+        buf_printf(line, ": %u tokens", notice->n_tokens);
 
     for (size_t i = 0; i < COUNT(details); i++) {
         if (details[i])

@@ -16,6 +16,8 @@ struct notice {
     const char *model;
     const char *library;
     const char *device;
+    uint64_t session;
+    uint32_t n_tokens;  /* how many of the session's it concerns */
     const char *reason; /* a code, for programs */
     const char *message;
 

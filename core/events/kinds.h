@@ -36,7 +36,22 @@
     X(MODEL_LOAD_CANCELLED,            model_load_cancelled,            model_loading, INFO) \
     \
     X(MODEL_AVAILABLE,                 model_available,                 model_availability, INFO) \
-    X(MODEL_UNAVAILABLE,               model_unavailable,               model_availability, ERROR)
+    X(MODEL_UNAVAILABLE,               model_unavailable,               model_availability, ERROR) \
+    \
+    X(SESSION_REQUESTED,                  session_requested,                  session, DEBUG) \
+    X(SESSION_CREATED,                    session_created,                    session, DEBUG) \
+    X(SESSION_ACTIVE,                     session_active,                     session, DEBUG) \
+    X(SESSION_IDLE,                       session_idle,                       session, DEBUG) \
+    X(SESSION_RESTORED_FROM_PREFIX_CACHE, session_restored_from_prefix_cache, session, DEBUG) \
+    X(SESSION_RESTORED_FROM_CHECKPOINT,   session_restored_from_checkpoint,   session, DEBUG) \
+    X(SESSION_TRIMMED,                    session_trimmed,                    session, DEBUG) \
+    X(SESSION_RESET,                      session_reset,                      session, DEBUG) \
+    X(SESSION_DRAINING,                   session_draining,                   session, DEBUG) \
+    X(SESSION_CLOSED,                     session_closed,                     session, DEBUG) \
+    X(SESSION_FAILED,                     session_failed,                     session, DEBUG) \
+    X(SESSION_ABANDONED,                  session_abandoned,                  session, DEBUG) \
+    X(SESSION_REUSABLE,                   session_reusable,                   session, DEBUG) \
+    X(SESSION_RECLAIMED,                  session_reclaimed,                  session, DEBUG)
 
 enum event_kind {
 #define AS_ENUM(constant, name, family, severity) EVENT_##constant,

@@ -11,6 +11,10 @@ struct api;
 int api_new(struct event_base *base, const struct config *config, struct served *const *models,
             struct api **out, struct tenon_error *err);
 
+/* Stops listening, and refuses new requests. Calls on_done from the loop when the open ones have
+ * ended. */
+void api_drain(struct api *api, void (*on_done)(void *context), void *context);
+
 /* Stops listening, and ends each open request with an error that says that the server is stopping.
  * Calls on_done from the loop once those replies are sent, or after a short while at most. */
 void api_stop(struct api *api, void (*on_done)(void *context), void *context);

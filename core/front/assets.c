@@ -41,9 +41,11 @@ int assets_init(struct assets *assets, const struct config *config,
         (status = read_template(assets, model_config, err)) != TENON_OK)
         return status;
 
+    assets->text.request_timeout_ms = model_config->request_timeout_ms;
     assets->text.info = info;
     assets->text.tokenizer = assets->tokenizer;
     assets->settings = (struct engine_settings){
+        .name = model_config->name,
         .path = path,
         .backend = model_config->backend,
         .plugin_path = config->plugin_path,
@@ -53,6 +55,17 @@ int assets_init(struct assets *assets, const struct config *config,
         .kv_tokens = model_config->kv_tokens,
         .step_tokens = model_config->step_tokens,
         .max_running = model_config->max_running,
+        .logit_rows = model_config->logit_rows,
+        .policy.queue = model_config->queue,
+        .policy.watermark_tokens = model_config->watermark_tokens,
+        .policy.stream_gap_ms = model_config->stream_gap_ms,
+        .policy.resume_safe_ms = model_config->resume_safe_ms,
+        .policy.prefix_cache = model_config->prefix_cache,
+        .state_dir = config->state_dir,
+        .logit_dump = model_config->logit_dump,
+        .swap_mib = model_config->swap_mib,
+        .swap_disk_mib = model_config->swap_disk_mib,
+        .disk_cache_mib = model_config->disk_cache_mib,
         .n_models = (uint32_t)config->n_models,
         .log_level = config->log_level,
         .log_format = config->log_format,

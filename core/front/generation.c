@@ -15,6 +15,8 @@ struct generation {
     void (*on_update)(void *context, const struct generation_update *update);
     void *context;
 
+    uint32_t beam;
+    bool strip_space;
     struct text_stream stream;
     struct scored_token *prompt_scores; /* until the first update */
     size_t n_prompt_scores;
@@ -90,12 +92,14 @@ int generation_start(struct served *served, const struct generation_request *req
         return fail_memory(err);
 
     const struct served_text *text = served_text(served);
-    bool strip_space = request->begins_text && tokenizer_info(text->tokenizer)->strip_leading_space;
+    generation->strip_space =
+        request->begins_text && tokenizer_info(text->tokenizer)->strip_leading_space;
     struct submit *record = &generation->record;
 
     if (!params_copy(&record->params, request->params) ||
         !tokens_append(&record->tokens, request->prompt->ids, request->prompt->len) ||
-        !text_stream_init(&generation->stream, &record->params.stop_strings, strip_space)) {
+        !text_stream_init(&generation->stream, &record->params.stop_strings,
+                          generation->strip_space)) {
         generation_free(generation);
         return fail_memory(err);
     }
@@ -116,26 +120,32 @@ int generation_start(struct served *served, const struct generation_request *req
     return TENON_OK;
 }
 
-static void cancel_in_engine(const struct generation *generation)
+static void tell_engine(const struct generation *generation, enum message_type type)
 {
-    struct message cancel = {.type = COMMAND_CANCEL, .cancel_attempt = generation->record.attempt};
+    struct message command = {.type = type, .attempt = generation->record.attempt};
 
     if (generation->roster->child)
-        child_send(generation->roster->child, &cancel);
+        child_send(generation->roster->child, &command);
+}
+
+void generation_pause(struct generation *generation, bool paused)
+{
+    tell_engine(generation, paused ? COMMAND_PAUSE : COMMAND_RESUME);
 }
 
 void generation_cancel(struct generation *generation)
 {
-    cancel_in_engine(generation);
+    tell_engine(generation, COMMAND_CANCEL);
     generation_free(leave_roster(find_link(generation->roster, generation->record.attempt)));
 }
 
 static void end_with_error(struct generation **link, const struct tenon_error *err)
 {
     struct generation *generation = leave_roster(link);
-    struct generation_update update = {.text = "", .finish = FINISH_ERROR, .error = err};
+    struct generation_update update = {
+        .text = "", .finish = FINISH_ERROR, .is_last = true, .error = err};
 
-    cancel_in_engine(generation);
+    tell_engine(generation, COMMAND_CANCEL);
     generation->on_update(generation->context, &update);
     generation_free(generation);
 }
@@ -177,6 +187,8 @@ static void send_update(struct generation **link, const struct output *output,
     struct generation *generation = *link;
     struct scored_token *prompt_scores = generation->prompt_scores;
     struct generation_update update = {
+        .beam = generation->beam,
+        .n_cached = output->n_cached,
         .prompt_scores = prompt_scores,
         .n_prompt_scores = generation->n_prompt_scores,
         .tokens = &output->token,
@@ -185,15 +197,20 @@ static void send_update(struct generation **link, const struct output *output,
         .text_len = text->len,
         .finish = output->finish,
     };
-    bool last = output->finish != FINISH_NONE;
+
+    if (output->finish != FINISH_NONE) {
+        update.is_last = ++generation->beam >= generation->record.params.n_beams;
+        generation->record.tokens.len = generation->record.n_prompt;
+        text_stream_reset(&generation->stream, generation->strip_space);
+    }
 
     generation->prompt_scores = NULL;
     generation->n_prompt_scores = generation->capacity = 0;
-    if (last)
+    if (update.is_last)
         leave_roster(link);
 
     generation->on_update(generation->context, &update);
-    if (last)
+    if (update.is_last)
         generation_free(generation);
     free(prompt_scores);
 }

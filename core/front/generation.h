@@ -9,6 +9,9 @@ struct generation;
 
 /* Valid during the callback. */
 struct generation_update {
+    uint32_t beam;     /* a beam search gives its choices one after another, counted from 0 */
+    uint32_t n_cached; /* prompt tokens that did not have to be computed */
+
     /* In the first update, if prompt_logprobs is set: the prompt from its second token on. */
     const struct scored_token *prompt_scores;
     size_t n_prompt_scores;
@@ -21,8 +24,8 @@ struct generation_update {
     const char *text;
     size_t text_len;
 
-    /* Not FINISH_NONE in the last update, after which the generation is gone. */
-    enum finish finish;
+    enum finish finish;              /* not FINISH_NONE in a choice's last update */
+    bool is_last;                    /* of all: the generation is gone */
     const struct tenon_error *error; /* with FINISH_ERROR */
 };
 
@@ -41,6 +44,9 @@ struct generation_request {
  * prompt is empty or an id is past the vocabulary. */
 int generation_start(struct served *served, const struct generation_request *request,
                      struct generation **out, struct tenon_error *err);
+
+/* For a reader that lags. Updates that are already on their way still arrive. */
+void generation_pause(struct generation *generation, bool paused);
 
 /* Frees a generation that has not had its last update. No callback follows. */
 void generation_cancel(struct generation *generation);

@@ -196,6 +196,14 @@ int served_new(const struct served_host *host, const struct model_config *config
     return TENON_OK;
 }
 
+void served_drain(struct served *served, uint64_t deadline_ns)
+{
+    struct message drain = {.type = COMMAND_DRAIN, .drain_deadline_ns = deadline_ns};
+
+    if (served->state == SERVED_READY)
+        child_send(served->child, &drain);
+}
+
 /* One that is loading reads no commands, and has nothing to lose. */
 static void stop_engine(struct served *served, bool loaded)
 {

@@ -25,7 +25,8 @@ struct served_text {
     const struct tokenizer *tokenizer;
     const struct chat_template *chat_template; /* or NULL, and then chat_error says why */
     const char *chat_error;
-    uint32_t context; /* the most tokens of prompt and output together */
+    uint32_t context;            /* the most tokens of prompt and output together */
+    uint32_t request_timeout_ms; /* 0 is none */
 };
 
 struct served_host {
@@ -39,6 +40,10 @@ struct served_host {
 /* Starts to fetch and load it. */
 int served_new(const struct served_host *host, const struct model_config *config,
                struct served **out, struct tenon_error *err);
+
+/* Generations that have not begun end with an error, and so does any that is left at the deadline.
+ */
+void served_drain(struct served *served, uint64_t deadline_ns);
 
 /* Stops the engine, and ends each generation that is left with an error. */
 void served_free(struct served *served);

@@ -110,3 +110,15 @@ int backend_wait(const struct backend *backend, struct tenon_instance *instance,
         return fail(err, TENON_EINTERNAL, "the backend gave no result");
     return TENON_OK;
 }
+
+int backend_export_page(const struct backend *backend, struct tenon_instance *instance,
+                        uint32_t page, void *out, struct tenon_error *err)
+{
+    return CALL(backend, err, export_page(instance, 0, page, out, err));
+}
+
+int backend_import_page(const struct backend *backend, struct tenon_instance *instance,
+                        uint32_t page, const void *bytes, struct tenon_error *err)
+{
+    return CALL(backend, err, import_page(instance, 0, page, bytes, err));
+}

@@ -32,4 +32,10 @@ int backend_submit(const struct backend *backend, struct tenon_instance *instanc
 int backend_wait(const struct backend *backend, struct tenon_instance *instance,
                  const struct tenon_result **result, struct tenon_error *err);
 
+/* Of the first cache group. */
+int backend_export_page(const struct backend *backend, struct tenon_instance *instance,
+                        uint32_t page, void *out, struct tenon_error *err);
+int backend_import_page(const struct backend *backend, struct tenon_instance *instance,
+                        uint32_t page, const void *bytes, struct tenon_error *err);
+
 #endif

@@ -29,7 +29,9 @@ void binder_init(struct binder *binder, const struct checkpoint *checkpoint,
         .quantize_to = options->quantize_to,
         .err = err,
         .used = calloc(checkpoint->tensors.count + 1, sizeof(bool)),
-        .progress = {.report = options->on_progress, .context = options->context},
+        .progress = {.report = options->on_progress,
+                     .context = options->context,
+                     .digests = options->digest_weights},
     };
 
     if (!binder->used)

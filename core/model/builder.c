@@ -306,3 +306,10 @@ struct value build_pick(struct program *program, struct value x)
 {
     return emit(program, (struct emission){TENON_OP_PICK, x.width, 1, {x}, .attributes = NULL});
 }
+
+struct digest program_weights_digest(const struct program *program)
+{
+    const struct weight_progress *progress = &program->binder.progress;
+
+    return (struct digest){progress->digest_sums[0], progress->digest_sums[1]};
+}

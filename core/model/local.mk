@@ -15,6 +15,7 @@ libcore_a_SOURCES += \
 	core/model/safetensors.c core/model/safetensors.h \
 	core/model/source.c core/model/source.h \
 	core/model/stored.c core/model/stored.h \
+	core/model/summary.c core/model/summary.h \
 	core/model/weight.c core/model/weight.h
 
 UNIT_TESTS += tests/unit/test_convert tests/unit/test_model tests/unit/test_model_faults

@@ -2,6 +2,7 @@
 #ifndef MODEL_MODEL_H
 #define MODEL_MODEL_H
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/tokens.h"
 
@@ -38,6 +39,8 @@ struct program_options {
      * TENON_TYPE_F32 leaves them as they are stored. */
     enum tenon_type quantize_to;
 
+    bool digest_weights; /* for program_weights_digest() */
+
     /* Optional. Called as weights are read, from any thread and from several at once. */
     void (*on_progress)(void *context, uint64_t read_bytes, uint64_t total_bytes);
     void *context;
@@ -50,5 +53,8 @@ int model_program(struct model *model, const struct program_options *options, st
 void program_free(struct program *program);
 
 const struct tenon_program *program_abi(const struct program *program);
+
+/* A name for the content of the weights, as the backend has read them, in whatever order. */
+struct digest program_weights_digest(const struct program *program);
 
 #endif

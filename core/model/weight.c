@@ -1,5 +1,6 @@
 #include "model/weight.h"
 
+#include "base/digest.h"
 #include "model/convert.h"
 
 #include <pthread.h>
@@ -129,6 +130,26 @@ static void add_progress(struct weight_progress *progress, uint64_t n_bytes)
         progress->report(progress->context, sum < total ? sum : total, total);
 }
 
+/* A sum, so that neither the order of the reads nor their lengths matter. */
+static void add_to_digest(struct weight *weight, uint64_t first_row, uint64_t n_rows,
+                          const uint8_t *rows)
+{
+    struct digest name = digest_chain_text((struct digest){0}, weight->abi.name);
+    struct digest sum = {0};
+
+    for (uint64_t i = 0; i < n_rows; i++) {
+        struct digest place = {name.low + weight->view.first_row + first_row + i, name.high};
+        struct digest row =
+            digest_chain(place, rows + i * weight->abi.row_bytes, weight->abi.row_bytes);
+
+        sum.low += row.low;
+        sum.high += row.high;
+    }
+
+    weight->progress->digest_sums[0] += sum.low;
+    weight->progress->digest_sums[1] += sum.high;
+}
+
 static int32_t read_rows(const struct tenon_tensor *tensor, uint64_t first_row, uint64_t n_rows,
                          void *out, struct tenon_error *err)
 {
@@ -142,6 +163,8 @@ static int32_t read_rows(const struct tenon_tensor *tensor, uint64_t first_row, 
     int status = weight->type == weight->view.stored->type
                      ? fetch(weight, first_row, n_rows, out, err)
                      : fetch_converted(weight, first_row, n_rows, out, err);
+    if (status == TENON_OK && weight->progress->digests)
+        add_to_digest(weight, first_row, n_rows, out);
     if (status == TENON_OK)
         add_progress(weight->progress, n_rows * tensor->row_bytes);
     return status;

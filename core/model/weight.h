@@ -12,6 +12,9 @@ struct weight_progress {
     void *context;
     uint64_t total_bytes;
     _Atomic uint64_t read_bytes;
+
+    bool digests;
+    _Atomic uint64_t digest_sums[2]; /* over every row that was read */
 };
 
 struct weight_view {

@@ -3,47 +3,180 @@
 #include "base/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 bool kv_init(struct kv_pool *pool, uint32_t n_pages, uint32_t page_tokens)
 {
     *pool = (struct kv_pool){.page_tokens = page_tokens, .n_pages = n_pages, .n_free = n_pages};
 
-    pool->free_pages = calloc(n_pages, sizeof(uint32_t));
-    if (!pool->free_pages)
-        return false;
-
-    for (uint32_t i = 0; i < n_pages; i++)
-        pool->free_pages[i] = n_pages - 1 - i;
-    return true;
+    pool->pages = calloc(n_pages, sizeof *pool->pages);
+    pool->tokens = calloc(n_pages, page_tokens * sizeof *pool->tokens);
+    pool->buckets = calloc(n_pages, sizeof *pool->buckets);
+    return pool->pages && pool->tokens && pool->buckets;
 }
 
 void kv_clear(struct kv_pool *pool)
 {
-    free(pool->free_pages);
+    free(pool->pages);
+    free(pool->tokens);
+    free(pool->buckets);
     *pool = (struct kv_pool){0};
 }
 
-uint32_t kv_pages_needed(const struct kv_pool *pool, uint32_t n_tokens)
+static uint32_t *tokens_of(const struct kv_pool *pool, uint32_t page)
 {
-    return n_tokens / pool->page_tokens + (n_tokens % pool->page_tokens != 0);
+    return pool->tokens + (size_t)page * pool->page_tokens;
 }
 
-bool kv_grow(struct kv_pool *pool, struct kv_table *table, uint32_t n_tokens)
+static struct kv_name name_of(const struct kv_pool *pool, uint32_t page)
 {
-    uint32_t needed = kv_pages_needed(pool, n_tokens);
-
-    if (needed > table->n_pages + pool->n_free)
-        return false;
-
-    while (table->n_pages < needed)
-        table->pages[table->n_pages++] = pool->free_pages[--pool->n_free];
-    return true;
+    return (struct kv_name){pool->pages[page].key, tokens_of(pool, page)};
 }
 
-void kv_release(struct kv_pool *pool, struct kv_table *table)
+static uint32_t *bucket_of(const struct kv_pool *pool, struct digest key)
 {
-    ASSERT(pool->n_free + table->n_pages <= pool->n_pages);
+    return &pool->buckets[key.low % pool->n_pages];
+}
 
-    while (table->n_pages > 0)
-        pool->free_pages[pool->n_free++] = table->pages[--table->n_pages];
+static void unpublish(struct kv_pool *pool, uint32_t page)
+{
+    struct kv_page *entry = &pool->pages[page];
+    uint32_t *link = bucket_of(pool, entry->key);
+
+    while (*link != page + 1)
+        link = &pool->pages[*link - 1].next_in_bucket;
+    *link = entry->next_in_bucket;
+    entry->published = false;
+}
+
+static void leave_cache(struct kv_pool *pool, uint32_t page)
+{
+    const struct kv_page *entry = &pool->pages[page];
+
+    *(entry->older ? &pool->pages[entry->older - 1].newer : &pool->oldest) = entry->newer;
+    *(entry->newer ? &pool->pages[entry->newer - 1].older : &pool->newest) = entry->older;
+    pool->n_cached--;
+}
+
+static void join_cache(struct kv_pool *pool, uint32_t page)
+{
+    pool->pages[page].older = pool->newest;
+    pool->pages[page].newer = 0;
+    *(pool->newest ? &pool->pages[pool->newest - 1].newer : &pool->oldest) = page + 1;
+    pool->newest = page + 1;
+    pool->n_cached++;
+}
+
+static uint32_t take_free(struct kv_pool *pool)
+{
+    uint32_t page = pool->last_freed ? pool->last_freed - 1 : pool->n_touched++;
+
+    pool->last_freed = pool->pages[page].older;
+    pool->n_free--;
+    return page;
+}
+
+static uint32_t evict(struct kv_pool *pool)
+{
+    ASSERT(pool->n_cached > 0);
+
+    uint32_t page = pool->oldest - 1;
+    struct kv_name name = name_of(pool, page);
+
+    if (pool->on_evict)
+        pool->on_evict(pool->context, &name, page);
+    leave_cache(pool, page);
+    unpublish(pool, page);
+    return page;
+}
+
+uint32_t kv_take(struct kv_pool *pool)
+{
+    uint32_t page = pool->n_free > 0 ? take_free(pool) : evict(pool);
+
+    ASSERT(pool->pages[page].n_holders == 0);
+    pool->pages[page].n_holders = 1;
+    return page;
+}
+
+uint32_t kv_find(const struct kv_pool *pool, const struct kv_name *name)
+{
+    uint32_t link = *bucket_of(pool, name->key);
+
+    for (; link; link = pool->pages[link - 1].next_in_bucket) {
+        if (digest_equal(pool->pages[link - 1].key, name->key) &&
+            memcmp(tokens_of(pool, link - 1), name->tokens, pool->page_tokens * sizeof(uint32_t)) ==
+                0)
+            return link - 1;
+    }
+    return KV_NONE;
+}
+
+void kv_ref(struct kv_pool *pool, uint32_t page)
+{
+    ASSERT(pool->pages[page].published);
+
+    if (pool->pages[page].n_holders++ == 0)
+        leave_cache(pool, page);
+}
+
+void kv_unref(struct kv_pool *pool, uint32_t page)
+{
+    struct kv_page *entry = &pool->pages[page];
+
+    ASSERT(entry->n_holders > 0);
+    if (--entry->n_holders > 0)
+        return;
+
+    if (entry->published && pool->caches) {
+        join_cache(pool, page);
+        return;
+    }
+
+    if (entry->published)
+        unpublish(pool, page);
+    entry->older = pool->last_freed;
+    pool->last_freed = page + 1;
+    pool->n_free++;
+}
+
+uint32_t kv_publish(struct kv_pool *pool, uint32_t page, const struct kv_name *name)
+{
+    struct kv_page *entry = &pool->pages[page];
+    uint32_t twin = kv_find(pool, name);
+
+    ASSERT(entry->n_holders == 1 && !entry->published);
+    if (twin != KV_NONE) {
+        kv_ref(pool, twin);
+        kv_unref(pool, page);
+        return twin;
+    }
+
+    uint32_t *bucket = bucket_of(pool, name->key);
+    memcpy(tokens_of(pool, page), name->tokens, pool->page_tokens * sizeof(uint32_t));
+    entry->key = name->key;
+    entry->published = true;
+    entry->next_in_bucket = *bucket;
+    *bucket = page + 1;
+    return page;
+}
+
+void kv_discard(struct kv_pool *pool, uint32_t page)
+{
+    ASSERT(pool->pages[page].n_holders == 0);
+    kv_ref(pool, page);
+    unpublish(pool, page);
+    kv_unref(pool, page);
+}
+
+void kv_visit_cached(const struct kv_pool *pool,
+                     bool (*visit)(void *context, const struct kv_name *name, uint32_t page),
+                     void *context)
+{
+    for (uint32_t link = pool->newest; link; link = pool->pages[link - 1].older) {
+        struct kv_name name = name_of(pool, link - 1);
+
+        if (!visit(context, &name, link - 1))
+            return;
+    }
 }

@@ -2,14 +2,16 @@
 #ifndef SCHED_MESSAGE_H
 #define SCHED_MESSAGE_H
 
+#include "events/events.h"
 #include "sched/params.h"
 
 struct submit {
-    uint64_t attempt; /* names it in outputs; no two that are live are equal */
+    uint64_t attempt; /* names it in outputs and events; no two that are live are equal */
     uint64_t arrival; /* within a priority class, lower numbers go first */
     struct params params;
 
-    /* The prompt, and then any output of an earlier attempt, from which this one goes on. */
+    /* The prompt, and then any output of an earlier attempt, from which this one goes on. Such a
+     * request is never refused for a full queue. */
     struct tokens tokens;
     uint32_t n_prompt;
 };
@@ -17,10 +19,11 @@ struct submit {
 enum output_kind {
     OUTPUT_PROMPT_SCORE, /* position counts in the prompt */
     OUTPUT_TOKEN,        /* position counts in the output */
-    OUTPUT_END,          /* no token: the sequence failed, or none was asked for */
+    OUTPUT_END,          /* no token: the request failed, or none was asked for */
 };
 
-/* An attempt's last output, and no other, has a finish. One that is cancelled just falls silent. */
+/* A choice's last output, and no other, has a finish. A beam search gives its choices one after
+ * another, and an error ends them all. An attempt that is cancelled just falls silent. */
 struct output {
     uint64_t attempt;
     uint32_t choice;
@@ -28,13 +31,30 @@ struct output {
     enum output_kind kind;
     enum finish finish;
     struct scored_token token;
+    uint32_t n_cached; /* prompt tokens that the request did not have to compute */
 
     int status; /* these two with FINISH_ERROR */
     const char *message;
 };
 
-struct output_sink {
-    void (*emit)(void *context, const struct output *output);
+enum { N_DUMPED = 10 };
+
+/* One pick, for debugging. */
+struct logit_dump {
+    uint64_t attempt;
+    uint32_t position;
+    uint32_t picked;
+    uint32_t n_before;
+    uint32_t n_after;
+    struct candidate before[N_DUMPED]; /* the raw logprobs */
+    struct candidate after[N_DUMPED];  /* those of the draw */
+};
+
+/* None of them may call back into the scheduler. */
+struct sched_sink {
+    void (*output)(void *context, const struct output *output);
+    void (*notice)(void *context, const struct notice *notice);
+    void (*dump)(void *context, const struct logit_dump *dump); /* or NULL */
     void *context;
 };
 

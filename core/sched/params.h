@@ -2,11 +2,12 @@
 #ifndef SCHED_PARAMS_H
 #define SCHED_PARAMS_H
 
+#include "base/digest.h"
 #include "base/priority.h"
 #include "base/tokens.h"
 #include "text/stop.h"
 
-enum { MAX_TOP_LOGPROBS = 20 };
+enum { MAX_TOP_LOGPROBS = 20, MAX_BEAMS = 16 };
 
 struct sampling {
     uint64_t seed;
@@ -26,6 +27,10 @@ struct params {
     bool logprobs;           /* score the output */
     bool prompt_logprobs;    /* score the prompt, from its second token on */
     uint32_t n_top_logprobs; /* alternatives for each scored token */
+    uint32_t n_beams;        /* if not 0, a beam search for that many choices, with no sampling */
+    float length_penalty;    /* they are ranked by total logprob / length ^ length_penalty */
+    uint64_t deadline_ns;    /* on the monotonic clock, or 0 */
+    struct digest salt;      /* it shares cached pages only with requests that have the same */
     struct tokens stop_tokens;
     struct stop_list stop_strings;
 };

@@ -164,20 +164,26 @@ static uint32_t draw(struct picker *picker, const struct sampling *sampling, uin
     return ~(uint32_t)entry->rank;
 }
 
+/* The row itself, with no copy, if nothing is banned. */
+static const float *without(struct picker *picker, const float *logits, const struct tokens *banned)
+{
+    if (!banned || banned->len == 0)
+        return logits;
+
+    memcpy(picker->edited, logits, picker->n_vocab * sizeof(float));
+    for (size_t i = 0; i < banned->len; i++) {
+        if (banned->ids[i] < picker->n_vocab)
+            picker->edited[banned->ids[i]] = -INFINITY;
+    }
+    return picker->edited;
+}
+
 bool pick_token(struct picker *picker, const float *logits, const struct sampling *sampling,
                 uint32_t position, const struct tokens *banned, uint32_t *id)
 {
     float max;
 
-    if (banned->len > 0) {
-        memcpy(picker->edited, logits, picker->n_vocab * sizeof(float));
-        for (size_t i = 0; i < banned->len; i++) {
-            if (banned->ids[i] < picker->n_vocab)
-                picker->edited[banned->ids[i]] = -INFINITY;
-        }
-        logits = picker->edited;
-    }
-
+    logits = without(picker, logits, banned);
     if (!row_max(logits, picker->n_vocab, &max))
         return false;
 
@@ -186,47 +192,86 @@ bool pick_token(struct picker *picker, const float *logits, const struct samplin
         *id = draw(picker, sampling, position);
     } else {
         *id = row_find(logits, picker->n_vocab, max);
+        picker->kept[0] = (struct entry){rank_of(max, *id), 1};
+        picker->n_kept = 1;
     }
     return true;
 }
 
-/* Leaves logits in the place of the logprobs. */
-static void find_top(const float *logits, uint32_t n_vocab, uint32_t n_top,
-                     struct scored_token *token)
+/* Keeps the n highest values in order. Offer ids in rising order, and ties go to the lowest. */
+static void offer(struct candidate *top, uint32_t *len, uint32_t n, uint32_t id, float value)
 {
-    struct candidate *top = token->top;
-    uint32_t n = 0;
+    if (*len == n && value <= top[n - 1].logprob)
+        return;
 
-    for (uint32_t id = 0; n_top > 0 && id < n_vocab; id++) {
-        if (n == n_top && logits[id] <= top[n - 1].logprob)
-            continue;
-
-        uint32_t at = n < n_top ? n++ : n - 1;
-        for (; at > 0 && top[at - 1].logprob < logits[id]; at--)
-            top[at] = top[at - 1];
-        top[at] = (struct candidate){id, logits[id]};
-    }
-    token->n_top = n;
+    uint32_t at = *len < n ? (*len)++ : n - 1;
+    for (; at > 0 && top[at - 1].logprob < value; at--)
+        top[at] = top[at - 1];
+    top[at] = (struct candidate){id, value};
 }
 
-bool pick_score(struct picker *picker, const float *logits, uint32_t n_top,
-                struct scored_token *token)
+static bool find_log_total(struct picker *picker, const float *logits, double *log_total)
 {
     double sum = 0;
     float max;
 
-    ASSERT(n_top <= MAX_TOP_LOGPROBS && token->id < picker->n_vocab);
     if (!row_max(logits, picker->n_vocab, &max))
         return false;
 
     row_exp(logits, picker->n_vocab, max, 1, picker->exps);
     for (uint32_t id = 0; id < picker->n_vocab; id++)
         sum += picker->exps[id];
-    double log_total = max + log(sum);
+    *log_total = max + log(sum);
+    return true;
+}
+
+static uint32_t find_top(const struct picker *picker, const float *logits, double log_total,
+                         uint32_t n, struct candidate *top)
+{
+    uint32_t len = 0;
+
+    for (uint32_t id = 0; n > 0 && id < picker->n_vocab; id++)
+        offer(top, &len, n, id, logits[id]);
+    while (len > 0 && top[len - 1].logprob == -INFINITY)
+        len--;
+
+    for (uint32_t i = 0; i < len; i++)
+        top[i].logprob = (float)(top[i].logprob - log_total);
+    return len;
+}
+
+bool pick_score(struct picker *picker, const float *logits, uint32_t n_top,
+                struct scored_token *token)
+{
+    double log_total;
+
+    ASSERT(n_top <= MAX_TOP_LOGPROBS && token->id < picker->n_vocab);
+    if (!find_log_total(picker, logits, &log_total))
+        return false;
 
     token->logprob = (float)(logits[token->id] - log_total);
-    find_top(logits, picker->n_vocab, n_top, token);
-    for (uint32_t i = 0; i < token->n_top; i++)
-        token->top[i].logprob = (float)(token->top[i].logprob - log_total);
+    token->n_top = find_top(picker, logits, log_total, n_top, token->top);
     return true;
+}
+
+uint32_t pick_top(struct picker *picker, const float *logits, const struct tokens *banned,
+                  uint32_t n, struct candidate *top)
+{
+    double log_total;
+
+    if (!find_log_total(picker, logits, &log_total))
+        return 0;
+    return find_top(picker, without(picker, logits, banned), log_total, n, top);
+}
+
+uint32_t pick_last_draw(const struct picker *picker, uint32_t n, struct candidate *top)
+{
+    double total = (double)kept_weight(picker);
+    uint32_t len = 0;
+
+    for (uint32_t i = 0; i < picker->n_kept; i++)
+        offer(top, &len, n, ~(uint32_t)picker->kept[i].rank, (float)picker->kept[i].weight);
+    for (uint32_t i = 0; i < len; i++)
+        top[i].logprob = (float)log(top[i].logprob / total);
+    return len;
 }

@@ -29,4 +29,12 @@ bool pick_token(struct picker *picker, const float *logits, const struct samplin
 bool pick_score(struct picker *picker, const float *logits, uint32_t n_top,
                 struct scored_token *token);
 
+/* The n likeliest tokens that are possible and not banned, with their raw logprobs, the best first.
+ * Returns how many there are, and 0 for a row that cannot be used. `banned` may be NULL. */
+uint32_t pick_top(struct picker *picker, const float *logits, const struct tokens *banned,
+                  uint32_t n, struct candidate *top);
+
+/* The same for what the latest pick_token() drew from, with the logprobs of that draw. */
+uint32_t pick_last_draw(const struct picker *picker, uint32_t n, struct candidate *top);
+
 #endif

@@ -1,28 +1,34 @@
 #include "sched/plan.h"
 
+#include "sched/pages.h"
+#include "sched/request.h"
+
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
+enum { OLDEST_SHARE = 4 }; /* the oldest prefill is sure of one part in this many */
+
 bool plan_init(struct plan *plan, const struct tenon_limits *limits)
 {
-    *plan = (struct plan){.max_rows = limits->max_rows, .max_wanted = limits->max_wanted_rows};
-
     plan->entries = calloc(limits->max_sequences, sizeof *plan->entries);
     plan->sequences = calloc(limits->max_sequences, sizeof *plan->sequences);
+    plan->prefills = calloc(limits->max_sequences, sizeof *plan->prefills);
     plan->tokens = calloc(limits->max_rows, sizeof *plan->tokens);
     plan->batch = (struct tenon_batch){
         .size = TENON_BATCH_SIZE,
         .tokens = plan->tokens,
         .sequences = plan->sequences,
     };
-    return plan->entries && plan->sequences && plan->tokens;
+    return plan->entries && plan->sequences && plan->prefills && plan->tokens;
 }
 
 void plan_clear(struct plan *plan)
 {
     free(plan->entries);
     free(plan->sequences);
+    free(plan->prefills);
     free(plan->tokens);
     *plan = (struct plan){0};
 }
@@ -32,35 +38,183 @@ void plan_reset(struct plan *plan)
     plan->batch.n_rows = 0;
     plan->batch.n_sequences = 0;
     plan->n_wanted = 0;
+    plan->load = (struct step_load){0};
 }
 
-void plan_add(struct plan *plan, struct sequence *sequence)
+/* Gives it up to max_rows more rows, within the batch's limits. Returns how many it got. */
+static uint32_t extend(struct sched *sched, struct plan_entry *entry, uint32_t max_rows)
 {
-    struct tenon_batch *batch = &plan->batch;
-    uint32_t start = sequence->n_computed;
-    uint32_t end = sequence_n_known(sequence);
+    struct plan *plan = &sched->plan;
+    const struct sequence *sequence = entry->sequence;
+    uint32_t start = sequence->n_computed + entry->abi.n_rows;
 
     /* Every row from next_wanted on is wanted, and each of those costs a vocabulary of floats. */
-    ASSERT(start <= sequence->next_wanted);
-    end = MIN(end, start + (plan->max_rows - batch->n_rows));
-    end = MIN(end, sequence->next_wanted + (plan->max_wanted - plan->n_wanted));
-    if (end == start)
-        return;
+    uint32_t first_wanted = MAX(start, sequence->next_wanted);
+    uint32_t n = MIN(max_rows, sequence_n_known(sequence) - start);
+    n = MIN(n, sched->limits.max_rows - plan->batch.n_rows);
+    n = MIN(n, first_wanted - start + sched->limits.max_wanted_rows - plan->n_wanted);
 
-    struct plan_entry *entry = &plan->entries[batch->n_sequences];
+    uint32_t n_wanted = start + n - MIN(start + n, first_wanted);
+    entry->abi.n_rows += n;
+    entry->abi.n_wanted += n_wanted;
+    plan->batch.n_rows += n;
+    plan->n_wanted += n_wanted;
+    return n;
+}
+
+/* The place for its entry, which counts once keep_entry() has found rows in it. */
+static struct plan_entry *open_entry(struct plan *plan, struct sequence *sequence)
+{
+    struct plan_entry *entry = &plan->entries[plan->batch.n_sequences];
+
     entry->sequence = sequence;
-    entry->pages = sequence->table.pages;
+    entry->pages = sequence->pages;
     entry->abi = (struct tenon_sequence){
         .size = TENON_SEQUENCE_SIZE,
-        .n_rows = end - start,
-        .n_wanted = end - MIN(end, sequence->next_wanted),
-        .position = start,
+        .position = sequence->n_computed,
         .pages = &entry->pages,
     };
+    return entry;
+}
 
-    memcpy(plan->tokens + batch->n_rows, sequence->request.tokens.ids + start,
-           entry->abi.n_rows * sizeof *plan->tokens);
-    plan->sequences[batch->n_sequences++] = &entry->abi;
-    batch->n_rows += entry->abi.n_rows;
-    plan->n_wanted += entry->abi.n_wanted;
+static bool keep_entry(struct plan *plan, struct plan_entry *entry)
+{
+    if (entry->abi.n_rows > 0)
+        plan->sequences[plan->batch.n_sequences++] = &entry->abi;
+    return entry->abi.n_rows > 0;
+}
+
+static void extend_prefill(struct sched *sched, struct plan_entry *entry, double budget,
+                           uint32_t min_rows, uint32_t max_rows)
+{
+    struct step_load *load = &sched->plan.load;
+    uint32_t start = entry->abi.position + entry->abi.n_rows;
+    uint32_t n = MIN(pace_rows(&sched->pace, start, budget - load->prefill_work), max_rows);
+
+    n = extend(sched, entry, MAX(n, min_rows));
+    load->n_prefill_rows += n;
+    load->prefill_work += pace_work(&sched->pace, start, n);
+}
+
+/* Whether a prefill that is already in the batch is at the same page of the same prompt. This one
+ * then waits, and finds that page in the cache. */
+static bool is_following(struct sched *sched, struct sequence *sequence)
+{
+    const struct plan *plan = &sched->plan;
+    uint32_t index = sequence->n_published;
+
+    if (index >= pages_reusable(sched, sequence))
+        return false;
+
+    struct digest key = pages_name(sched, sequence, index).key;
+    for (uint32_t i = plan->load.n_streams; i < plan->batch.n_sequences; i++) {
+        struct sequence *other = plan->entries[i].sequence;
+
+        if (other->n_published == index &&
+            (index + 1) * sched->pool.page_tokens <= sequence_n_known(other) &&
+            digest_equal(pages_name(sched, other, index).key, key))
+            return true;
+    }
+    return false;
+}
+
+/* The higher class first, and within it the one that is closest to its first token. */
+static int compare_prefills(const void *left, const void *right)
+{
+    const struct sequence *a = *(struct sequence *const *)left;
+    const struct sequence *b = *(struct sequence *const *)right;
+    uint32_t a_left = sequence_n_known(a) - a->n_computed;
+    uint32_t b_left = sequence_n_known(b) - b->n_computed;
+
+    if (a->in_queue.major != b->in_queue.major)
+        return a->in_queue.major < b->in_queue.major ? -1 : 1;
+    if (a_left != b_left)
+        return a_left < b_left ? -1 : 1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+static void add_prefills(struct sched *sched, uint32_t n_prefills)
+{
+    struct plan *plan = &sched->plan;
+    struct sequence **prefills = plan->prefills;
+    struct sequence *oldest = prefills[0];
+
+    qsort(prefills, n_prefills, sizeof *prefills, compare_prefills);
+    for (uint32_t i = 0; i < n_prefills; i++) {
+        if (prefills[i]->request->arrival < oldest->request->arrival)
+            oldest = prefills[i];
+    }
+
+    /* Chunks are as large as they may be, unless a stream or a higher class would wait for them. */
+    bool mixed = prefills[0]->in_queue.major != prefills[n_prefills - 1]->in_queue.major;
+    double budget = plan->load.n_streams > 0 || mixed
+                        ? pace_budget(&sched->pace, plan->load.n_streams)
+                        : INFINITY;
+
+    /* With only the one row of a step that times decode, a cost that was misjudged would never be
+     * corrected. */
+    struct plan_entry *oldest_entry = open_entry(plan, oldest);
+    extend_prefill(sched, oldest_entry, budget / OLDEST_SHARE, budget > 0 ? 2 : 1,
+                   (sched->limits.max_rows - plan->batch.n_rows) / OLDEST_SHARE);
+    if (!keep_entry(plan, oldest_entry))
+        oldest_entry = NULL;
+
+    for (uint32_t i = 0; i < n_prefills && plan->batch.n_rows < sched->limits.max_rows; i++) {
+        if (prefills[i] == oldest && oldest_entry) {
+            extend_prefill(sched, oldest_entry, budget, 0, UINT32_MAX);
+        } else if (!is_following(sched, prefills[i])) {
+            struct plan_entry *entry = open_entry(plan, prefills[i]);
+
+            extend_prefill(sched, entry, budget, 0, UINT32_MAX);
+            keep_entry(plan, entry);
+        }
+    }
+}
+
+/* Only now are pages taken, since that may evict what another sequence was about to find. */
+static void write_rows(struct sched *sched)
+{
+    struct plan *plan = &sched->plan;
+    uint32_t *tokens = plan->tokens;
+
+    for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
+        const struct tenon_sequence *rows = &plan->entries[i].abi;
+        struct sequence *sequence = plan->entries[i].sequence;
+
+        pages_cover(sched, sequence, rows->position + rows->n_rows);
+        memcpy(tokens, sequence->tokens.ids + rows->position, rows->n_rows * sizeof *tokens);
+        tokens += rows->n_rows;
+
+        if (!sequence->active)
+            request_tell(sched, sequence->request, EVENT_SESSION_ACTIVE, NULL, 0);
+        sequence->active = true;
+    }
+}
+
+void plan_fill(struct sched *sched)
+{
+    struct plan *plan = &sched->plan;
+    struct sequence *sequence;
+    uint32_t n_prefills = 0;
+
+    /* Streams get their rows first. */
+    TAILQ_FOREACH (sequence, &sched->running, link) {
+        if (sequence_is_idle(sequence) || sequence->restoring_until > 0)
+            continue;
+
+        pages_catch_up(sched, sequence);
+        if (sequence_n_output(sequence) > 0 &&
+            sequence->n_computed + 1 == sequence_n_known(sequence)) {
+            struct plan_entry *entry = open_entry(plan, sequence);
+
+            extend(sched, entry, 1);
+            plan->load.n_streams += keep_entry(plan, entry);
+        } else {
+            plan->prefills[n_prefills++] = sequence;
+        }
+    }
+
+    if (n_prefills > 0)
+        add_prefills(sched, n_prefills);
+    write_rows(sched);
 }

@@ -1,102 +1,74 @@
 #include "sched/sched.h"
 
+#include "base/clock.h"
+#include "sched/admit.h"
+#include "sched/advance.h"
+#include "sched/pages.h"
 #include "sched/plan.h"
+#include "sched/request.h"
+#include "sched/restore.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-/* Both lists are in order of priority, then arrival. Only running sequences hold pages. */
-struct queue {
-    TAILQ_HEAD(sequence_list, sequence) list;
-    uint32_t len;
-};
+enum { MAX_BUCKETS = 65536 };
 
-struct sched {
-    uint32_t n_vocab;
-    uint32_t max_running;
-    uint32_t context;
-    const struct vocabulary *vocabulary;
-    struct output_sink sink;
-
-    struct queue waiting;
-    struct queue running;
-    struct kv_pool pool;
-    struct plan plan;
-    struct picker *picker;
-    uint64_t n_preemptions;
-};
-
-static bool goes_before(const struct submit *a, const struct submit *b)
+static size_t capacity(const struct sched *sched)
 {
-    if (a->params.priority != b->params.priority)
-        return a->params.priority > b->params.priority;
-    return a->arrival < b->arrival;
-}
-
-static void queue_insert(struct queue *queue, struct sequence *sequence)
-{
-    struct sequence *before = TAILQ_LAST(&queue->list, sequence_list);
-
-    while (before && goes_before(&sequence->request, &before->request))
-        before = TAILQ_PREV(before, sequence_list, link);
-
-    if (before)
-        TAILQ_INSERT_AFTER(&queue->list, before, sequence, link);
-    else
-        TAILQ_INSERT_HEAD(&queue->list, sequence, link);
-    queue->len++;
-}
-
-/* Its pages, if it has any, go back to the pool. */
-static void leave(struct sched *sched, struct queue *queue, struct sequence *sequence)
-{
-    TAILQ_REMOVE(&queue->list, sequence, link);
-    queue->len--;
-    kv_release(&sched->pool, &sequence->table);
-    sequence->n_computed = 0;
-}
-
-static void drop(struct sched *sched, struct queue *queue, struct sequence *sequence)
-{
-    leave(sched, queue, sequence);
-    sequence_free(sequence);
-}
-
-static void drop_all(struct sched *sched, struct queue *queue)
-{
-    struct sequence *next;
-
-    for (struct sequence *sequence = TAILQ_FIRST(&queue->list); sequence; sequence = next) {
-        next = TAILQ_NEXT(sequence, link);
-        drop(sched, queue, sequence);
-    }
+    return (size_t)sched->limits.max_sequences + sched->settings.policy.queue;
 }
 
 int sched_new(const struct sched_settings *settings, struct sched **out, struct tenon_error *err)
 {
-    const struct tenon_limits *limits = settings->limits;
     struct sched *sched = calloc(1, sizeof *sched);
 
     if (!sched)
         return fail_memory(err);
 
-    sched->n_vocab = settings->n_vocab;
-    sched->max_running = limits->max_sequences;
-    sched->context = limits->max_context;
-    sched->vocabulary = settings->vocabulary;
-    sched->sink = settings->sink;
-    TAILQ_INIT(&sched->waiting.list);
-    TAILQ_INIT(&sched->running.list);
+    sched->settings = *settings;
+    sched->limits = *settings->limits;
+    sched->drain_deadline_ns = SCHED_NEVER;
+    sched->pace.target_gap_ns = (double)(settings->policy.stream_gap_ms * NS_PER_MS);
+    sched->pace.doubling_position = settings->doubling_position;
+    TAILQ_INIT(&sched->running);
 
+    sched->n_buckets = (uint32_t)MIN(capacity(sched), MAX_BUCKETS);
+    sched->buckets = calloc(sched->n_buckets, sizeof *sched->buckets);
     sched->picker = picker_new(settings->n_vocab);
-    if (!sched->picker || !plan_init(&sched->plan, limits) ||
-        !kv_init(&sched->pool, limits->n_pages[0], settings->page_tokens)) {
+
+    if (!sched->buckets || !sched->picker || !plan_init(&sched->plan, &sched->limits) ||
+        !kv_init(&sched->pool, sched->limits.n_pages[0], settings->page_tokens)) {
         sched_free(sched);
         return fail_memory(err);
     }
 
-    ASSERT(kv_pages_needed(&sched->pool, sched->context) <= sched->pool.n_pages);
+    ASSERT(kv_pages_needed(&sched->pool, sched->limits.max_context) <= sched->pool.n_pages);
+    sched->pool.caches = settings->policy.prefix_cache;
+    sched->pool.on_evict = settings->store->keep;
+    sched->pool.context = settings->store->context;
     *out = sched;
     return TENON_OK;
+}
+
+/* `visit` may end the request that it is given. */
+static void visit_requests(struct sched *sched, void (*visit)(struct sched *, struct request *))
+{
+    for (uint32_t i = 0; sched->n_requests > 0 && i < sched->n_buckets; i++) {
+        for (struct request *next, *request = sched->buckets[i]; request; request = next) {
+            next = request->next_in_bucket;
+            visit(sched, request);
+        }
+    }
+}
+
+static void abandon(struct sched *sched, struct request *request)
+{
+    request_end(sched, request, EVENT_SESSION_ABANDONED, NULL);
+}
+
+void sched_cancel_all(struct sched *sched)
+{
+    visit_requests(sched, abandon);
 }
 
 void sched_free(struct sched *sched)
@@ -104,32 +76,45 @@ void sched_free(struct sched *sched)
     if (!sched)
         return;
 
-    drop_all(sched, &sched->waiting);
-    drop_all(sched, &sched->running);
+    sched_cancel_all(sched);
+    heap_clear(&sched->queue);
+    heap_clear(&sched->deadlines);
     kv_clear(&sched->pool);
     plan_clear(&sched->plan);
     picker_free(sched->picker);
+    free(sched->buckets);
     free(sched);
 }
 
 static int check_submit(const struct sched *sched, const struct submit *submit,
                         struct tenon_error *err)
 {
-    uint64_t most_tokens = (uint64_t)submit->n_prompt + submit->params.max_tokens;
+    const struct params *params = &submit->params;
+    uint64_t most_tokens = (uint64_t)submit->n_prompt + params->max_tokens;
+    bool resumed = submit->tokens.len > submit->n_prompt;
 
     if (submit->n_prompt == 0 || submit->n_prompt > submit->tokens.len ||
-        submit->tokens.len > most_tokens || submit->params.n_top_logprobs > MAX_TOP_LOGPROBS)
+        submit->tokens.len > most_tokens || params->n_top_logprobs > MAX_TOP_LOGPROBS)
         return fail(err, TENON_EINVAL, "the request's lengths are out of range");
 
-    if (most_tokens > sched->context)
+    if (params->n_beams > MAX_BEAMS ||
+        (params->n_beams > 0 && (resumed || params->prompt_logprobs || params->max_tokens == 0)))
+        return fail(err, TENON_EINVAL, "a beam search cannot do what the request asks");
+
+    if (most_tokens > sched->limits.max_context)
         return fail(err, TENON_ELIMIT, "%ju tokens do not fit in a context of %u",
-                    (uintmax_t)most_tokens, sched->context);
+                    (uintmax_t)most_tokens, sched->limits.max_context);
 
     for (size_t i = 0; i < submit->tokens.len; i++) {
-        if (submit->tokens.ids[i] >= sched->n_vocab)
+        if (submit->tokens.ids[i] >= sched->settings.n_vocab)
             return fail(err, TENON_EINVAL, "token %u is past the vocabulary of %u",
-                        submit->tokens.ids[i], sched->n_vocab);
+                        submit->tokens.ids[i], sched->settings.n_vocab);
     }
+
+    if (sched->drain_deadline_ns != SCHED_NEVER)
+        return fail(err, TENON_EUNAVAILABLE, "the server is stopping");
+    if (sched->n_requests >= capacity(sched) && !resumed)
+        return fail(err, TENON_EBUSY, "the queue is full");
     return TENON_OK;
 }
 
@@ -137,147 +122,171 @@ void sched_take(struct sched *sched, struct submit *submit)
 {
     struct tenon_error err = ERROR_INIT;
 
-    ASSERT(sched->plan.batch.n_sequences == 0);
+    ASSERT(sched->plan.batch.n_sequences == 0 && !request_find(sched, submit->attempt));
 
-    if (check_submit(sched, submit, &err) == TENON_OK) {
-        struct sequence *sequence = sequence_take(submit, sched->vocabulary, &sched->pool);
-
-        if (sequence) {
-            queue_insert(&sched->waiting, sequence);
-            return;
-        }
-        error_set(&err, TENON_ENOMEM, "out of memory");
+    if (check_submit(sched, submit, &err) != TENON_OK ||
+        request_add(sched, submit, &err) != TENON_OK) {
+        struct output output = {
+            .attempt = submit->attempt,
+            .kind = OUTPUT_END,
+            .finish = FINISH_ERROR,
+            .status = err.status,
+            .message = err.message,
+        };
+        sched->settings.sink.output(sched->settings.sink.context, &output);
     }
 
-    sequence_emit_error(submit, &err, &sched->sink);
     params_clear(&submit->params);
     tokens_free(&submit->tokens);
 }
 
-static bool cancel_in(struct sched *sched, struct queue *queue, uint64_t attempt)
-{
-    struct sequence *sequence;
-
-    TAILQ_FOREACH (sequence, &queue->list, link) {
-        if (sequence->request.attempt == attempt) {
-            drop(sched, queue, sequence);
-            return true;
-        }
-    }
-    return false;
-}
-
 void sched_cancel(struct sched *sched, uint64_t attempt)
 {
-    ASSERT(sched->plan.batch.n_sequences == 0);
-
-    if (!cancel_in(sched, &sched->running, attempt))
-        cancel_in(sched, &sched->waiting, attempt);
-}
-
-/* Gives each running sequence pages for its newest token. When they run out, the last in line waits
- * again and is recomputed later. The first always fits, so there is always progress. */
-static void grow_running(struct sched *sched)
-{
-    struct sequence *sequence = TAILQ_FIRST(&sched->running.list);
-
-    while (sequence) {
-        if (kv_grow(&sched->pool, &sequence->table, sequence_n_known(sequence))) {
-            sequence = TAILQ_NEXT(sequence, link);
-            continue;
-        }
-
-        struct sequence *victim = TAILQ_LAST(&sched->running.list, sequence_list);
-        leave(sched, &sched->running, victim);
-        queue_insert(&sched->waiting, victim);
-        sched->n_preemptions++;
-        if (victim == sequence)
-            break;
-    }
-}
-
-/* The head of the queue is not overtaken. It leaves a page for each sequence that is running, or it
- * would be preempted again at once. */
-static void admit_waiting(struct sched *sched)
-{
-    struct sequence *head;
-
-    while ((head = TAILQ_FIRST(&sched->waiting.list)) && sched->running.len < sched->max_running) {
-        uint32_t n_known = sequence_n_known(head);
-
-        if (kv_pages_needed(&sched->pool, n_known) + sched->running.len > sched->pool.n_free)
-            break;
-
-        leave(sched, &sched->waiting, head);
-        queue_insert(&sched->running, head);
-        ASSERT(kv_grow(&sched->pool, &head->table, n_known));
-    }
-}
-
-static bool is_decoding(const struct sequence *sequence)
-{
-    return sequence->n_computed + 1 == sequence_n_known(sequence);
-}
-
-const struct tenon_batch *sched_plan(struct sched *sched)
-{
-    struct sequence *sequence;
+    struct request *request = request_find(sched, attempt);
 
     ASSERT(sched->plan.batch.n_sequences == 0);
-    grow_running(sched);
-    admit_waiting(sched);
+    if (request)
+        abandon(sched, request);
+}
 
-    /* Streams get their rows first, and prefill has the rest. */
-    TAILQ_FOREACH (sequence, &sched->running.list, link) {
-        if (is_decoding(sequence))
-            plan_add(&sched->plan, sequence);
-    }
-    TAILQ_FOREACH (sequence, &sched->running.list, link) {
-        if (!is_decoding(sequence))
-            plan_add(&sched->plan, sequence);
-    }
+void sched_pause(struct sched *sched, uint64_t attempt, bool paused)
+{
+    struct request *request = request_find(sched, attempt);
 
+    ASSERT(sched->plan.batch.n_sequences == 0);
+    if (!request || request->paused == paused)
+        return;
+
+    request->paused = paused;
+    for (uint32_t i = 0; i < request->n_sequences; i++) {
+        request->sequences[i].active = false;
+        admit_requeue(sched, &request->sequences[i]);
+    }
+    if (paused)
+        request_tell(sched, request, EVENT_SESSION_IDLE, "slow_reader", 0);
+}
+
+/* Its time is up: `what` happened while it was in some state. */
+static void reclaim(struct sched *sched, struct request *request, int status, const char *what)
+{
+    struct tenon_error err = ERROR_INIT;
+
+    error_set(&err, status, "%s while the request was %s", what, request_state(request));
+    if (request->begun)
+        request_tell(sched, request, EVENT_SESSION_RECLAIMED, events_reason(status), 0);
+    request_fail(sched, request, &err);
+}
+
+static void end_for_drain(struct sched *sched, struct request *request)
+{
+    reclaim(sched, request, TENON_EUNAVAILABLE, "the server stopped");
+}
+
+static void begin_drain(struct sched *sched, struct request *request)
+{
+    if (request->begun)
+        request_tell(sched, request, EVENT_SESSION_DRAINING, NULL, 0);
+    else
+        end_for_drain(sched, request);
+}
+
+void sched_drain(struct sched *sched, uint64_t deadline_ns)
+{
+    ASSERT(sched->plan.batch.n_sequences == 0 && deadline_ns != SCHED_NEVER);
+
+    if (sched->drain_deadline_ns == SCHED_NEVER)
+        visit_requests(sched, begin_drain);
+    sched->drain_deadline_ns = MIN(sched->drain_deadline_ns, deadline_ns);
+}
+
+void sched_restored(struct sched *sched, uint64_t id, uint32_t n_pages)
+{
+    struct sequence *sequence = TAILQ_FIRST(&sched->running);
+
+    while (sequence && sequence->id != id)
+        sequence = TAILQ_NEXT(sequence, link);
+
+    ASSERT(sched->plan.batch.n_sequences == 0 && sequence && sequence->restoring_until > 0);
+    restore_finish(sched, sequence, n_pages);
+}
+
+const struct tenon_batch *sched_plan(struct sched *sched, uint64_t now_ns)
+{
+    struct request *due;
+
+    ASSERT(sched->plan.batch.n_sequences == 0);
+    sched->now_ns = now_ns;
+
+    if (now_ns >= sched->drain_deadline_ns)
+        visit_requests(sched, end_for_drain);
+    while ((due = heap_top(&sched->deadlines)) && now_ns >= due->params.deadline_ns)
+        reclaim(sched, due, ERROR_DEADLINE, "the timeout passed");
+
+    admit_all(sched);
+    plan_fill(sched);
     return sched->plan.batch.n_sequences > 0 ? &sched->plan.batch : NULL;
 }
 
-void sched_commit(struct sched *sched, const float *logits)
+void sched_commit(struct sched *sched, const float *logits, uint64_t now_ns)
 {
+    struct plan *plan = &sched->plan;
     size_t first_row = 0;
 
-    for (uint32_t i = 0; i < sched->plan.batch.n_sequences; i++) {
-        const struct plan_entry *entry = &sched->plan.entries[i];
-        size_t end_row = first_row + entry->abi.n_wanted;
-        bool live = true;
+    pace_learn(&sched->pace, &plan->load, now_ns - sched->now_ns);
 
-        entry->sequence->n_computed += entry->abi.n_rows;
-        for (size_t row = first_row; live && row < end_row; row++)
-            live = sequence_advance(entry->sequence, sched->picker, logits + row * sched->n_vocab,
-                                    &sched->sink);
+    for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
+        struct sequence *sequence = plan->entries[i].sequence;
+        size_t row = first_row;
 
-        if (!live)
-            drop(sched, &sched->running, entry->sequence);
-        first_row = end_row;
+        first_row += plan->entries[i].abi.n_wanted;
+        if (!sequence)
+            continue;
+
+        plan->entries[i].sequence = NULL;
+        sequence->n_computed += plan->entries[i].abi.n_rows;
+        pages_publish(sched, sequence);
+
+        while (row < first_row && advance(sched, sequence, logits + row * sched->settings.n_vocab))
+            row++;
     }
-    plan_reset(&sched->plan);
+    plan_reset(plan);
 }
 
 void sched_abort(struct sched *sched, const struct tenon_error *err)
 {
-    for (uint32_t i = 0; i < sched->plan.batch.n_sequences; i++) {
-        struct sequence *sequence = sched->plan.entries[i].sequence;
+    struct plan *plan = &sched->plan;
 
-        sequence_emit_error(&sequence->request, err, &sched->sink);
-        drop(sched, &sched->running, sequence);
+    for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
+        const struct sequence *sequence = plan->entries[i].sequence;
+
+        plan->entries[i].sequence = NULL;
+        if (sequence)
+            request_fail(sched, sequence->request, err);
     }
-    plan_reset(&sched->plan);
+    plan_reset(plan);
+}
+
+uint64_t sched_wake_ns(const struct sched *sched)
+{
+    const struct request *due = heap_top(&sched->deadlines);
+
+    if (sched->n_requests == 0)
+        return SCHED_NEVER;
+    return MIN(due ? due->params.deadline_ns : SCHED_NEVER, sched->drain_deadline_ns);
 }
 
 struct sched_counts sched_counts(const struct sched *sched)
 {
     return (struct sched_counts){
-        .n_waiting = sched->waiting.len,
-        .n_running = sched->running.len,
+        .n_requests = sched->n_requests,
+        .n_running = sched->n_running,
         .n_free_pages = sched->pool.n_free,
-        .n_preemptions = sched->n_preemptions,
+        .n_cached_pages = sched->pool.n_cached,
+        .n_booked_pages = sched->n_booked,
     };
+}
+
+const struct kv_pool *sched_pool(const struct sched *sched)
+{
+    return &sched->pool;
 }

@@ -1,51 +1,80 @@
-/* sched.h: which tokens each step computes. It does no I/O and reads no clock.
+/* sched.h: which tokens each step computes. It does no I/O and reads no clock, so a seed replays a
+ * run.
  *
  * A sequence is tokens known and tokens computed. Each step spends one budget of rows on closing
- * those gaps, which covers prefill, chunking, decode and recomputing after a preemption alike.
+ * those gaps, which covers prefill, chunking, cache hits, decode and recomputing alike.
  */
 #ifndef SCHED_SCHED_H
 #define SCHED_SCHED_H
 
 #include "sched/message.h"
+#include "sched/policy.h"
+#include "sched/store.h"
 #include "text/vocabulary.h"
 
 #include <tenon/backend.h>
 
+#define SCHED_NEVER UINT64_MAX
+
 struct sched;
 
+/* The vocabulary and the store must outlive the scheduler. */
 struct sched_settings {
     const struct tenon_limits *limits; /* with one cache group, that has room for a whole context */
     uint32_t page_tokens;
     uint32_t n_vocab;
-    const struct vocabulary *vocabulary; /* must outlive the scheduler */
-    struct output_sink sink;             /* must not call back into it */
+    double doubling_position; /* where attention costs a row as much as all else does */
+    struct digest identity;   /* a secret, and all that a page's bits depend on beside its tokens */
+    struct sched_policy policy;
+    const struct vocabulary *vocabulary;
+    const struct page_store *store;
+    struct sched_sink sink;
 };
 
 struct sched_counts {
-    uint32_t n_waiting;
-    uint32_t n_running;
+    uint32_t n_requests;
+    uint32_t n_running; /* sequences that hold pages */
     uint32_t n_free_pages;
-    uint64_t n_preemptions;
+    uint32_t n_cached_pages;
+    uint32_t n_booked_pages;
 };
 
 int sched_new(const struct sched_settings *settings, struct sched **out, struct tenon_error *err);
 void sched_free(struct sched *sched);
 
-/* Neither may be called between a plan and its commit. sched_take() takes what the submit holds.
- * One that it cannot run ends at once, with an error output. Cancelling an unknown attempt does
- * nothing. */
+/* Commands. None may come between a plan and its commit, and an unknown attempt is ignored. */
+
+/* Takes what the submit holds. One that it cannot run ends at once, with an error output:
+ * TENON_EBUSY if the queue is full. */
 void sched_take(struct sched *sched, struct submit *submit);
 void sched_cancel(struct sched *sched, uint64_t attempt);
+void sched_cancel_all(struct sched *sched);
 
-/* The next batch, or NULL if there is nothing to do. Follow it with one of the two below. */
-const struct tenon_batch *sched_plan(struct sched *sched);
+/* A paused request gets no rows, and is the first to give up its pages. */
+void sched_pause(struct sched *sched, uint64_t attempt, bool paused);
 
-/* logits is [wanted rows, n_vocab]. */
-void sched_commit(struct sched *sched, const float *logits);
+/* Ends the requests that have not begun, and refuses new ones. The rest have until the deadline. */
+void sched_drain(struct sched *sched, uint64_t deadline_ns);
 
-/* The batch could not be computed: its sequences end with that error. */
+/* The store has filled the first n_pages of those that it was asked for, and will fill no more. */
+void sched_restored(struct sched *sched, uint64_t sequence, uint32_t n_pages);
+
+/* Steps. */
+
+/* The next batch, which one of the two calls below must follow. NULL if there is nothing to do
+ * before the next command, or before sched_wake_ns(). */
+const struct tenon_batch *sched_plan(struct sched *sched, uint64_t now_ns);
+
+/* logits is [wanted rows, n_vocab]. now_ns tells how long the step took. */
+void sched_commit(struct sched *sched, const float *logits, uint64_t now_ns);
+
+/* The batch could not be computed: its requests end with that error. */
 void sched_abort(struct sched *sched, const struct tenon_error *err);
 
+/* The nearest deadline, or SCHED_NEVER. */
+uint64_t sched_wake_ns(const struct sched *sched);
+
 struct sched_counts sched_counts(const struct sched *sched);
+const struct kv_pool *sched_pool(const struct sched *sched);
 
 #endif

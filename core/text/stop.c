@@ -86,6 +86,20 @@ void stop_matcher_free(struct stop_matcher *matcher)
     free(matcher);
 }
 
+void stop_matcher_reset(struct stop_matcher *matcher)
+{
+    matcher->held_len = 0;
+    for (size_t i = 0; i < matcher->n_automata; i++)
+        matcher->automata[i].matched = 0;
+}
+
+void stop_matcher_copy(struct stop_matcher *to, const struct stop_matcher *from)
+{
+    to->held_len = from->held_len;
+    for (size_t i = 0; i < from->n_automata; i++)
+        to->automata[i].matched = from->automata[i].matched;
+}
+
 bool stop_matcher_feed(struct stop_matcher *matcher, const char *bytes, size_t len)
 {
     for (size_t at = 0; at < len; at++) {

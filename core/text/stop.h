@@ -21,6 +21,11 @@ struct stop_matcher;
 struct stop_matcher *stop_matcher_new(const struct stop_list *list);
 void stop_matcher_free(struct stop_matcher *matcher);
 
+void stop_matcher_reset(struct stop_matcher *matcher);
+
+/* Puts `to` where `from` is. Both are for the same list. */
+void stop_matcher_copy(struct stop_matcher *to, const struct stop_matcher *from);
+
 /* Returns true once a stop string is complete. The match is the one that ends first, and of those
  * the longest. Feed it nothing after that. */
 bool stop_matcher_feed(struct stop_matcher *matcher, const char *bytes, size_t len);

@@ -15,6 +15,14 @@ void text_stream_clear(struct text_stream *stream)
     stream->matcher = NULL;
 }
 
+void text_stream_reset(struct text_stream *stream, bool strip_space)
+{
+    stop_matcher_reset(stream->matcher);
+    buf_truncate(&stream->held, 0);
+    stream->strip_space = strip_space;
+    stream->stopped = false;
+}
+
 static void release(struct text_stream *stream, size_t len, struct buf *out)
 {
     if (len == 0)

@@ -18,6 +18,9 @@ struct text_stream {
 bool text_stream_init(struct text_stream *stream, const struct stop_list *stops, bool strip_space);
 void text_stream_clear(struct text_stream *stream);
 
+/* For another text with the same stop strings. */
+void text_stream_reset(struct text_stream *stream, bool strip_space);
+
 void text_stream_feed(struct text_stream *stream, const char *bytes, size_t len, struct buf *out);
 
 /* Appends what was held back. */

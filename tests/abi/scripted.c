@@ -4,6 +4,7 @@
  *  - Token ids are the output. The likeliest next token follows the longest start of this list that
  *    the sequence ends with. After the whole list, it begins again.
  *  - delay=MS makes each batch take that long.
+ *  - hold=N keeps the Nth batch from ending until the script says otherwise.
  *  - nan=ID makes the logits after that token NaN.
  *  - fail, lose and crash make each batch fail, lose the device, or abort the process.
  *
@@ -28,6 +29,7 @@ struct script {
     uint32_t tokens[MAX_SCRIPT];
     uint32_t len;
     uint32_t delay_ms;
+    uint32_t held_batch;
     uint32_t nan_after;
     int32_t status;
 };
@@ -38,6 +40,7 @@ struct tenon_device {
 
 struct tenon_instance {
     uint32_t n_vocab;
+    uint32_t n_batches;
     bool lost;
     struct page *pages;
     float *logits;
@@ -129,6 +132,8 @@ static void read_word(struct script *script, const char *word)
 
     if (strncmp(word, "delay=", 6) == 0)
         script->delay_ms = number;
+    else if (strncmp(word, "hold=", 5) == 0)
+        script->held_batch = number;
     else if (strncmp(word, "nan=", 4) == 0)
         script->nan_after = number;
     else if (strcmp(word, "fail") == 0)
@@ -141,20 +146,27 @@ static void read_word(struct script *script, const char *word)
         script->tokens[script->len++] = number;
 }
 
-static void read_script(struct script *script, const struct tenon_batch *batch)
+static void read_script(struct script *script)
 {
     const char *path = getenv("TENON_SCRIPT");
     FILE *file = path ? fopen(path, "re") : NULL;
-    char text[4096];
+    char word[64];
 
+    *script = (struct script){.nan_after = UINT32_MAX};
     if (!file)
         return;
-    while (fscanf(file, "%63s", text) == 1)
-        read_word(script, text);
+    while (fscanf(file, "%63s", word) == 1)
+        read_word(script, word);
     fclose(file);
+}
 
-    snprintf(text, sizeof text, "%s.log", path);
-    if ((file = fopen(text, "ae"))) {
+static void log_batch(const struct tenon_batch *batch)
+{
+    char path[4096];
+
+    snprintf(path, sizeof path, "%s.log", getenv("TENON_SCRIPT"));
+    FILE *file = fopen(path, "ae");
+    if (file) {
         fprintf(file, "%u %u\n", batch->n_sequences, batch->n_rows);
         fclose(file);
     }
@@ -184,12 +196,17 @@ static uint32_t next_token(struct tenon_instance *instance, const struct tenon_s
 static int32_t submit(struct tenon_instance *instance, const struct tenon_batch *batch,
                       struct tenon_error *err)
 {
-    struct script script = {.nan_after = UINT32_MAX};
+    struct script script;
     const uint32_t *token = batch->tokens;
     float *logits = instance->logits;
 
-    read_script(&script, batch);
-    usleep(script.delay_ms * 1000);
+    read_script(&script);
+    log_batch(batch);
+    for (instance->n_batches++; script.held_batch == instance->n_batches; read_script(&script))
+        usleep(1000);
+
+    if (script.delay_ms > 0)
+        usleep(script.delay_ms * 1000);
     instance->lost = script.status == TENON_EDEVICE;
     if (script.status != TENON_OK)
         return refuse(err, script.status, "the script says so");

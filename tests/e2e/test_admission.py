@@ -1,5 +1,6 @@
 """Who gets a turn: the queue, priorities, clients that leave, and models that cannot serve."""
 
+import contextlib
 import json
 import select
 import socket
@@ -103,18 +104,123 @@ def test_a_key_caps_the_priority(serve, tmp_path):
             assert next(later_events)["choices"][0]["text"] == "A"
 
 
-def test_stopping_tells_every_open_request(serve, script):
-    with serve(max_running=1) as daemon:
-        whole = Connection(daemon.url).send(encode_request(COMPLETIONS, LONG_PROMPT))
-        daemon.wait_until(script.batches)
-        queued, events = start_stream(daemon)
+def last_error(events):
+    return list(events)[-1]["error"]
 
-        with whole, queued, Connection(daemon.url):
+
+def test_stopping_lets_running_requests_finish(serve):
+    with serve(max_running=1, log_level="debug", log_format="json") as daemon:
+        running, events = start_stream(daemon, max_tokens=100)
+        next(events)
+        queued, queued_events = start_stream(daemon)
+
+        with running, queued, Connection(daemon.url) as idle:
+            idle.request("/health").read()
             daemon.process.terminate()
-            reply = whole.reply()
-            assert (reply.status, reply.error()["message"]) == (503, "the server is stopping")
-            assert [event["error"]["message"] for event in events] == ["the server is stopping"]
+            assert last_error(queued_events)["message"].endswith("while the request was queued")
+            assert idle.request(COMPLETIONS, SHORT).error()["message"] == "the server is stopping"
+
+            *chunks, done = events
+            assert (len(chunks), done) == (99, "[DONE]")
             assert daemon.process.wait(120) == 0
+            assert daemon.sessions()[1][-3:-1] == ["session_draining", "session_closed"]
+
+
+@pytest.mark.parametrize("grace_ms", [50, 1000000], ids=["grace", "second signal"])
+def test_the_end_of_the_grace_tells_each_request_its_state(serve, script, grace_ms):
+    with serve(max_running=2, kv_tokens=2 * CONTEXT, shutdown_grace_ms=grace_ms) as daemon:
+        streaming, events = start_stream(daemon)
+        next(events)
+        whole = Connection(daemon.url).send(encode_request(COMPLETIONS, LONG_PROMPT))
+        daemon.wait_until(lambda: (2, 2) in script.batches())
+
+        with whole, streaming:
+            daemon.process.terminate()
+            if grace_ms > 50:
+                daemon.wait_until(lambda: "stopping" in daemon.log)
+                daemon.process.terminate()
+
+            reply = whole.reply()
+            assert reply.status == 503
+            assert reply.error()["message"] == "the server stopped while the request was in prefill"
+            assert last_error(events)["message"].endswith("in decode")
+            assert daemon.process.wait(120) == 0
+
+
+def test_a_timeout_ends_a_request_in_any_state(serve):
+    def timed_out(request, timeout_ms):
+        status, reply = daemon.request(COMPLETIONS, request | {"timeout_ms": timeout_ms})
+        assert (status, reply["error"]["code"]) == (504, "timeout")
+        return reply["error"]["message"].removeprefix("the timeout passed while the request was ")
+
+    with serve(max_running=1) as daemon:
+        assert timed_out(LONG_PROMPT, 1000) == "in prefill"
+        assert timed_out(ENDLESS | {"stream": False}, 1000) == "in decode"
+        running, events = start_stream(daemon)
+        with running:
+            next(events)
+            assert timed_out(SHORT, 50) == "queued"
+
+    with serve(request_timeout_ms=1000) as daemon:
+        assert timed_out(LONG_PROMPT, 10**9) == "in prefill"
+
+
+def stall(daemon, **fields):
+    """Starts a stream that is not read, and returns once the scheduler has paused it."""
+    connection, events = start_stream(daemon, **fields)
+    daemon.wait_until(lambda: any(e.get("reason") == "slow_reader" for e in daemon.events))
+    return connection, events
+
+
+def test_a_client_that_stops_reading_pauses_only_itself(serve, script):
+    script.say(65, 66, 67)
+    with serve(max_running=1, log_level="debug", log_format="json") as daemon:
+        slow, events = stall(daemon, max_tokens=30000)
+        with slow:
+            assert daemon.complete(prompt="?", max_tokens=3)["choices"][0]["text"] == "ABC"
+            assert len(script.batches()) < 30000
+
+            *chunks, done = events
+            assert done == "[DONE]"
+            assert "".join(chunk["choices"][0]["text"] for chunk in chunks) == "ABC" * 10000
+
+
+def test_a_client_that_never_reads_is_dropped(serve, script):
+    script.say(65)
+    with serve(stall_timeout_ms=500, log_level="debug", log_format="json") as daemon:
+        slow, _ = stall(daemon)
+        with slow:
+            daemon.wait_until(lambda: "session_abandoned" in daemon.sessions()[1])
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("state", ["queued", "prefill", "decode"])
+def test_leaving_ends_the_work_within_a_step_and_keeps_the_prefix(script, model, state, streamed):
+    """The device is held in a step while the client leaves."""
+    prompt = [1] * 200
+    request = ENDLESS | {"prompt": prompt, "stream": streamed, "priority": "background"}
+    n_steps = {"queued": 1, "prefill": 2, "decode": 6}[state]
+    settings = {"step_tokens": 64, "max_running": 1, "log_level": "debug", "log_format": "json"}
+
+    script.say(65, f"hold={n_steps}")
+    with script.serve(model, **settings) as daemon, contextlib.ExitStack() as stack:
+        if state == "queued":
+            stack.enter_context(start_stream(daemon, max_tokens=1)[0])
+            daemon.wait_until(script.batches)
+
+        connection = Connection(daemon.url).send(encode_request(COMPLETIONS, request))
+        daemon.wait_until(lambda: len(script.batches()) == n_steps)
+        daemon.request("/tokenize", {"prompt": "after it, on the same worker"})
+        connection.close()
+        daemon.request("/tokenize", {"prompt": "the front has seen it leave"})
+
+        script.say(65)
+        daemon.wait_until(lambda: "session_abandoned" in str(daemon.sessions()))
+        assert len(script.batches()) == n_steps
+
+        usage = daemon.complete(prompt=prompt, max_tokens=1)["usage"]
+        expected = {"queued": 0, "prefill": 128, "decode": 192}[state]
+        assert usage["prompt_tokens_details"]["cached_tokens"] == expected
 
 
 def test_a_model_that_is_loading_or_has_failed_says_so(script, model, tmp_path):

@@ -75,8 +75,9 @@ def test_chat_answers_and_ends_its_turn(client):
 def test_the_stream_helper_rebuilds_the_unstreamed_reply(client):
     request = {"messages": user("Name a colour."), "model": "any", "seed": 7, "n": 2}
     request |= {"max_completion_tokens": 5, "logprobs": True, "top_logprobs": 2}
-    whole = client.chat.completions.create(**request)
+    whole = client.chat.completions.create(**request, extra_body={"cache_salt": "whole"})
 
+    request["extra_body"] = {"cache_salt": "streamed"}
     with client.chat.completions.stream(**request, stream_options={"include_usage": True}) as live:
         live.until_done()
         rebuilt = live.current_completion_snapshot

@@ -14,7 +14,9 @@ both_routes = pytest.mark.parametrize("path", [CHAT, COMPLETIONS])
 
 @pytest.fixture(scope="module")
 def daemon(module_script, tmp_path_factory):
-    with module_script.serve(write_folder("llama", tmp_path_factory.mktemp("model"))) as daemon:
+    """With no cache, a request's usage is the same each time."""
+    model = write_folder("llama", tmp_path_factory.mktemp("model"))
+    with module_script.serve(model, prefix_cache="no") as daemon:
         yield daemon
 
 

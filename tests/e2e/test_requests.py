@@ -182,7 +182,6 @@ def test_a_fault_is_named_by_its_place(daemon, path, fields, param):
         (COMPLETIONS, "best_of", 2, 1),
         (COMPLETIONS, "lora", [{"id": 0}], []),
         (COMPLETIONS, "top_n_sigma", 1, -1),
-        (COMPLETIONS, "use_beam_search", True, False),
         (COMPLETIONS, "truncate_prompt_tokens", 5, None),
     ],
 )

@@ -71,6 +71,14 @@ class Daemon:
         records = [json.loads(line) for line in self.log.split("\n")[:-1] if line.startswith("{")]
         return [record for record in records if "kind" in record]
 
+    def sessions(self) -> dict[int, list[str]]:
+        """The kinds of each session's events. It needs log_level=debug too."""
+        kinds: dict[int, list[str]] = {}
+        for event in self.events:
+            if "session" in event:
+                kinds.setdefault(event["session"], []).append(event["kind"])
+        return kinds
+
     @property
     def engines(self) -> list[int]:
         """Their process ids."""

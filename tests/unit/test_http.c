@@ -30,6 +30,7 @@ static const struct http_limits patient = {
     .received_bytes = 1 << 20,
     .unsent_bytes = 1 << 30,
     .idle_ms = LONG_MS,
+    .stall_ms = LONG_MS,
     .receive_ms = LONG_MS,
     .receive_bytes_per_s = 1 << 30,
     .silence_ms = LONG_MS,
@@ -313,7 +314,7 @@ TEST(a_client_that_stops_reading_is_dropped)
 {
     struct http_limits limits = patient;
 
-    limits.idle_ms = 10 * SHORT_MS;
+    limits.stall_ms = 10 * SHORT_MS;
     limits.silence_ms = SHORT_MS;
     start(&limits);
     struct client client = client_open(GET("/stream"));

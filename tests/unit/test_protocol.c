@@ -25,16 +25,22 @@ TEST(a_submit_arrives_whole)
     struct buf bytes = {0};
 
     sent.submit = (struct submit){.attempt = 1, .arrival = 2, .tokens = {ids, 3, 0}, .n_prompt = 2};
-    sent.submit.params = (struct params){{UINT64_MAX, 3, 4, 0.5F, 0.25F, 0.125F},
-                                         PRIORITY_HIGH,
-                                         9,
-                                         8,
-                                         true,
-                                         true,
-                                         true,
-                                         7,
-                                         {ids, 1, 0},
-                                         {&stop, 1, 0}};
+    sent.submit.params = (struct params){
+        .sampling = {UINT64_MAX, 3, 4, 0.5F, 0.25F, 0.125F},
+        .priority = PRIORITY_HIGH,
+        .max_tokens = 9,
+        .min_tokens = 8,
+        .ignore_eos = true,
+        .logprobs = true,
+        .prompt_logprobs = true,
+        .n_top_logprobs = 7,
+        .n_beams = 6,
+        .length_penalty = 2,
+        .deadline_ns = 5,
+        .salt = {4, 3},
+        .stop_tokens = {ids, 1, 0},
+        .stop_strings = {&stop, 1, 0},
+    };
     send_through(&sent, &bytes, &received);
 
     const struct params *params = &received.submit.params;
@@ -46,6 +52,8 @@ TEST(a_submit_arrives_whole)
                 params->min_tokens == 8);
     assert_true(params->ignore_eos && params->logprobs && params->prompt_logprobs);
     assert_true(params->n_top_logprobs == 7 && params->stop_tokens.len == 1);
+    assert_true(params->n_beams == 6 && params->length_penalty == 2);
+    assert_true(params->deadline_ns == 5 && params->salt.high == 3);
     assert_memory_equal(params->stop_strings.items[0].data, "a\0b", 4);
 
     protocol_clear(&received);

@@ -37,10 +37,11 @@ static const struct route {
     {"GET", "/health/live", route_live, true},
 };
 
-static const struct http_limits limits = {
+static const struct http_limits fixed_limits = {
     .header_bytes = 64 << 10,
     .body_bytes = 32 << 20,
     .received_bytes = 1 << 30,
+    .lagging_bytes = 32 << 10,
     .unsent_bytes = 64 << 20,
 
     /* Longer than the 60 s of common proxies, so that they are the ones to close. */
@@ -142,6 +143,7 @@ static void on_request(void *context, struct http_request *request)
         return;
     }
     call->is_trusted = key || api->config->n_api_keys == 0;
+    call->key_name = key ? key->name : "";
     call->max_priority = key ? key->max_priority : PRIORITY_CRITICAL;
 
     check_call(call, route, &problem);
@@ -167,12 +169,14 @@ int api_new(struct event_base *base, const struct config *config, struct served 
 {
     struct api *api = calloc(1, sizeof *api);
     const struct http_handler handler = {on_request, write_refusal, api};
+    struct http_limits limits = fixed_limits;
     struct listener_list *listeners;
     int status;
 
     if (!api)
         return fail_memory(err);
     listeners = &api->listeners;
+    limits.stall_ms = config->stall_timeout_ms;
     api->config = config;
     api->host = (struct call_host){
         .base = base,
@@ -198,6 +202,13 @@ int api_new(struct event_base *base, const struct config *config, struct served 
 fail:
     api_free(api);
     return status;
+}
+
+void api_drain(struct api *api, void (*on_done)(void *context), void *context)
+{
+    api->is_stopping = true;
+    http_server_drain(api->server, on_done, context);
+    listeners_close(&api->listeners);
 }
 
 void api_stop(struct api *api, void (*on_done)(void *context), void *context)

@@ -62,6 +62,14 @@ static void on_silence(void *context)
     call_stream_send(call);
 }
 
+static void on_caught_up(void *context)
+{
+    struct call *call = context;
+
+    if (call->steps->on_caught_up)
+        call->steps->on_caught_up(call->state);
+}
+
 struct call *call_new(struct call_host *host, struct http_request *request,
                       const struct dialect *dialect)
 {
@@ -74,7 +82,7 @@ struct call *call_new(struct call_host *host, struct http_request *request,
     call->request = request;
     call->dialect = dialect;
     LIST_INSERT_HEAD(&host->calls, call, link);
-    http_watch(request, &(struct http_watcher){on_close, on_silence, call});
+    http_watch(request, &(struct http_watcher){on_close, on_silence, call, on_caught_up});
     return call;
 }
 

@@ -52,7 +52,9 @@ struct call_steps {
     /* Next, unless there is a problem. Without it, call->reply is sent. */
     void (*start)(struct call *call);
 
-    void (*free_state)(void *state); /* optional */
+    /* Optional. */
+    void (*on_caught_up)(void *state);
+    void (*free_state)(void *state);
 };
 
 struct call {
@@ -63,7 +65,8 @@ struct call {
     struct http_request *request; /* NULL once the reply has ended */
     bool is_streaming;
 
-    bool is_trusted; /* it has a valid key, or needs none */
+    bool is_trusted;      /* it has a valid key, or needs none */
+    const char *key_name; /* or empty */
     enum priority max_priority;
 
     /* From call_run() on. */

@@ -353,9 +353,10 @@ static bool index_connection(struct connection *connection, size_t fd)
 static void adopt(struct connection *connection)
 {
     const struct http_limits *limits = &connection->server->limits;
-    struct timeval write_timeout = timeval_from_ms(limits->idle_ms);
+    struct timeval write_timeout = timeval_from_ms(limits->stall_ms);
     int fd = bufferevent_getfd(connection->socket);
     const int on = 1;
+    const int unsent_bytes = (int)limits->lagging_bytes;
     void *raw = NULL;
 
     bufferevent_getcb(connection->socket, NULL, NULL, NULL, &raw);
@@ -366,7 +367,9 @@ static void adopt(struct connection *connection)
     connection->raw = raw;
     evhttp_connection_set_closecb(raw, on_close, connection);
 
-    /* Both fail on a Unix socket, which needs neither. */
+    /* These fail on a Unix socket, which needs none of them. Without the first, the kernel would
+     * take megabytes for a client that reads nothing. */
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent_bytes, sizeof unsent_bytes);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
 
@@ -612,6 +615,24 @@ void http_stream_start(struct http_request *request)
     timer_set(connection->timer, connection->server->limits.silence_ms);
 }
 
+static void on_stream_flushed(struct evhttp_connection *raw, void *context)
+{
+    const struct connection *connection = context;
+    const struct http_watcher *watcher = &connection->request.watcher;
+
+    (void)raw;
+    if (watcher->on_caught_up)
+        watcher->on_caught_up(watcher->context);
+}
+
+bool http_stream_is_lagging(const struct http_request *request)
+{
+    const struct connection *connection = request->connection;
+
+    return evbuffer_get_length(bufferevent_get_output(connection->socket)) >
+           connection->server->limits.lagging_bytes;
+}
+
 void http_stream_send(struct http_request *request, const struct buf *events)
 {
     struct connection *connection = request->connection;
@@ -628,7 +649,7 @@ void http_stream_send(struct http_request *request, const struct buf *events)
         return;
     }
 
-    evhttp_send_reply_chunk(request->raw, chunk);
+    evhttp_send_reply_chunk_with_cb(request->raw, chunk, on_stream_flushed, connection);
     bufferevent_disable(connection->socket, EV_READ);
     timer_set(connection->timer, limits->silence_ms);
 }
@@ -777,7 +798,7 @@ int http_server_accept(struct http_server *server, int fd, struct tenon_error *e
     return TENON_OK;
 }
 
-void http_server_stop(struct http_server *server, void (*on_done)(void *context), void *context)
+void http_server_drain(struct http_server *server, void (*on_done)(void *context), void *context)
 {
     while (server->n_sockets > 0)
         evhttp_del_accept_socket(server->raw, server->sockets[--server->n_sockets]);
@@ -785,5 +806,13 @@ void http_server_stop(struct http_server *server, void (*on_done)(void *context)
     server->stopping = true;
     server->on_stopped = on_done;
     server->stopped_context = context;
-    timer_set(server->stop_timer, server->n_replying > 0 ? server->limits.closing_ms : 0);
+    if (server->n_replying == 0)
+        timer_set(server->stop_timer, 0);
+}
+
+void http_server_stop(struct http_server *server, void (*on_done)(void *context), void *context)
+{
+    http_server_drain(server, on_done, context);
+    if (server->n_replying > 0)
+        timer_set(server->stop_timer, server->limits.closing_ms);
 }

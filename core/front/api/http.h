@@ -16,9 +16,11 @@ struct http_limits {
     size_t header_bytes;
     size_t body_bytes;
     size_t received_bytes; /* of all open requests together */
-    size_t unsent_bytes;   /* of one stream whose client lags */
+    size_t lagging_bytes;  /* unsent in one stream, past which its client is said to lag... */
+    size_t unsent_bytes;   /* ...and past which it is dropped */
 
-    uint32_t idle_ms;             /* between requests, and for a client that reads nothing */
+    uint32_t idle_ms;             /* between requests */
+    uint32_t stall_ms;            /* for a client that reads nothing of its reply */
     uint32_t receive_ms;          /* from a request's first byte to its last... */
     uint32_t receive_bytes_per_s; /* ...and a second more for each this many bytes */
     uint32_t silence_ms;          /* in a stream, before on_silence */
@@ -33,11 +35,12 @@ struct http_handler {
     void *context;
 };
 
-/* Neither is called from within a function of this header, except on_close by http_server_free. */
+/* None is called from within a function of this header, except on_close by http_server_free. */
 struct http_watcher {
     void (*on_close)(void *context);   /* the client left, and the request is gone */
     void (*on_silence)(void *context); /* time to keep a stream alive */
     void *context;
+    void (*on_caught_up)(void *context); /* optional: all of a stream so far has been sent */
 };
 
 int http_server_new(struct event_base *base, const struct http_limits *limits,
@@ -48,7 +51,9 @@ void http_server_free(struct http_server *server);
 /* Borrows a listening socket, until the server is stopped or freed. */
 int http_server_accept(struct http_server *server, int fd, struct tenon_error *err);
 
-/* Accepts no more. Calls on_done from the loop when every reply is sent, or after closing_ms. */
+/* Each accepts no more, and calls on_done from the loop, once, when every reply is sent. Stopping,
+ * which may follow draining, waits no longer than closing_ms. */
+void http_server_drain(struct http_server *server, void (*on_done)(void *context), void *context);
 void http_server_stop(struct http_server *server, void (*on_done)(void *context), void *context);
 
 const char *http_method(const struct http_request *request);
@@ -73,6 +78,7 @@ void http_reply(struct http_request *request, int status, const struct buf *body
 /* A reply of server-sent events. */
 void http_stream_start(struct http_request *request);
 void http_stream_send(struct http_request *request, const struct buf *events);
+bool http_stream_is_lagging(const struct http_request *request);
 void http_stream_end(struct http_request *request);
 
 #endif

@@ -87,6 +87,10 @@ static void check_request(const struct inference *inference, const struct field 
         field_fail(field_member(body, "min_tokens"), PROBLEM_INVALID,
                    "must not be more than the %u of `max_tokens`", params->max_tokens);
 
+    if (params->n_beams > 0 && (params->prompt_logprobs || params->max_tokens == 0))
+        field_fail(field_member(body, "use_beam_search"), PROBLEM_UNSUPPORTED,
+                   "cannot score the prompt, and needs a `max_tokens` of 1 or more");
+
     for (size_t i = 0; i < inference->prompts.len; i++) {
         const struct prompt *prompt = &inference->prompts.items[i];
 
@@ -158,7 +162,11 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
     };
 
     params.sampling.choice = (uint32_t)(choice->index % inference->n_per_prompt);
-    return generation_start(inference->call->model, &request, &choice->generation, err);
+
+    int status = generation_start(inference->call->model, &request, &choice->generation, err);
+    if (status == TENON_OK && inference->is_paused)
+        generation_pause(choice->generation, true);
+    return status;
 }
 
 /* A full queue refuses a request, but once it is in, its other choices wait for room. Returns false
@@ -167,8 +175,9 @@ static bool start_choices(struct inference *inference)
 {
     struct call *call = inference->call;
     struct tenon_error err = ERROR_INIT;
+    size_t stride = inference->params.n_beams > 0 ? inference->params.n_beams : 1;
 
-    for (; inference->n_started < inference->n_choices; inference->n_started++) {
+    for (; inference->n_started < inference->n_choices; inference->n_started += stride) {
         struct choice *choice = &inference->choices[inference->n_started];
         int status = start_choice(choice, &err);
 
@@ -213,6 +222,20 @@ void inference_start(struct call *call)
         call_stream_start(call);
 }
 
+static void set_paused(struct inference *inference, bool paused)
+{
+    for (size_t i = 0; paused != inference->is_paused && i < inference->n_started; i++) {
+        if (inference->choices[i].generation)
+            generation_pause(inference->choices[i].generation, paused);
+    }
+    inference->is_paused = paused;
+}
+
+void inference_resume(void *state)
+{
+    set_paused(state, false);
+}
+
 static void write_output(struct choice *choice)
 {
     struct inference *inference = choice->inference;
@@ -220,6 +243,8 @@ static void write_output(struct choice *choice)
     if (inference->stream) {
         inference->format->write_events(&inference->call->reply, choice);
         call_stream_send(inference->call);
+        if (http_stream_is_lagging(inference->call->request))
+            set_paused(inference, true);
     } else {
         inference->format->write_choice(&choice->whole, choice);
     }
@@ -241,23 +266,36 @@ static void end_reply(struct inference *inference)
     }
 }
 
+/* The request was checked, so whatever went wrong is not the client's doing. */
+static enum problem_kind kind_of_failure(int status)
+{
+    if (status == ERROR_DEADLINE)
+        return PROBLEM_TIMEOUT;
+    if (status == TENON_EBUSY)
+        return PROBLEM_BUSY;
+    return status == TENON_EUNAVAILABLE ? PROBLEM_UNAVAILABLE : PROBLEM_INTERNAL;
+}
+
 static void on_update(void *context, const struct generation_update *update)
 {
-    struct choice *choice = context;
+    struct choice *first = context;
+    struct choice *choice = first + update->beam;
     struct inference *inference = choice->inference;
     struct call *call = inference->call;
     bool has_ended = update->finish != FINISH_NONE;
 
     choice->finish = update->finish;
-    if (has_ended)
-        choice->generation = NULL;
+    if (update->is_last)
+        first->generation = NULL;
 
-    /* The request was checked, so whatever went wrong is not the client's doing. */
+    /* Usage counts each prompt once, by its first choice. */
+    if (!choice->has_begun && choice->index % inference->n_per_prompt == 0)
+        inference->n_cached_tokens += update->n_cached;
+    choice->has_begun = true;
+
     if (update->finish == FINISH_ERROR)
-        problem_set(&call->problem,
-                    update->error->status == TENON_EUNAVAILABLE ? PROBLEM_UNAVAILABLE
-                                                                : PROBLEM_INTERNAL,
-                    NULL, "%s", update->error->message);
+        problem_set(&call->problem, kind_of_failure(update->error->status), NULL, "%s",
+                    update->error->message);
     else if (!output_append(&choice->output, update, inference->params.logprobs))
         problem_set_memory(&call->problem);
 

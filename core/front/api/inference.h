@@ -40,10 +40,11 @@ struct choice {
     struct inference *inference;
     const struct prompt *prompt;
     size_t index;
-    struct generation *generation; /* while it runs */
+    struct generation *generation; /* while it runs; the beams of a search share the first one's */
     enum finish finish;
     struct output output;
 
+    bool has_begun;
     bool has_written;
     struct text_cursor cursor; /* for the format */
     struct buf whole;          /* what write_choice() wrote */
@@ -88,13 +89,16 @@ struct inference {
     size_t n_started;
     size_t n_finished;
     size_t n_prompt_tokens;
+    size_t n_cached_tokens;
     size_t n_output_tokens;
+    bool is_paused; /* until its client has read what was sent */
     struct event *retry_timer;
 };
 
-/* These three are a route's call_steps, once it has chosen the format. */
+/* These are a route's call_steps, once it has chosen the format. */
 void inference_prepare(struct call *call, const struct field *body, const struct format *format);
 void inference_start(struct call *call);
+void inference_resume(void *state);
 void inference_free(void *state);
 
 #endif

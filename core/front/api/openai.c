@@ -22,6 +22,7 @@ static const struct {
     [PROBLEM_BUSY] = {"rate_limit_error", "queue_full"},
     [PROBLEM_INTERNAL] = {"server_error", NULL},
     [PROBLEM_UNAVAILABLE] = {"server_error", "unavailable"},
+    [PROBLEM_TIMEOUT] = {"server_error", "timeout"},
 };
 
 static const struct unsupported_field unsupported[] = {
@@ -71,6 +72,8 @@ void openai_read_common(struct inference *inference, const struct field *body)
     if (field_integer(best_of, 1, INT64_MAX, 1) > inference->n_per_prompt)
         field_fail(best_of, PROBLEM_UNSUPPORTED, "is not supported above `n`");
 
+    sampling_fields_read_beams(body, inference->n_per_prompt, &inference->params);
+
     inference->return_token_ids = field_bool(field_member(body, "return_token_ids"), false);
     inference->stream = field_bool(field_member(body, "stream"), false);
 
@@ -91,9 +94,9 @@ static void write_usage(struct buf *out, const struct inference *inference)
 {
     buf_printf(out,
                ",\"usage\":{\"prompt_tokens\":%zu,\"completion_tokens\":%zu,\"total_tokens\":%zu,"
-               "\"prompt_tokens_details\":{\"cached_tokens\":0}}",
+               "\"prompt_tokens_details\":{\"cached_tokens\":%zu}}",
                inference->n_prompt_tokens, inference->n_output_tokens,
-               inference->n_prompt_tokens + inference->n_output_tokens);
+               inference->n_prompt_tokens + inference->n_output_tokens, inference->n_cached_tokens);
 }
 
 void openai_close_reply(struct buf *out, const struct inference *inference)

@@ -168,7 +168,8 @@ static void prepare(struct call *call, const struct field *body)
 
 void route_chat_completions(struct call *call)
 {
-    static const struct call_steps steps = {prepare, inference_start, inference_free};
+    static const struct call_steps steps = {prepare, inference_start, inference_resume,
+                                            inference_free};
 
     call_run(call, &steps);
 }

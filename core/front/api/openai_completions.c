@@ -152,7 +152,8 @@ static void prepare(struct call *call, const struct field *body)
 
 void route_completions(struct call *call)
 {
-    static const struct call_steps steps = {prepare, inference_start, inference_free};
+    static const struct call_steps steps = {prepare, inference_start, inference_resume,
+                                            inference_free};
 
     call_run(call, &steps);
 }

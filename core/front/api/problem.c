@@ -56,7 +56,7 @@ int problem_http_status(const struct problem *problem)
         [PROBLEM_NONE] = 200,     [PROBLEM_INVALID] = 400,     [PROBLEM_UNSUPPORTED] = 400,
         [PROBLEM_OVERFLOW] = 400, [PROBLEM_BAD_KEY] = 401,     [PROBLEM_NO_ROUTE] = 404,
         [PROBLEM_NO_MODEL] = 404, [PROBLEM_BAD_METHOD] = 405,  [PROBLEM_BUSY] = 429,
-        [PROBLEM_INTERNAL] = 500, [PROBLEM_UNAVAILABLE] = 503,
+        [PROBLEM_INTERNAL] = 500, [PROBLEM_UNAVAILABLE] = 503, [PROBLEM_TIMEOUT] = 504,
     };
 
     return statuses[problem->kind];

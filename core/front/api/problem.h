@@ -18,6 +18,7 @@ enum problem_kind {
     PROBLEM_BUSY,
     PROBLEM_INTERNAL,
     PROBLEM_UNAVAILABLE,
+    PROBLEM_TIMEOUT,
 };
 
 enum { MAX_FIELD_NAME_BYTES = 128 };

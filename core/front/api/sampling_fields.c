@@ -1,12 +1,14 @@
 #include "front/api/sampling_fields.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "front/api/unique.h"
 
 #include <math.h>
 
 enum {
     MAX_TEMPERATURE = 100,
+    MAX_LENGTH_PENALTY = 10,
     MAX_STOP_STRINGS = 256,
     MAX_STOP_BYTES = 64 << 10, /* of all the strings together */
     MAX_STOP_TOKENS = 1024,
@@ -21,7 +23,6 @@ static const struct unsupported_field unsupported[] = {
     {"presence_penalty", "0"},
     {"repetition_penalty", "1"},
     {"repeat_penalty", "1"},
-    {"length_penalty", "1"},
     {"dry_multiplier", "0"},
     {"typical_p", "1"},
     {"mirostat", "0"},
@@ -30,7 +31,6 @@ static const struct unsupported_field unsupported[] = {
     {"logit_bias", NULL},
     {"allowed_token_ids", NULL},
     {"bad_words", NULL},
-    {"use_beam_search", "false"},
 
     {"grammar", NULL},
     {"json_schema", NULL},
@@ -123,6 +123,41 @@ static struct sampling read_sampling(const struct field *body, const struct mode
     return sampling;
 }
 
+/* The operator's limit stands, and a request may only shorten it. */
+static uint64_t read_deadline_ns(struct field field, uint32_t limit_ms)
+{
+    uint64_t timeout_ms = sampling_fields_read_count(field, 1, 0);
+
+    if (limit_ms > 0 && (timeout_ms == 0 || timeout_ms > limit_ms))
+        timeout_ms = limit_ms;
+    return timeout_ms > 0 ? clock_now_ns() + timeout_ms * NS_PER_MS : 0;
+}
+
+/* The time to a first token tells whether a prompt was cached, so keys share no pages. */
+static struct digest read_salt(struct field field, const char *key_name)
+{
+    struct digest salt = digest_chain_text((struct digest){0}, key_name);
+    const json_t *text = field_string(field);
+
+    return text ? digest_chain(salt, json_string_value(text), json_string_length(text)) : salt;
+}
+
+void sampling_fields_read_beams(const struct field *body, uint32_t n, struct params *params)
+{
+    struct field penalty = field_member(body, "length_penalty");
+    bool searches = field_bool(field_member(body, "use_beam_search"), false);
+
+    params->n_beams = searches ? n : 0;
+    params->length_penalty =
+        (float)field_number(penalty, -MAX_LENGTH_PENALTY, MAX_LENGTH_PENALTY, 1);
+
+    if (params->n_beams > MAX_BEAMS)
+        field_fail(field_member(body, "n"), PROBLEM_INVALID, "may be at most %d in a beam search",
+                   MAX_BEAMS);
+    if (!searches && params->length_penalty != 1)
+        field_fail(penalty, PROBLEM_INVALID, "needs `use_beam_search`");
+}
+
 void sampling_fields_read(const struct call *call, const struct field *body, struct params *params)
 {
     static const char *const priorities[] = {PRIORITY_NAMES, NULL};
@@ -133,6 +168,10 @@ void sampling_fields_read(const struct call *call, const struct field *body, str
     params->sampling = read_sampling(body, call->text->info);
     params->min_tokens = sampling_fields_read_count(field_member(body, "min_tokens"), 0, 0);
     params->ignore_eos = field_bool(field_member(body, "ignore_eos"), false);
+
+    params->deadline_ns =
+        read_deadline_ns(field_member(body, "timeout_ms"), call->text->request_timeout_ms);
+    params->salt = read_salt(field_member(body, "cache_salt"), call->key_name);
 
     params->priority = field_choice(field_member(body, "priority"), priorities, PRIORITY_NORMAL);
     if (params->priority > call->max_priority)

@@ -25,4 +25,7 @@ struct unsupported_field {
 void sampling_fields_refuse(const struct field *body, const struct unsupported_field *fields,
                             size_t n_fields);
 
+/* n is the number of choices, which is the number of beams too. */
+void sampling_fields_read_beams(const struct field *body, uint32_t n, struct params *params);
+
 #endif

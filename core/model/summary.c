@@ -1,0 +1,93 @@
+#include "model/summary.h"
+
+#include "base/array.h"
+#include "base/error.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Attention is in floating point, and matrices mostly in integers, which run about this much
+ * faster. */
+#define ATTENTION_SLOWNESS 2.0
+
+enum { MAX_ATTRIBUTE_BYTES = 128 };
+
+/* Where each op's attributes hold tensors, whose addresses differ from run to run. */
+static const size_t tensor_offsets[][2] = {
+    [TENON_OP_EMBED] = {offsetof(struct tenon_embed, table)},
+    [TENON_OP_NORM] = {offsetof(struct tenon_norm, weight), offsetof(struct tenon_norm, bias)},
+    [TENON_OP_LINEAR] = {offsetof(struct tenon_linear, weight),
+                         offsetof(struct tenon_linear, bias)},
+    [TENON_OP_PICK] = {0},
+};
+
+static struct digest chain_tensor(struct digest digest, const struct tenon_tensor *tensor)
+{
+    if (!tensor)
+        return digest_chain_text(digest, "");
+
+    uint64_t shape[] = {tensor->type, tensor->n_rows, tensor->n_columns};
+    return digest_chain(digest_chain_text(digest, tensor->name), shape, sizeof shape);
+}
+
+static struct digest chain_attributes(struct digest digest, const struct tenon_op *op)
+{
+    uint8_t bytes[MAX_ATTRIBUTE_BYTES];
+    uint32_t size = *(const uint32_t *)op->attributes;
+
+    ASSERT(size <= sizeof bytes && op->kind < COUNT(tensor_offsets));
+    memcpy(bytes, op->attributes, size);
+
+    for (size_t i = 0; i < COUNT(tensor_offsets[0]) && tensor_offsets[op->kind][i] > 0; i++) {
+        uint8_t *field = bytes + tensor_offsets[op->kind][i];
+        const struct tenon_tensor *tensor;
+
+        memcpy(&tensor, field, sizeof tensor);
+        memset(field, 0, sizeof tensor);
+        digest = chain_tensor(digest, tensor);
+    }
+
+    if (op->kind == TENON_OP_ROPE) {
+        const struct tenon_rope *rope = op->attributes;
+
+        memset(bytes + offsetof(struct tenon_rope, frequencies), 0, sizeof rope->frequencies);
+        digest = digest_chain(digest, rope->frequencies, rope->rotated_width / 2 * sizeof(float));
+    }
+    return digest_chain(digest, bytes, size);
+}
+
+struct digest summary_digest(const struct tenon_program *program)
+{
+    struct digest digest = {0};
+
+    for (uint32_t i = 0; i < program->n_ops; i++) {
+        const struct tenon_op *op = program->ops[i];
+
+        digest = digest_chain(digest, op, offsetof(struct tenon_op, inputs));
+        for (uint32_t j = 0; j < op->n_inputs; j++)
+            digest = digest_chain(digest, op->inputs[j], op->inputs[j]->size);
+        if (op->attributes)
+            digest = chain_attributes(digest, op);
+    }
+    return digest;
+}
+
+double summary_doubling_position(const struct tenon_program *program)
+{
+    double per_row = 0;
+    double per_position = 0;
+
+    for (uint32_t i = 0; i < program->n_ops; i++) {
+        const struct tenon_op *op = program->ops[i];
+        const struct tenon_linear *linear = op->attributes;
+        const struct tenon_attend *attend = op->attributes;
+
+        if (program->values[op->output]->rows != TENON_ROWS_ALL)
+            continue;
+        if (op->kind == TENON_OP_LINEAR)
+            per_row += (double)linear->weight->n_rows * (double)linear->weight->n_columns;
+        else if (op->kind == TENON_OP_ATTEND)
+            per_position += (double)attend->n_heads * (attend->key_width + attend->value_width);
+    }
+    return fmax(per_row, 1) / fmax(per_position * ATTENTION_SLOWNESS, 1);
+}

@@ -1,0 +1,204 @@
+#include "sched/admit.h"
+
+#include "base/clock.h"
+#include "sched/pages.h"
+#include "sched/request.h"
+#include "sched/restore.h"
+
+#include <sys/param.h>
+
+#define PRESSURE_NOTICE_GAP_NS (60 * NS_PER_S)
+
+void admit_requeue(struct sched *sched, struct sequence *sequence)
+{
+    if (sequence->running || sequence_is_idle(sequence))
+        heap_remove(&sched->queue, &sequence->in_queue);
+    else
+        heap_push(&sched->queue, &sequence->in_queue);
+}
+
+static void stop_running(struct sched *sched, struct sequence *sequence)
+{
+    pages_release(sched, sequence);
+    TAILQ_REMOVE(&sched->running, sequence, link);
+    sched->n_running--;
+    sequence->running = sequence->active = sequence->hit = false;
+}
+
+void admit_release(struct sched *sched, struct sequence *sequence)
+{
+    restore_forget(sched, sequence);
+    if (sequence->running)
+        stop_running(sched, sequence);
+}
+
+static void preempt(struct sched *sched, struct sequence *victim)
+{
+    uint32_t n_computed = victim->n_computed;
+
+    restore_forget(sched, victim);
+    victim->n_swapped = restore_save(sched, victim);
+    victim->preempted = true;
+    stop_running(sched, victim);
+    admit_requeue(sched, victim);
+
+    if (victim->n_swapped > 0)
+        request_tell(sched, victim->request, EVENT_SESSION_IDLE, "swapped_out", n_computed);
+    else
+        request_tell(sched, victim->request, EVENT_SESSION_RESET, "preempted", n_computed);
+}
+
+static void report_pressure(struct sched *sched)
+{
+    struct notice notice = {
+        .kind = EVENT_MODEL_MEMORY_PRESSURE,
+        .reason = "preemption",
+        .message = "the KV pool is full, and requests are being preempted",
+    };
+
+    if (sched->now_ns >= sched->next_pressure_notice_ns) {
+        sched->next_pressure_notice_ns = sched->now_ns + PRESSURE_NOTICE_GAP_NS;
+        sched->settings.sink.notice(sched->settings.sink.context, &notice);
+    }
+}
+
+static enum priority class_of(const struct sequence *sequence)
+{
+    return sequence->request->params.priority;
+}
+
+static bool is_safe(const struct sched *sched, const struct sequence *sequence)
+{
+    return sched->now_ns < sequence->safe_until_ns;
+}
+
+/* A paused one, then the lowest class, then one that was not just resumed, then the least work. */
+static bool yields_before(const struct sched *sched, const struct sequence *a,
+                          const struct sequence *b)
+{
+    if (a->request->paused != b->request->paused)
+        return a->request->paused;
+    if (class_of(a) != class_of(b))
+        return class_of(a) < class_of(b);
+    if (is_safe(sched, a) != is_safe(sched, b))
+        return is_safe(sched, b);
+    return a->n_computed <= b->n_computed;
+}
+
+/* An idle sequence yields to anyone, or it could hold up what it is waiting for. */
+static bool yields_to(const struct sched *sched, const struct sequence *running,
+                      const struct sequence *waiting)
+{
+    return sequence_is_idle(running) ||
+           (class_of(running) < class_of(waiting) && !is_safe(sched, running));
+}
+
+/* Among all, or with `waiting` among those that yield to it. Counts their pages in *n_pages. */
+static struct sequence *choose_victim(const struct sched *sched, const struct sequence *waiting,
+                                      uint64_t *n_pages)
+{
+    struct sequence *victim = NULL;
+    struct sequence *sequence;
+
+    *n_pages = 0;
+    TAILQ_FOREACH (sequence, &sched->running, link) {
+        if (waiting && !yields_to(sched, sequence, waiting))
+            continue;
+
+        *n_pages += sequence->n_pages + sequence->n_booked;
+        if (!victim || yields_before(sched, sequence, victim))
+            victim = sequence;
+    }
+    return victim;
+}
+
+/* A sequence that has outgrown its booking needs one more page. Someone has then made progress
+ * since the last preemption, so preempting cannot go round in circles. */
+static void grow_running(struct sched *sched)
+{
+    struct sequence *sequence = TAILQ_FIRST(&sched->running);
+    uint64_t unused;
+
+    while (sequence) {
+        uint32_t n_needed = kv_pages_needed(&sched->pool, sequence_n_known(sequence));
+
+        if (sequence_is_idle(sequence) || n_needed <= sequence->n_pages + sequence->n_booked) {
+            sequence = TAILQ_NEXT(sequence, link);
+        } else if (pages_spare(sched) > 0) {
+            pages_book(sched, sequence, 1);
+        } else {
+            struct sequence *victim = choose_victim(sched, NULL, &unused);
+
+            if (victim == sequence)
+                sequence = TAILQ_NEXT(sequence, link);
+            report_pressure(sched);
+            preempt(sched, victim);
+        }
+    }
+}
+
+/* Its tokens, and its output up to the watermark. The last token of all is never computed. */
+static uint32_t pages_to_book(const struct sched *sched, const struct sequence *sequence)
+{
+    uint32_t n_left = sequence->request->params.max_tokens - sequence_n_output(sequence);
+    uint32_t n_ahead = MIN(n_left - (n_left > 0), sched->settings.policy.watermark_tokens);
+
+    return kv_pages_needed(&sched->pool, sequence_n_known(sequence) + n_ahead);
+}
+
+static bool make_room(struct sched *sched, struct sequence *head)
+{
+    uint32_t n_wanted = pages_to_book(sched, head);
+
+    for (;;) {
+        uint64_t n_yielding;
+        struct sequence *victim = choose_victim(sched, head, &n_yielding);
+        bool has_slot = sched->n_running < sched->limits.max_sequences;
+
+        if (!has_slot && !victim)
+            return false;
+
+        uint32_t n_needed = n_wanted - pages_count_shared(sched, head);
+        if (has_slot && n_needed <= pages_spare(sched))
+            return true;
+
+        /* Nobody is preempted in vain. */
+        if (!victim || n_needed > pages_spare(sched) + n_yielding)
+            return false;
+        if (has_slot)
+            report_pressure(sched);
+        preempt(sched, victim);
+    }
+}
+
+static void start_running(struct sched *sched, struct sequence *sequence)
+{
+    struct request *request = sequence->request;
+
+    heap_remove(&sched->queue, &sequence->in_queue);
+    TAILQ_INSERT_TAIL(&sched->running, sequence, link);
+    sched->n_running++;
+    sequence->running = true;
+    if (sequence->preempted)
+        sequence->safe_until_ns = sched->now_ns + sched->settings.policy.resume_safe_ms * NS_PER_MS;
+
+    if (!request->begun)
+        request_tell(sched, request, EVENT_SESSION_CREATED, NULL, 0);
+    request->begun = true;
+
+    /* The pages that it shares come off the booking again at once. */
+    pages_book(sched, sequence, pages_to_book(sched, sequence));
+    pages_catch_up(sched, sequence);
+    restore_begin(sched, sequence);
+}
+
+void admit_all(struct sched *sched)
+{
+    struct sequence *head;
+
+    grow_running(sched);
+
+    /* The head of the queue waits for room, and is not overtaken. Its victims queue behind it. */
+    while ((head = heap_top(&sched->queue)) && make_room(sched, head))
+        start_running(sched, head);
+}

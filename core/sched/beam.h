@@ -1,0 +1,19 @@
+/* beam.h: beam search, with each beam an ordinary sequence.
+ *
+ * A beam that has had its row is idle until the others have had theirs. Then the best continuations
+ * go on: a beam's first one in place, and any other in a beam that lost, which finds the full pages
+ * that they share in the cache and computes the rest.
+ */
+#ifndef SCHED_BEAM_H
+#define SCHED_BEAM_H
+
+#include "sched/state.h"
+
+/* NULL when memory runs out. */
+struct beam_search *beam_search_new(const struct params *params);
+void beam_search_free(struct beam_search *search);
+
+/* Like advance(), for a beam. The choices are emitted at the end, the best first. */
+bool beam_search_advance(struct sched *sched, struct sequence *sequence, const float *logits);
+
+#endif

@@ -1,0 +1,129 @@
+#include "sched/pages.h"
+
+#include "sched/request.h"
+
+uint32_t pages_spare(const struct sched *sched)
+{
+    ASSERT(sched->n_booked <= sched->pool.n_free + sched->pool.n_cached);
+    return sched->pool.n_free + sched->pool.n_cached - sched->n_booked;
+}
+
+void pages_book(struct sched *sched, struct sequence *sequence, uint32_t n_pages)
+{
+    sequence->n_booked += n_pages;
+    sched->n_booked += n_pages;
+}
+
+static void append(struct sched *sched, struct sequence *sequence, uint32_t page)
+{
+    ASSERT(sequence->n_booked > 0);
+    sequence->n_booked--;
+    sched->n_booked--;
+    sequence->pages[sequence->n_pages++] = page;
+}
+
+void pages_cover(struct sched *sched, struct sequence *sequence, uint32_t n_tokens)
+{
+    while (sequence->n_pages < kv_pages_needed(&sched->pool, n_tokens))
+        append(sched, sequence, kv_take(&sched->pool));
+}
+
+uint32_t pages_reusable(const struct sched *sched, const struct sequence *sequence)
+{
+    return sequence->next_wanted / sched->pool.page_tokens;
+}
+
+struct kv_name pages_name(const struct sched *sched, struct sequence *sequence, uint32_t index)
+{
+    size_t page_tokens = sched->pool.page_tokens;
+    const uint32_t *tokens = sequence->tokens.ids;
+
+    ASSERT((index + 1) * page_tokens <= sequence->tokens.len);
+    for (; sequence->n_keys <= index; sequence->n_keys++) {
+        uint32_t i = sequence->n_keys;
+        struct digest before = i > 0 ? sequence->keys[i - 1] : sequence->request->root;
+
+        sequence->keys[i] =
+            digest_chain(before, tokens + i * page_tokens, page_tokens * sizeof *tokens);
+    }
+    return (struct kv_name){sequence->keys[index], tokens + index * page_tokens};
+}
+
+static uint32_t find(const struct sched *sched, struct sequence *sequence, uint32_t index)
+{
+    if (index >= pages_reusable(sched, sequence))
+        return KV_NONE;
+
+    struct kv_name name = pages_name(sched, sequence, index);
+    return kv_find(&sched->pool, &name);
+}
+
+uint32_t pages_count_shared(const struct sched *sched, struct sequence *sequence)
+{
+    uint32_t n = 0;
+    uint32_t page;
+
+    /* Whoever holds a page holds all those before it. */
+    while ((page = find(sched, sequence, n)) != KV_NONE && sched->pool.pages[page].n_holders > 0)
+        n++;
+    return n;
+}
+
+void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_tokens)
+{
+    /* What it finds again after a preemption, or as a new beam, may be its own work. */
+    if (!sequence->preempted && sequence_n_output(sequence) == 0)
+        sequence->request->n_cached += n_tokens - sequence->n_computed;
+
+    sequence->n_computed = n_tokens;
+    pages_publish(sched, sequence);
+}
+
+void pages_catch_up(struct sched *sched, struct sequence *sequence)
+{
+    uint32_t n_before = sequence->n_published;
+    uint32_t page;
+
+    while ((page = find(sched, sequence, sequence->n_published)) != KV_NONE) {
+        uint32_t index = sequence->n_published++;
+
+        kv_ref(&sched->pool, page);
+        if (index < sequence->n_pages) {
+            kv_unref(&sched->pool, sequence->pages[index]);
+            sequence->pages[index] = page;
+        } else {
+            append(sched, sequence, page);
+        }
+    }
+
+    if (sequence->n_published == n_before)
+        return;
+
+    pages_skip_to(sched, sequence, sequence->n_published * sched->pool.page_tokens);
+    if (!sequence->hit)
+        request_tell(sched, sequence->request, EVENT_SESSION_RESTORED_FROM_PREFIX_CACHE, NULL,
+                     sequence->n_computed);
+    sequence->hit = true;
+}
+
+void pages_publish(struct sched *sched, struct sequence *sequence)
+{
+    for (; sequence->n_published < sequence->n_computed / sched->pool.page_tokens;
+         sequence->n_published++) {
+        uint32_t *page = &sequence->pages[sequence->n_published];
+        struct kv_name name = pages_name(sched, sequence, sequence->n_published);
+
+        *page = kv_publish(&sched->pool, *page, &name);
+    }
+}
+
+void pages_release(struct sched *sched, struct sequence *sequence)
+{
+    while (sequence->n_pages > 0)
+        kv_unref(&sched->pool, sequence->pages[--sequence->n_pages]);
+
+    sched->n_booked -= sequence->n_booked;
+    sequence->n_booked = 0;
+    sequence->n_published = 0;
+    sequence->n_computed = 0;
+}

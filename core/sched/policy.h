@@ -1,0 +1,16 @@
+/* policy.h: the scheduler's settings. docs/scheduler.md says what each is for. */
+#ifndef SCHED_POLICY_H
+#define SCHED_POLICY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct sched_policy {
+    uint32_t queue;
+    uint32_t watermark_tokens;
+    uint32_t stream_gap_ms;
+    uint32_t resume_safe_ms;
+    bool prefix_cache;
+};
+
+#endif

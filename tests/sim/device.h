@@ -1,0 +1,53 @@
+/* device.h: a fake backend's pages, and a fake store for them that is late, and fails, as a seed
+ * says. */
+#ifndef SIM_DEVICE_H
+#define SIM_DEVICE_H
+
+#include "model.h"
+#include "sched/sched.h"
+
+enum {
+    PAGE_TOKENS = 4,
+    SEQUENCE_PAGES = CONTEXT / PAGE_TOKENS,
+    MAX_PAGES = 256,
+    MAX_STORED = 128, /* sequences in swap, pages on disk, and restores under way */
+};
+
+struct page {
+    uint64_t entries[PAGE_TOKENS];
+};
+
+struct saved {
+    uint64_t sequence; /* 0 if the place is free */
+    uint32_t n_pages;
+    struct page pages[SEQUENCE_PAGES];
+    uint32_t targets[SEQUENCE_PAGES]; /* of a restore */
+};
+
+struct device {
+    uint64_t dice;
+    uint32_t failure_percent;
+    uint64_t swap_ns; /* for any number of pages; UINT64_MAX turns swapping off */
+    uint32_t n_disk_places;
+
+    struct page_store store;
+    struct page pages[MAX_PAGES];
+    struct saved swapped[MAX_STORED];
+    struct saved restores[MAX_STORED];
+    struct digest disk_keys[MAX_STORED];
+    struct page disk_pages[MAX_STORED];
+};
+
+/* After the first four fields are set. */
+void device_init(struct device *device);
+
+/* Returns NULL, or how the batch breaks the rules. logits is [wanted rows, N_VOCAB]. */
+const char *device_compute(struct device *device, const struct kv_pool *pool,
+                           const struct tenon_batch *batch, float *logits);
+
+/* Ends one restore that is under way. False if there is none. */
+bool device_finish_restore(struct device *device, struct sched *sched);
+
+bool device_is_empty(const struct device *device);
+
+#endif

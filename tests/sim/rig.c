@@ -1,0 +1,295 @@
+#include "rig.h"
+
+#include "../unit/unit.h"
+#include "base/clock.h"
+
+#include <stdio.h>
+
+enum { MAX_STEPS = 200000 };
+
+#define EXPECT(rig, condition, what)                                                               \
+    ((condition) ? (void)0 : fail_msg("seed %ju: %s", (uintmax_t)(rig)->seed, (what)))
+
+static uint64_t attempt_of(const struct rig *rig, const struct client *client)
+{
+    return (uint64_t)(client - rig->clients) + 1;
+}
+
+/* The longest start of its prompt that it could have had from a request with the same salt. Outputs
+ * count too, so a whole prompt that it begins with may lead on. */
+static uint32_t longest_shared(const struct rig *rig, const struct client *client)
+{
+    uint32_t longest = 0;
+
+    for (const struct client *other = rig->clients; other < rig->clients + rig->n_clients;
+         other++) {
+        uint32_t n = 0;
+
+        if (other == client || !digest_equal(other->salt, client->salt))
+            continue;
+        while (n < client->n_prompt && n < other->n_prompt && client->prompt[n] == other->prompt[n])
+            n++;
+        if (n == other->n_prompt)
+            n = client->n_prompt;
+        longest = n > longest ? n : longest;
+    }
+    return rig->policy.prefix_cache ? longest : 0;
+}
+
+static bool has_cause(const struct rig *rig, const struct client *client, int status)
+{
+    if (status == ERROR_DEADLINE)
+        return client->deadline_ns != 0 && rig->now_ns >= client->deadline_ns;
+    if (status == TENON_EBUSY)
+        return sched_counts(rig->sched).n_requests >= rig->limits.max_sequences + rig->policy.queue;
+    return status == TENON_EUNAVAILABLE ? rig->draining : rig->aborting;
+}
+
+static void on_output(void *context, const struct output *output)
+{
+    struct rig *rig = context;
+    struct client *client = &rig->clients[output->attempt - 1];
+
+    EXPECT(rig, !client->ended, "a request got an output after its end");
+    EXPECT(rig, !client->paused || output->finish == FINISH_ERROR, "a paused request got a token");
+
+    if (output->finish == FINISH_ERROR) {
+        EXPECT(rig, has_cause(rig, client, output->status), output->message);
+        snprintf(client->message, sizeof client->message, "%s", output->message);
+        client->status = output->status;
+        client->ended = true;
+        return;
+    }
+
+    client->digest = model_note_output(client->digest, output);
+    if (output->kind == OUTPUT_TOKEN) {
+        client->prompt[client->n_prompt + output->position] = output->token.id;
+        client->n_tokens++;
+    }
+    client->n_cached = output->n_cached;
+    client->ended = output->finish != FINISH_NONE && --client->n_choices_left == 0;
+
+    if (client->ended) {
+        EXPECT(rig, client->digest == client->solo_digest, "a request did not get its solo output");
+        EXPECT(rig,
+               client->n_cached <= longest_shared(rig, client) &&
+                   client->n_cached < client->n_prompt,
+               "a request was given pages that were not for it");
+    }
+}
+
+static uint32_t count_last_events(const struct client *client)
+{
+    return client->n_events[EVENT_SESSION_CLOSED] + client->n_events[EVENT_SESSION_FAILED] +
+           client->n_events[EVENT_SESSION_ABANDONED];
+}
+
+static void on_notice(void *context, const struct notice *notice)
+{
+    struct rig *rig = context;
+
+    if (notice->session == 0)
+        return;
+
+    struct client *client = &rig->clients[notice->session - 1];
+    EXPECT(rig, count_last_events(client) == 0 || notice->kind == EVENT_SESSION_REUSABLE,
+           "a session got an event after its last");
+    client->n_events[notice->kind]++;
+}
+
+struct rig *rig_new(void)
+{
+    struct rig *rig = calloc(1, sizeof *rig);
+
+    ASSERT(rig);
+    rig->n_pages = MAX_PAGES;
+    rig->limits = (struct tenon_limits){
+        .max_rows = MAX_ROWS,
+        .max_wanted_rows = MAX_ROWS,
+        .max_sequences = 16,
+        .max_context = CONTEXT,
+        .n_pages = &rig->n_pages,
+    };
+    rig->policy = (struct sched_policy){
+        .queue = MAX_CLIENTS,
+        .watermark_tokens = 8,
+        .stream_gap_ms = 1000,
+        .prefix_cache = true,
+    };
+    rig->device.swap_ns = UINT64_MAX;
+    rig->step_ns = rig->row_ns = NS_PER_MS;
+    return rig;
+}
+
+void rig_start(struct rig *rig)
+{
+    struct tenon_error err = ERROR_INIT;
+    struct sched_settings settings = {
+        .limits = &rig->limits,
+        .page_tokens = PAGE_TOKENS,
+        .n_vocab = N_VOCAB,
+        .doubling_position = 48, /* not quite what the device does, as in life */
+        .identity = {rig->seed, 1},
+        .policy = rig->policy,
+        .vocabulary = &model_vocabulary,
+        .store = &rig->device.store,
+        .sink = {on_output, on_notice, NULL, rig},
+    };
+
+    device_init(&rig->device);
+    assert_ok(sched_new(&settings, &rig->sched, &err));
+}
+
+struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_prompt,
+                          struct params params)
+{
+    ASSERT(rig->n_clients < MAX_CLIENTS && n_prompt + params.max_tokens <= CONTEXT);
+
+    struct client *client = &rig->clients[rig->n_clients++];
+    struct submit submit = {rig->n_clients, rig->n_clients, params, {0}, n_prompt};
+
+    submit.params.logprobs = true;
+    assert_true(tokens_append(&submit.tokens, prompt, n_prompt));
+    memcpy(client->prompt, prompt, n_prompt * sizeof *prompt);
+    client->n_prompt = n_prompt;
+    client->salt = params.salt;
+    client->deadline_ns = params.deadline_ns;
+    client->n_choices_left = params.n_beams > 0 ? params.n_beams : 1;
+    client->solo_digest = model_solo_digest(&submit);
+
+    sched_take(rig->sched, &submit);
+    EXPECT(rig,
+           sched_counts(rig->sched).n_requests <= rig->limits.max_sequences + rig->policy.queue,
+           "the queue is past its bound");
+    return client;
+}
+
+struct client *rig_resume(struct rig *rig, const struct client *earlier, struct params params)
+{
+    struct client *client = &rig->clients[rig->n_clients++];
+    struct submit submit = {
+        rig->n_clients, attempt_of(rig, earlier), params, {0}, earlier->n_prompt};
+
+    *client = *earlier;
+    client->ended = false;
+    memset(client->n_events, 0, sizeof client->n_events);
+
+    submit.params.logprobs = true;
+    assert_true(
+        tokens_append(&submit.tokens, earlier->prompt, earlier->n_prompt + earlier->n_tokens));
+    sched_take(rig->sched, &submit);
+    return client;
+}
+
+void rig_cancel(struct rig *rig, struct client *client)
+{
+    sched_cancel(rig->sched, attempt_of(rig, client));
+    EXPECT(rig, client->ended || client->n_events[EVENT_SESSION_ABANDONED] == 1,
+           "a cancelled request was not freed at once");
+    client->ended = true;
+}
+
+void rig_pause(struct rig *rig, struct client *client, bool paused)
+{
+    sched_pause(rig->sched, attempt_of(rig, client), paused);
+    client->paused = paused;
+}
+
+void rig_drain(struct rig *rig, uint64_t grace_ns)
+{
+    rig->draining = true;
+    sched_drain(rig->sched, rig->now_ns + grace_ns);
+}
+
+static void check_after_planning(const struct rig *rig, const struct tenon_batch *batch)
+{
+    struct sched_counts counts = sched_counts(rig->sched);
+    uint32_t n_wanted = 0;
+
+    EXPECT(rig, counts.n_booked_pages <= counts.n_free_pages + counts.n_cached_pages,
+           "more pages are booked than there are");
+    EXPECT(rig, counts.n_running <= rig->limits.max_sequences, "too many sequences are running");
+    EXPECT(rig, sched_wake_ns(rig->sched) > rig->now_ns, "a deadline has passed unnoticed");
+
+    for (const struct client *client = rig->clients; client < rig->clients + rig->n_clients;
+         client++)
+        EXPECT(rig,
+               client->ended || client->deadline_ns == 0 ||
+                   client->deadline_ns >= sched_wake_ns(rig->sched),
+               "the scheduler would sleep through a deadline");
+
+    for (uint32_t i = 0; batch && i < batch->n_sequences; i++)
+        n_wanted += batch->sequences[i]->n_wanted;
+    EXPECT(rig,
+           !batch ||
+               (batch->n_rows <= rig->limits.max_rows && n_wanted <= rig->limits.max_wanted_rows),
+           "a batch is past its budget");
+}
+
+uint32_t rig_step(struct rig *rig, bool fails)
+{
+    const struct tenon_batch *batch = sched_plan(rig->sched, rig->now_ns);
+    struct tenon_error err = ERROR_INIT;
+    float logits[MAX_ROWS * N_VOCAB];
+
+    check_after_planning(rig, batch);
+    if (!batch)
+        return 0;
+
+    uint32_t n_rows = batch->n_rows;
+    const char *fault = device_compute(&rig->device, sched_pool(rig->sched), batch, logits);
+    EXPECT(rig, !fault, fault);
+
+    rig->n_rows += n_rows;
+    rig->now_ns += rig->step_ns;
+    for (uint32_t i = 0; i < batch->n_sequences; i++) {
+        const struct tenon_sequence *rows = batch->sequences[i];
+
+        rig->now_ns += rig->row_ns * rows->n_rows * (64 + 2 * rows->position + rows->n_rows) / 64;
+    }
+
+    rig->aborting = fails;
+    if (fails) {
+        error_set(&err, TENON_EINTERNAL, "the step failed");
+        sched_abort(rig->sched, &err);
+    } else {
+        sched_commit(rig->sched, logits, rig->now_ns);
+    }
+    rig->aborting = false;
+    return n_rows;
+}
+
+void rig_run(struct rig *rig)
+{
+    for (int n = 0; rig_step(rig, false) > 0 || device_finish_restore(&rig->device, rig->sched);
+         n++)
+        EXPECT(rig, n < MAX_STEPS, "it goes round in circles");
+
+    for (const struct client *client = rig->clients; client < rig->clients + rig->n_clients;
+         client++)
+        EXPECT(rig, client->ended || client->paused, "it has stopped with work left");
+}
+
+void rig_finish(struct rig *rig)
+{
+    /* First with the slow readers still there, which must hold up nobody. */
+    rig_run(rig);
+    for (uint32_t i = 0; i < rig->n_clients; i++)
+        rig_pause(rig, &rig->clients[i], false);
+    rig_run(rig);
+
+    for (const struct client *client = rig->clients; client < rig->clients + rig->n_clients;
+         client++)
+        EXPECT(rig, count_last_events(client) == client->n_events[EVENT_SESSION_REQUESTED],
+               "a session did not end exactly once");
+
+    struct sched_counts counts = sched_counts(rig->sched);
+    EXPECT(rig, counts.n_requests == 0 && counts.n_running == 0, "a request is left");
+    EXPECT(rig, counts.n_free_pages + counts.n_cached_pages == rig->n_pages, "a page has leaked");
+    EXPECT(rig, counts.n_booked_pages == 0, "a booking has leaked");
+    EXPECT(rig, rig->policy.prefix_cache || counts.n_cached_pages == 0, "pages are cached unasked");
+    EXPECT(rig, device_is_empty(&rig->device), "swapped pages have leaked");
+
+    sched_free(rig->sched);
+    free(rig);
+}

@@ -1,0 +1,74 @@
+/* rig.h: the real scheduler on a fake clock and a fake device, with the rules that it must always
+ * keep.
+ *
+ * Every call checks those, and fails the test with the rig's seed.
+ */
+#ifndef SIM_RIG_H
+#define SIM_RIG_H
+
+#include "device.h"
+
+enum { MAX_CLIENTS = 32, MAX_ROWS = 64 };
+
+/* One request. Its attempt and its arrival are its index plus one. */
+struct client {
+    uint32_t prompt[CONTEXT]; /* and then its output, if it is no beam search */
+    uint32_t n_prompt;
+    struct digest salt;
+    uint64_t deadline_ns;
+    uint64_t solo_digest;
+
+    bool paused;
+    bool ended;
+    uint32_t n_choices_left;
+    uint32_t n_tokens;
+    uint32_t n_cached;
+    uint64_t digest;
+    int status; /* of the error that ended it */
+    char message[128];
+    uint32_t n_events[N_EVENT_KINDS];
+};
+
+struct rig {
+    uint64_t seed;
+    uint32_t n_pages;
+    struct tenon_limits limits;
+    struct sched_policy policy;
+    struct device device;
+    uint64_t step_ns; /* what a step costs, beside its rows */
+    uint64_t row_ns;  /* what a row costs at position 0, and again for each 32 positions */
+
+    struct sched *sched;
+    uint64_t now_ns;
+    bool draining;
+    bool aborting;
+    struct client clients[MAX_CLIENTS];
+    uint32_t n_clients;
+    uint64_t n_rows; /* computed so far */
+};
+
+/* Roomy and reliable. Change what is before `sched`, and then start it. */
+struct rig *rig_new(void);
+void rig_start(struct rig *rig);
+
+/* Runs every request to its end, checks that nothing is left behind, and frees it. */
+void rig_finish(struct rig *rig);
+
+/* Takes what the params hold. */
+struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_prompt,
+                          struct params params);
+
+/* Submits an ended client's record again, as a new client that is to get the rest of its output. */
+struct client *rig_resume(struct rig *rig, const struct client *earlier, struct params params);
+
+void rig_cancel(struct rig *rig, struct client *client);
+void rig_pause(struct rig *rig, struct client *client, bool paused);
+void rig_drain(struct rig *rig, uint64_t grace_ns);
+
+/* Returns its number of rows. With `fails`, the backend reports an error. */
+uint32_t rig_step(struct rig *rig, bool fails);
+
+/* Until there is nothing to do. */
+void rig_run(struct rig *rig);
+
+#endif

@@ -1,0 +1,143 @@
+/* Random traffic, drawn from a seed. `test_traffic N` runs N seeds, and `test_traffic N FIRST` runs
+ * them from FIRST on, which replays one that failed. */
+#include "../unit/random.h"
+#include "../unit/unit.h"
+#include "base/clock.h"
+#include "rig.h"
+
+enum { N_STEMS = 3, QUICK_SEEDS = 1000 };
+
+static uint64_t first_seed;
+static uint64_t n_seeds = QUICK_SEEDS;
+
+static bool chance(uint64_t *dice, uint32_t percent)
+{
+    return random_below(dice, 100) < percent;
+}
+
+static uint32_t between(uint64_t *dice, uint32_t low, uint32_t high)
+{
+    return low + random_below(dice, high - low + 1);
+}
+
+static struct rig *draw_rig(uint64_t *dice, uint64_t seed)
+{
+    struct rig *rig = rig_new();
+
+    rig->seed = rig->device.dice = seed;
+    rig->n_pages = SEQUENCE_PAGES + between(dice, 0, chance(dice, 70) ? 12 : 80);
+    rig->limits.max_rows = between(dice, 1, MAX_ROWS);
+    rig->limits.max_wanted_rows = between(dice, 1, rig->limits.max_rows);
+    rig->limits.max_sequences = between(dice, 1, 10);
+
+    rig->policy.queue = chance(dice, 20) ? between(dice, 0, 4) : MAX_CLIENTS;
+    rig->policy.watermark_tokens = between(dice, 0, chance(dice, 70) ? 6 : 60);
+    rig->policy.stream_gap_ms = between(dice, 1, 100);
+    rig->policy.resume_safe_ms = between(dice, 0, 200);
+    rig->policy.prefix_cache = chance(dice, 85);
+
+    rig->device.failure_percent = chance(dice, 50) ? between(dice, 1, 30) : 0;
+    rig->device.swap_ns = chance(dice, 75) ? between(dice, 0, 30) * NS_PER_MS : UINT64_MAX;
+    rig->device.n_disk_places = chance(dice, 60) ? between(dice, 1, MAX_STORED) : 0;
+    rig_start(rig);
+    return rig;
+}
+
+static struct params draw_params(uint64_t *dice, uint32_t room, uint64_t now_ns)
+{
+    struct params params = {.sampling = {.seed = *dice, .top_p = 0.9F}, .length_penalty = 1};
+
+    params.sampling.temperature = chance(dice, 50);
+    params.priority = (enum priority)between(dice, 0, N_PRIORITIES - 1);
+    params.max_tokens = between(dice, 0, room);
+    params.min_tokens = between(dice, 0, 8);
+    params.ignore_eos = chance(dice, 60);
+    params.salt.low = chance(dice, 15);
+    assert_true(stop_list_add(&params.stop_strings, "ab", chance(dice, 25) ? 2 : 0));
+
+    if (chance(dice, 10))
+        params.deadline_ns = now_ns + between(dice, 1, 1500) * NS_PER_MS;
+    if (chance(dice, 10)) {
+        params.n_beams = between(dice, 1, 4);
+        params.max_tokens = between(dice, 1, 10);
+        params.length_penalty = (float)between(dice, 0, 4) / 2;
+    } else {
+        params.prompt_logprobs = chance(dice, 15);
+    }
+    return params;
+}
+
+/* Prompts begin with part of one of a few stems, which differ only in their first page. */
+static void arrive(struct rig *rig, uint64_t *dice)
+{
+    uint32_t prompt[CONTEXT];
+    uint32_t n_prompt = between(dice, 1, 60);
+    uint32_t n_stem = chance(dice, 50) ? n_prompt : between(dice, 0, n_prompt);
+    uint64_t stem = rig->seed;
+
+    for (uint32_t i = 0; i < n_prompt; i++)
+        prompt[i] = random_below(i < n_stem ? &stem : dice, N_VOCAB);
+    prompt[0] = random_below(dice, N_STEMS);
+
+    rig_submit(rig, prompt, n_prompt, draw_params(dice, CONTEXT - n_prompt, rig->now_ns));
+}
+
+static void run_seed(uint64_t seed, uint64_t *n_events)
+{
+    uint64_t dice = seed * UINT64_C(0x9E3779B97F4A7C15);
+    struct rig *rig = draw_rig(&dice, seed);
+    uint32_t n_clients = between(&dice, 1, MAX_CLIENTS);
+    uint32_t arrival_percent = between(&dice, 3, 60);
+
+    for (uint32_t n_after = between(&dice, 0, 300); rig->n_clients < n_clients || n_after-- > 0;) {
+        struct client *someone = &rig->clients[random_below(&dice, rig->n_clients)];
+
+        while (rig->n_clients < n_clients && chance(&dice, arrival_percent))
+            arrive(rig, &dice);
+        if (rig->n_clients > 0 && chance(&dice, 2))
+            rig_cancel(rig, someone);
+        if (rig->n_clients > 0 && chance(&dice, 10))
+            rig_pause(rig, someone, chance(&dice, 40));
+        if (chance(&dice, 40))
+            device_finish_restore(&rig->device, rig->sched);
+        if (random_below(&dice, 4000) == 0)
+            rig_drain(rig, between(&dice, 0, 300) * NS_PER_MS);
+
+        if (rig_step(rig, random_below(&dice, 300) == 0) == 0)
+            rig->now_ns += 5 * NS_PER_MS;
+    }
+
+    rig_run(rig);
+    for (uint32_t i = 0; i < rig->n_clients; i++) {
+        for (int kind = 0; kind < N_EVENT_KINDS; kind++)
+            n_events[kind] += rig->clients[i].n_events[kind];
+    }
+    rig_finish(rig);
+}
+
+TEST(every_request_ends_once_with_its_solo_output_and_nothing_leaks)
+{
+    uint64_t n_events[N_EVENT_KINDS] = {0};
+
+    for (uint64_t seed = first_seed; seed < first_seed + n_seeds; seed++)
+        run_seed(seed, n_events);
+
+    /* The traffic must reach every state, or passing would mean little. */
+    for (int kind = EVENT_SESSION_REQUESTED; kind <= EVENT_SESSION_RECLAIMED; kind++) {
+        print_message("%9ju %s\n", (uintmax_t)n_events[kind], events_kind_name(kind));
+        assert_true(n_seeds < QUICK_SEEDS || n_events[kind] >= 100);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_request_ends_once_with_its_solo_output_and_nothing_leaks),
+    };
+
+    if (argc > 1)
+        n_seeds = strtoull(argv[1], NULL, 10);
+    if (argc > 2)
+        first_seed = strtoull(argv[2], NULL, 10);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
