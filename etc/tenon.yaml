@@ -17,6 +17,12 @@ listen: 127.0.0.1:8420
 # Folders of plugins, searched before the installed one.
 # plugin_path: [plugins]
 
+# With a folder here, cached prompts survive eviction and restarts.
+# state_dir: /var/lib/tenon
+
+# shutdown_grace_ms: 20000      # for running requests, after SIGTERM
+# stall_timeout_ms: 60000       # for a client that stops reading
+
 # log_level: info               # debug, info, warning or error
 # log_format: text              # or json
 
@@ -34,4 +40,9 @@ models:
     # step_tokens: auto         # the most tokens computed in one step
     # max_running: 32           # requests computed together
     # queue: 256                # requests that may wait beside those
+    # request_timeout_ms: 0     # 0 is none
+    # stream_gap_ms: 100        # between a stream's tokens, while others prefill
+    # prefix_cache: true
+    # swap_mib: 1024            # host memory for preempted requests
+    # disk_cache_mib: 4096      # under state_dir
     # chat_template: chat.jinja # in place of the model's own
