@@ -26,20 +26,42 @@ noinst_LIBRARIES = libcore.a
 libcore_a_SOURCES =
 
 pkginclude_HEADERS = core/include/tenon/plugin.h core/include/tenon/program.h \
-	core/include/tenon/backend.h
+	core/include/tenon/backend.h core/include/tenon/picks.h core/include/tenon/lora.h \
+	core/include/tenon/strategy.h core/include/tenon/processor.h core/include/tenon/grammar.h \
+	core/include/tenon/drafter.h
 
 UNIT_TESTS =
 TEST_PLUGINS =
+BENCHMARKS =
+CLEANFILES =
 EXTRA_DIST = LICENSE README.md pyproject.toml docs tests/e2e tests/support tests/unit/unit.h
 
-include core/local.mk
-include core/config/local.mk
-include core/front/api/local.mk
-include core/model/local.mk
-include core/model/hub/local.mk
-include core/text/jinja/local.mk
-include core/text/tokenizer/local.mk
 include backends/cpu/local.mk
+include backends/gpu/local.mk
+include contrib/local.mk
+include core/base/local.mk
+include core/cli/local.mk
+include core/config/local.mk
+include core/engine/local.mk
+include core/engine/models/local.mk
+include core/events/local.mk
+include core/front/adapters/local.mk
+include core/front/admin/local.mk
+include core/front/api/local.mk
+include core/front/local.mk
+include core/loader/local.mk
+include core/model/hub/local.mk
+include core/model/local.mk
+include core/sched/local.mk
+include core/text/jinja/local.mk
+include core/text/local.mk
+include core/text/tokenizer/local.mk
+include core/verify/backend/local.mk
+include core/verify/local.mk
+include etc/local.mk
+include plugins/drafters/local.mk
+include plugins/grammar/local.mk
+include plugins/logits/local.mk
 include tests/local.mk
 
 if HAVE_CMOCKA

@@ -21,4 +21,4 @@ UNIT_TESTS += tests/sim/test_policy tests/sim/test_traffic
 tests_sim_test_policy_SOURCES = tests/sim/test_policy.c $(RIG)
 tests_sim_test_traffic_SOURCES = tests/sim/test_traffic.c $(RIG)
 
-BENCHMARKS = tests/bench/planning
+BENCHMARKS += tests/bench/planning

@@ -179,7 +179,11 @@ static int stream_answer(struct talk *talk, const struct tokens *prompt, struct 
         .priority = PRIORITY_NORMAL,
         .max_tokens = talk->settings.max_tokens,
     };
-    struct generation_request request = {prompt, &params, true, on_update, talk};
+    struct generation_request request = {.prompt = prompt,
+                                         .params = &params,
+                                         .begins_text = true,
+                                         .on_update = on_update,
+                                         .context = talk};
 
     request.begins_text = served_text(talk->served)->chat_template != NULL;
     buf_truncate(&talk->answer, 0);

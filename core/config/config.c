@@ -35,6 +35,10 @@ static const struct model_config model_defaults = {
     .swap_mib = 1024,
     .swap_disk_mib = 4096,
     .disk_cache_mib = 4096,
+    .run_ahead = true,
+    .draft_tokens = 16,
+    .draft_control = true,
+    .adapter_slots = 8,
 };
 
 static value_fn read_listen, read_api_keys, read_api_key, read_models, read_model, read_context;
@@ -90,6 +94,11 @@ static const struct key keys[] = {
     {MODEL(swap_disk_mib, value_count), .max = MAX_MIB},
     {MODEL(disk_cache_mib, value_count), .max = MAX_MIB},
     {MODEL(logit_dump, value_path)},
+    {MODEL(device, value_text)},
+    {MODEL(run_ahead, value_bool)},
+    {MODEL(draft_tokens, value_count), .min = 0, .max = 32},
+    {MODEL(draft_control, value_bool)},
+    {MODEL(adapter_slots, value_count), .min = 0, .max = 256},
     {SECTION_MODEL, "drafters", .read = value_unsupported},
     {SECTION_MODEL, "processors", .read = value_unsupported},
     {SECTION_MODEL, "adapters", .read = value_unsupported},

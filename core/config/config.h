@@ -13,6 +13,23 @@ struct text_list {
 
 enum quantize { QUANTIZE_AUTO, QUANTIZE_NONE, QUANTIZE_Q8_0, QUANTIZE_Q4_0 };
 
+struct setting {
+    const char *key; /* NULL ends a list */
+    const char *value;
+};
+
+/* An entry of `drafters` or `processors`. */
+struct strategy_config {
+    const char *plugin;
+    struct setting *settings; /* a list or a mapping among them is JSON text */
+    const char *origin;
+};
+
+struct strategy_list {
+    struct strategy_config *items;
+    size_t len;
+};
+
 /* Where a number is 0, it is chosen from the model and the machine. */
 struct model_config {
     const char *name;
@@ -38,6 +55,13 @@ struct model_config {
     uint32_t swap_disk_mib;
     uint32_t disk_cache_mib;
     const char *logit_dump; /* a path, or NULL */
+    const char *device;     /* for the backend, or NULL */
+    bool run_ahead;
+    struct strategy_list drafters;
+    struct strategy_list processors; /* beside the standard ones, or with settings for those */
+    uint32_t draft_tokens;
+    bool draft_control;
+    uint32_t adapter_slots;
 
     const char *origin;         /* "FILE:LINE" or "the command line", for later errors */
     const char *context_origin; /* the same for `context`, if it is set */

@@ -6,6 +6,7 @@
 #include "engine/dump.h"
 #include "engine/identity.h"
 #include "engine/setup.h"
+#include "engine/status.h"
 #include "engine/tiers.h"
 #include "loader/call.h"
 #include "model/summary.h"
@@ -26,6 +27,7 @@ struct engine {
     struct event_base *base;
     struct channel *channel;
     struct event *step_due;
+    struct engine_status *status;
     bool failed;
 
     struct setup setup;
@@ -159,6 +161,8 @@ static void step(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
+    engine->status->n_beats++;
+    engine->status->counts = sched_counts(engine->sched);
     if ((batch && compute(engine, batch, &err) != TENON_OK) ||
         send_outputs(engine, &err) != TENON_OK)
         give_up(engine, &err);
@@ -260,7 +264,7 @@ static int load(struct engine *engine, const struct engine_settings *settings,
         return status;
 
     channel_send(engine->channel, &(struct message){.type = EFFECT_READY,
-                                                    .ready_context = setup->limits.max_context});
+                                                    .ready.context = setup->limits.max_context});
     return TENON_OK;
 }
 
@@ -307,14 +311,15 @@ static void on_close(void *context, const struct tenon_error *err)
 static int join_front(struct engine *engine, struct tenon_error *err)
 {
     struct channel_handler handler = {on_command, on_close, engine};
-    struct call_record *record =
-        mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_SHARED, ENGINE_CALL_RECORD_FD, 0);
+    struct engine_status *status =
+        mmap(NULL, sizeof *status, PROT_READ | PROT_WRITE, MAP_SHARED, ENGINE_STATUS_FD, 0);
 
-    if (record == MAP_FAILED)
+    if (status == MAP_FAILED)
         return fail(err, TENON_EINVAL, ENGINE_ARGUMENT " is for Tenon's own use");
-    call_record_in(record);
+    engine->status = status;
+    call_record_in(&status->called);
     fcntl(ENGINE_SOCKET_FD, F_SETFD, FD_CLOEXEC);
-    fcntl(ENGINE_CALL_RECORD_FD, F_SETFD, FD_CLOEXEC);
+    fcntl(ENGINE_STATUS_FD, F_SETFD, FD_CLOEXEC);
     prctl(PR_SET_NAME, "tenon-engine");
     signal(SIGXFSZ, SIG_IGN); /* a limit on files' sizes is a full disk, and no reason to die */
 

@@ -77,19 +77,62 @@ static void code_tokens(struct codec *codec, struct tokens *tokens)
     code_bytes(codec, tokens->ids, tokens->len * sizeof *tokens->ids);
 }
 
+static void code_texts(struct codec *codec, struct text_list *list)
+{
+    list->items = code_list(codec, list->items, &list->len, sizeof *list->items);
+    for (size_t i = 0; i < list->len; i++)
+        code_text(codec, &list->items[i]);
+}
+
+static void code_pairs(struct codec *codec, struct pairs *pairs)
+{
+    size_t len = pairs->len;
+
+    FIELD(codec, len);
+    for (size_t i = 0; i < len && !codec->failed; i++) {
+        const char *name = codec->encoding ? pairs->items[i].name : NULL;
+        const char *text = codec->encoding ? pairs->items[i].text : NULL;
+
+        code_text(codec, &name);
+        code_text(codec, &text);
+        if (!codec->encoding && !codec->failed)
+            codec->failed = !name || !text || !pairs_set(pairs, name, text);
+    }
+}
+
+static void code_strategies(struct codec *codec, struct strategy_list *list)
+{
+    list->items = code_list(codec, list->items, &list->len, sizeof *list->items);
+
+    for (struct strategy_config *item = list->items; item < list->items + list->len; item++) {
+        size_t len = 0;
+
+        while (item->settings && item->settings[len].key)
+            len++;
+
+        code_text(codec, &item->plugin);
+        code_text(codec, &item->origin);
+        item->settings = code_list(codec, item->settings, &len, sizeof *item->settings);
+        for (size_t i = 0; i < len; i++) {
+            code_text(codec, &item->settings[i].key);
+            code_text(codec, &item->settings[i].value);
+        }
+    }
+}
+
 static void code_load(struct codec *codec, struct engine_settings *settings,
                       struct vocabulary *vocabulary)
 {
-    struct text_list *folders = &settings->plugin_path;
-
     code_text(codec, &settings->name);
     code_text(codec, &settings->path);
     code_text(codec, &settings->state_dir);
     code_text(codec, &settings->logit_dump);
     code_text(codec, &settings->backend);
-    folders->items = code_list(codec, folders->items, &folders->len, sizeof *folders->items);
-    for (size_t i = 0; i < folders->len; i++)
-        code_text(codec, &folders->items[i]);
+    code_text(codec, &settings->device);
+    code_texts(codec, &settings->plugin_path);
+    code_texts(codec, &settings->left_out);
+    code_strategies(codec, &settings->drafters);
+    code_strategies(codec, &settings->processors);
 
     FIELD(codec, settings->quantize);
     FIELD(codec, settings->threads);
@@ -98,17 +141,21 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     FIELD(codec, settings->step_tokens);
     FIELD(codec, settings->max_running);
     FIELD(codec, settings->logit_rows);
+    FIELD(codec, settings->adapter_slots);
     FIELD(codec, settings->policy);
     FIELD(codec, settings->swap_mib);
     FIELD(codec, settings->swap_disk_mib);
     FIELD(codec, settings->disk_cache_mib);
     FIELD(codec, settings->n_models);
+    FIELD(codec, settings->needs_whole_context);
     FIELD(codec, settings->log_level);
     FIELD(codec, settings->log_format);
 
     code_buf(codec, &vocabulary->bytes);
     code_tokens(codec, &vocabulary->ends);
     code_tokens(codec, &vocabulary->end_tokens);
+    FIELD(codec, vocabulary->think_start);
+    FIELD(codec, vocabulary->think_end);
 }
 
 static void code_submit(struct codec *codec, struct submit *submit)
@@ -120,6 +167,8 @@ static void code_submit(struct codec *codec, struct submit *submit)
     FIELD(codec, submit->arrival);
     FIELD(codec, submit->n_prompt);
     code_tokens(codec, &submit->tokens);
+    code_tokens(codec, &submit->trail);
+    FIELD(codec, submit->resumed);
 
     FIELD(codec, params->sampling);
     FIELD(codec, params->priority);
@@ -133,6 +182,10 @@ static void code_submit(struct codec *codec, struct submit *submit)
     FIELD(codec, params->length_penalty);
     FIELD(codec, params->deadline_ns);
     FIELD(codec, params->salt);
+    FIELD(codec, params->adapter_slot);
+    FIELD(codec, params->thinking);
+    code_tokens(codec, &params->content_tokens);
+    code_pairs(codec, &params->fields);
     code_tokens(codec, &params->stop_tokens);
 
     stops->items = code_list(codec, stops->items, &stops->len, sizeof *stops->items);
@@ -166,6 +219,9 @@ static void code_output(struct codec *codec, struct output *output)
     FIELD(codec, output->kind);
     FIELD(codec, output->finish);
     FIELD(codec, output->n_cached);
+    FIELD(codec, output->n_accepted_drafts);
+    FIELD(codec, output->n_rejected_drafts);
+    code_tokens(codec, &output->trail);
     FIELD(codec, output->status);
     code_text(codec, &output->message);
 
@@ -197,11 +253,21 @@ static void code_message(struct codec *codec, struct message *message)
     case COMMAND_DRAIN:
         FIELD(codec, message->drain_deadline_ns);
         break;
+    case COMMAND_LOAD_ADAPTER:
+    case EFFECT_ADAPTER_LOADED:
+        FIELD(codec, message->adapter.slot);
+        code_text(codec, &message->adapter.path);
+        FIELD(codec, message->adapter.digest);
+        FIELD(codec, message->adapter.status);
+        code_text(codec, &message->adapter.message);
+        break;
     case EFFECT_NOTICE:
         code_notice(codec, &message->notice);
         break;
     case EFFECT_READY:
-        FIELD(codec, message->ready_context);
+        FIELD(codec, message->ready.context);
+        FIELD(codec, message->ready.takes_adapters);
+        code_texts(codec, &message->ready.fields);
         break;
     case EFFECT_FAILED:
         FIELD(codec, message->failed.status);
@@ -239,15 +305,28 @@ int protocol_decode(const char *bytes, size_t len, struct message *message, stru
     return TENON_OK;
 }
 
+static void clear_strategies(struct strategy_list *list)
+{
+    for (size_t i = 0; i < list->len; i++)
+        free(list->items[i].settings);
+    free(list->items);
+}
+
 void protocol_clear(struct message *message)
 {
     if (message->type == COMMAND_LOAD) {
         free(message->load.settings.plugin_path.items);
+        free(message->load.settings.left_out.items);
+        clear_strategies(&message->load.settings.drafters);
+        clear_strategies(&message->load.settings.processors);
         vocabulary_clear(&message->load.vocabulary);
     } else if (message->type == COMMAND_SUBMIT) {
-        params_clear(&message->submit.params);
-        tokens_free(&message->submit.tokens);
+        submit_clear(&message->submit);
+    } else if (message->type == EFFECT_READY) {
+        free(message->ready.fields.items);
     } else if (message->type == EFFECT_STEP) {
+        for (size_t i = 0; i < message->step.n_outputs; i++)
+            tokens_free(&message->step.outputs[i].trail);
         free(message->step.outputs);
     }
 }

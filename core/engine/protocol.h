@@ -12,7 +12,7 @@
 
 /* How an engine is started. The end of its input tells it to stop. */
 #define ENGINE_ARGUMENT "--engine"
-enum { ENGINE_SOCKET_FD = 3, ENGINE_CALL_RECORD_FD = 4 };
+enum { ENGINE_SOCKET_FD = 3, ENGINE_STATUS_FD = 4 /* a struct engine_status */ };
 
 enum message_type {
     COMMAND_LOAD, /* the first command, and sent once */
@@ -21,11 +21,13 @@ enum message_type {
     COMMAND_PAUSE,
     COMMAND_RESUME,
     COMMAND_DRAIN,
+    COMMAND_LOAD_ADAPTER, /* it is done before any later command is read */
 
     EFFECT_NOTICE,
     EFFECT_READY,
     EFFECT_FAILED, /* the engine is about to exit */
     EFFECT_STEP,
+    EFFECT_ADAPTER_LOADED, /* one for each such command, also if it failed */
 };
 
 struct message {
@@ -38,9 +40,20 @@ struct message {
         struct submit submit;
         uint64_t attempt; /* to cancel, pause or resume */
         uint64_t drain_deadline_ns;
+        struct {
+            uint32_t slot;        /* from 0 */
+            const char *path;     /* of a PEFT folder or a GGUF adapter */
+            struct digest digest; /* that its content must still have */
+            int status;           /* these two in the effect */
+            const char *message;
+        } adapter;
 
         struct notice notice;
-        uint32_t ready_context;
+        struct {
+            uint32_t context;
+            bool takes_adapters;
+            struct text_list fields; /* those of a request that its strategies take */
+        } ready;
         struct {
             int status;
             const char *message;

@@ -10,6 +10,7 @@ struct engine_settings {
     const char *name;
     const char *path; /* of the model's file or folder */
     const char *backend;
+    const char *device; /* or NULL */
     struct text_list plugin_path;
     enum quantize quantize;
     uint32_t threads;
@@ -18,7 +19,12 @@ struct engine_settings {
     uint32_t step_tokens;
     uint32_t max_running;
     uint32_t logit_rows;
+    uint32_t adapter_slots;
     struct sched_policy policy;
+
+    struct strategy_list drafters;
+    struct strategy_list processors;
+    struct text_list left_out; /* the paths of libraries not to open, since they keep crashing */
 
     const char *state_dir; /* or NULL, as is the next */
     const char *logit_dump;
@@ -26,7 +32,8 @@ struct engine_settings {
     uint32_t swap_disk_mib;
     uint32_t disk_cache_mib;
 
-    uint32_t n_models; /* how many share the machine's memory */
+    uint32_t n_models;        /* how many share the machine's memory */
+    bool needs_whole_context; /* fail with TENON_ENOMEM where free memory would shorten it */
     enum tenon_log_level log_level;
     enum log_format log_format;
 };

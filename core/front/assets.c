@@ -43,6 +43,7 @@ int assets_init(struct assets *assets, const struct config *config,
 
     assets->text.request_timeout_ms = model_config->request_timeout_ms;
     assets->text.info = info;
+    assets->text.vocabulary = &assets->vocabulary;
     assets->text.tokenizer = assets->tokenizer;
     assets->settings = (struct engine_settings){
         .name = model_config->name,
@@ -56,6 +57,13 @@ int assets_init(struct assets *assets, const struct config *config,
         .step_tokens = model_config->step_tokens,
         .max_running = model_config->max_running,
         .logit_rows = model_config->logit_rows,
+        .device = model_config->device,
+        .drafters = model_config->drafters,
+        .processors = model_config->processors,
+        .adapter_slots = model_config->adapter_slots,
+        .policy.draft_tokens = model_config->draft_tokens,
+        .policy.draft_control = model_config->draft_control,
+        .policy.run_ahead = model_config->run_ahead,
         .policy.queue = model_config->queue,
         .policy.watermark_tokens = model_config->watermark_tokens,
         .policy.stream_gap_ms = model_config->stream_gap_ms,

@@ -1,6 +1,7 @@
 #include "front/child.h"
 
 #include "base/clock.h"
+#include "engine/status.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -52,7 +53,7 @@ static _Noreturn void become_engine(pid_t front, int socket_fd, int record_fd)
     /* What a plugin prints must not land among the results on stdout. */
     dup2(STDERR_FILENO, STDOUT_FILENO);
 
-    if (dup2(socket_fd, ENGINE_SOCKET_FD) >= 0 && dup2(record_fd, ENGINE_CALL_RECORD_FD) >= 0)
+    if (dup2(socket_fd, ENGINE_SOCKET_FD) >= 0 && dup2(record_fd, ENGINE_STATUS_FD) >= 0)
         execv("/proc/self/exe", arguments);
     _exit(EXIT_CANNOT_RUN);
 }
@@ -173,7 +174,7 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
     child->overdue = evtimer_new(base, on_overdue, child);
 
     if (!child->overdue || child->record_fd < 0 ||
-        ftruncate(child->record_fd, sizeof(struct call_record)) != 0 ||
+        ftruncate(child->record_fd, sizeof(struct engine_status)) != 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         status = fail_errno(err, "cannot start an engine");
     else

@@ -11,6 +11,8 @@ struct generation;
 struct generation_update {
     uint32_t beam;     /* a beam search gives its choices one after another, counted from 0 */
     uint32_t n_cached; /* prompt tokens that did not have to be computed */
+    uint32_t n_accepted_drafts; /* so far */
+    uint32_t n_rejected_drafts;
 
     /* In the first update, if prompt_logprobs is set: the prompt from its second token on. */
     const struct scored_token *prompt_scores;
@@ -25,6 +27,7 @@ struct generation_update {
     size_t text_len;
 
     enum finish finish;              /* not FINISH_NONE in a choice's last update */
+    const char *stop_reason;         /* with FINISH_VERDICT */
     bool is_last;                    /* of all: the generation is gone */
     const struct tenon_error *error; /* with FINISH_ERROR */
 };
@@ -36,6 +39,10 @@ struct generation_request {
 
     /* Never called from within generation_start() or generation_cancel(). It may call both. */
     void (*on_update)(void *context, const struct generation_update *update);
+
+    /* Only if the params have fields: once, before any update, when the strategies have taken them.
+     * If they refuse, the one update is an error. The same rules hold as for on_update(). */
+    void (*on_accepted)(void *context);
     void *context;
 };
 

@@ -105,7 +105,7 @@ static void on_effect(void *context, struct message *effect)
         relay_notice(served, &effect->notice);
         break;
     case EFFECT_READY:
-        become_ready(served, effect->ready_context);
+        become_ready(served, effect->ready.context);
         break;
     case EFFECT_FAILED:
         error_set(&served->error, effect->failed.status, "%s", effect->failed.message);

@@ -12,6 +12,7 @@
 struct event_base;
 struct events;
 struct served;
+struct vocabulary;
 
 enum served_state {
     SERVED_LOADING,
@@ -27,6 +28,9 @@ struct served_text {
     const char *chat_error;
     uint32_t context;            /* the most tokens of prompt and output together */
     uint32_t request_timeout_ms; /* 0 is none */
+
+    struct text_list strategy_fields;    /* those of a request that the engine's plugins take */
+    const struct vocabulary *vocabulary; /* with the think markers */
 };
 
 struct served_host {

@@ -2,12 +2,7 @@
 #ifndef LOADER_HOST_H
 #define LOADER_HOST_H
 
-#include "base/error.h"
-
-struct setting {
-    const char *key; /* NULL ends a list */
-    const char *value;
-};
+#include "config/config.h"
 
 struct host {
     struct tenon_host abi; /* first, so that a plugin's pointer leads back here */

@@ -5,6 +5,9 @@
 #include "loader/inspect.h"
 
 #include <tenon/backend.h>
+#include <tenon/drafter.h>
+#include <tenon/grammar.h>
+#include <tenon/processor.h>
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -22,6 +25,35 @@ static bool is_whole_backend(const void *table)
            backend->export_page && backend->import_page;
 }
 
+static bool is_whole_drafter(const void *table)
+{
+    const struct tenon_drafter *drafter = table;
+
+    return TENON_HAS(drafter, struct tenon_drafter, propose) && drafter->open && drafter->close &&
+           drafter->begin && drafter->end && drafter->propose &&
+           (!TENON_HAS(drafter, struct tenon_drafter, observe) ||
+            !drafter->taps == !drafter->observe);
+}
+
+static bool is_whole_processor(const void *table)
+{
+    const struct tenon_processor *processor = table;
+
+    return TENON_HAS(processor, struct tenon_processor, clone) && processor->open &&
+           processor->close && processor->begin && processor->end && processor->adjust &&
+           processor->accept && processor->wind_back && processor->clone;
+}
+
+static bool is_whole_grammar(const void *table)
+{
+    const struct tenon_grammar *grammar = table;
+
+    return TENON_HAS(grammar, struct tenon_grammar, can_stop) && grammar->fields && grammar->open &&
+           grammar->close && grammar->compile && grammar->free_rules && grammar->begin &&
+           grammar->end && grammar->fill_mask && grammar->consume && grammar->wind_back &&
+           grammar->clone && grammar->can_stop;
+}
+
 /* The host requires one feature of each kind. A kind with none is one that it cannot run. */
 static const struct kind {
     const char *name;
@@ -30,9 +62,9 @@ static const struct kind {
 } kinds[] = {
     [0] = {.name = "unknown"},
     [TENON_KIND_BACKEND] = {"backend", TENON_BACKEND_ID, is_whole_backend},
-    [TENON_KIND_DRAFTER] = {.name = "drafter"},
-    [TENON_KIND_LOGIT_PROCESSOR] = {.name = "logit processor"},
-    [TENON_KIND_GRAMMAR] = {.name = "grammar"},
+    [TENON_KIND_DRAFTER] = {"drafter", TENON_DRAFTER_ID, is_whole_drafter},
+    [TENON_KIND_LOGIT_PROCESSOR] = {"logit processor", TENON_PROCESSOR_ID, is_whole_processor},
+    [TENON_KIND_GRAMMAR] = {"grammar", TENON_GRAMMAR_ID, is_whole_grammar},
     [TENON_KIND_PLANNER] = {.name = "planner"},
 };
 

@@ -10,20 +10,27 @@ struct submit {
     uint64_t arrival; /* within a priority class, lower numbers go first */
     struct params params;
 
-    /* The prompt, and then any output of an earlier attempt, from which this one goes on. Such a
-     * request is never refused for a full queue. */
+    /* The prompt, and then any output of an earlier attempt, from which this one goes on. */
     struct tokens tokens;
     uint32_t n_prompt;
+
+    /* The trails of the earlier output, joined. Only the scheduler knows what they mean. */
+    struct tokens trail;
+    bool resumed; /* an earlier attempt took it, so a full queue does not refuse it */
 };
 
+void submit_clear(struct submit *submit);
+
 enum output_kind {
+    OUTPUT_ACCEPTED,     /* first, if it has fields: its strategies have taken them */
     OUTPUT_PROMPT_SCORE, /* position counts in the prompt */
     OUTPUT_TOKEN,        /* position counts in the output */
     OUTPUT_END,          /* no token: the request failed, or none was asked for */
 };
 
 /* A choice's last output, and no other, has a finish. A beam search gives its choices one after
- * another, and an error ends them all. An attempt that is cancelled just falls silent. */
+ * another, and an error ends them all. Every token is final: one that a verdict could still take
+ * back has not been sent yet. An attempt that is cancelled just falls silent. */
 struct output {
     uint64_t attempt;
     uint32_t choice;
@@ -31,10 +38,17 @@ struct output {
     enum output_kind kind;
     enum finish finish;
     struct scored_token token;
-    uint32_t n_cached; /* prompt tokens that the request did not have to compute */
+    uint32_t n_cached;          /* prompt tokens that the request did not have to compute */
+    uint32_t n_accepted_drafts; /* so far in this attempt */
+    uint32_t n_rejected_drafts;
 
-    int status; /* these two with FINISH_ERROR */
-    const char *message;
+    /* What strategies need, beside the token, to be rebuilt. Borrowed, and most often empty. */
+    struct tokens trail;
+
+    /* With FINISH_ERROR. In place of OUTPUT_ACCEPTED, the request is at fault if it is
+     * TENON_EINVAL, TENON_EUNSUPPORTED or TENON_ELIMIT. */
+    int status;
+    const char *message; /* also the reason for FINISH_VERDICT */
 };
 
 enum { N_DUMPED = 10 };

@@ -1,7 +1,11 @@
 #include "sched/params.h"
 
+#include "sched/message.h"
+
 void params_clear(struct params *params)
 {
+    tokens_free(&params->content_tokens);
+    pairs_free(&params->fields);
     tokens_free(&params->stop_tokens);
     stop_list_free(&params->stop_strings);
 }
@@ -9,6 +13,8 @@ void params_clear(struct params *params)
 bool params_copy(struct params *copy, const struct params *params)
 {
     *copy = *params;
+    copy->content_tokens = (struct tokens){0};
+    copy->fields = (struct pairs){0};
     copy->stop_tokens = (struct tokens){0};
     copy->stop_strings = (struct stop_list){0};
 
@@ -18,5 +24,15 @@ bool params_copy(struct params *copy, const struct params *params)
         if (!stop_list_add(&copy->stop_strings, stop->data, stop->len))
             return false;
     }
-    return tokens_append(&copy->stop_tokens, params->stop_tokens.ids, params->stop_tokens.len);
+    return pairs_set_all(&copy->fields, &params->fields) &&
+           tokens_append(&copy->content_tokens, params->content_tokens.ids,
+                         params->content_tokens.len) &&
+           tokens_append(&copy->stop_tokens, params->stop_tokens.ids, params->stop_tokens.len);
+}
+
+void submit_clear(struct submit *submit)
+{
+    params_clear(&submit->params);
+    tokens_free(&submit->tokens);
+    tokens_free(&submit->trail);
 }

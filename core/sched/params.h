@@ -3,6 +3,7 @@
 #define SCHED_PARAMS_H
 
 #include "base/digest.h"
+#include "base/pairs.h"
 #include "base/priority.h"
 #include "base/tokens.h"
 #include "text/stop.h"
@@ -18,6 +19,13 @@ struct sampling {
     float min_p;       /* 0 keeps all */
 };
 
+/* Where the prompt leaves a model that has think markers. A grammar waits for the content. */
+enum thinking {
+    THINKING_OFF,   /* the content begins at once */
+    THINKING_MAYBE, /* the first token may be the think-start */
+    THINKING_ON,    /* the prompt ends between the markers */
+};
+
 struct params {
     struct sampling sampling;
     enum priority priority;
@@ -31,6 +39,11 @@ struct params {
     float length_penalty;    /* they are ranked by total logprob / length ^ length_penalty */
     uint64_t deadline_ns;    /* on the monotonic clock, or 0 */
     struct digest salt;      /* it shares cached pages only with requests that have the same */
+    uint32_t adapter_slot;   /* 0 is none, and n is slot n - 1; the salt must name its content */
+    enum thinking thinking;
+    struct tokens
+        content_tokens;  /* each ends thinking and begins the content, as a tool call may */
+    struct pairs fields; /* those of the request that strategies take, as JSON text */
     struct tokens stop_tokens;
     struct stop_list stop_strings;
 };
@@ -57,6 +70,7 @@ enum finish {
     FINISH_NONE,
     FINISH_STOP_TOKEN,
     FINISH_STOP_STRING,
+    FINISH_VERDICT, /* a logit processor stopped it */
     FINISH_LENGTH,
     FINISH_ERROR,
 };

@@ -10,6 +10,9 @@ struct sched_policy {
     uint32_t watermark_tokens;
     uint32_t stream_gap_ms;
     uint32_t resume_safe_ms;
+    uint32_t draft_tokens; /* the most for one sequence in one step */
+    bool draft_control;    /* if not, every draft is verified, whether that pays or not */
+    bool run_ahead;
     bool prefix_cache;
 };
 

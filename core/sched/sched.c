@@ -113,7 +113,7 @@ static int check_submit(const struct sched *sched, const struct submit *submit,
 
     if (sched->drain_deadline_ns != SCHED_NEVER)
         return fail(err, TENON_EUNAVAILABLE, "the server is stopping");
-    if (sched->n_requests >= capacity(sched) && !resumed)
+    if (sched->n_requests >= capacity(sched) && !resumed && !submit->resumed)
         return fail(err, TENON_EBUSY, "the queue is full");
     return TENON_OK;
 }
@@ -136,8 +136,7 @@ void sched_take(struct sched *sched, struct submit *submit)
         sched->settings.sink.output(sched->settings.sink.context, &output);
     }
 
-    params_clear(&submit->params);
-    tokens_free(&submit->tokens);
+    submit_clear(submit);
 }
 
 void sched_cancel(struct sched *sched, uint64_t attempt)
@@ -280,6 +279,7 @@ struct sched_counts sched_counts(const struct sched *sched)
     return (struct sched_counts){
         .n_requests = sched->n_requests,
         .n_running = sched->n_running,
+        .n_queued = (uint32_t)sched->queue.len,
         .n_free_pages = sched->pool.n_free,
         .n_cached_pages = sched->pool.n_cached,
         .n_booked_pages = sched->n_booked,

@@ -9,6 +9,7 @@
 
 #include "sched/message.h"
 #include "sched/policy.h"
+#include "sched/stats.h"
 #include "sched/store.h"
 #include "text/vocabulary.h"
 
@@ -29,14 +30,6 @@ struct sched_settings {
     const struct vocabulary *vocabulary;
     const struct page_store *store;
     struct sched_sink sink;
-};
-
-struct sched_counts {
-    uint32_t n_requests;
-    uint32_t n_running; /* sequences that hold pages */
-    uint32_t n_free_pages;
-    uint32_t n_cached_pages;
-    uint32_t n_booked_pages;
 };
 
 int sched_new(const struct sched_settings *settings, struct sched **out, struct tenon_error *err);

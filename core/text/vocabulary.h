@@ -12,6 +12,10 @@ struct vocabulary {
     struct buf bytes;
     struct tokens ends;       /* for each token, where its bytes end */
     struct tokens end_tokens; /* those that end a sequence */
+
+    /* Two different tokens if the model thinks, and otherwise equal. */
+    uint32_t think_start;
+    uint32_t think_end;
 };
 
 /* Special tokens get no bytes. The end tokens are the tokenizer's and the model's together. */

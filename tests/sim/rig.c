@@ -146,7 +146,10 @@ struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_pr
     ASSERT(rig->n_clients < MAX_CLIENTS && n_prompt + params.max_tokens <= CONTEXT);
 
     struct client *client = &rig->clients[rig->n_clients++];
-    struct submit submit = {rig->n_clients, rig->n_clients, params, {0}, n_prompt};
+    struct submit submit = {.attempt = rig->n_clients,
+                            .arrival = rig->n_clients,
+                            .params = params,
+                            .n_prompt = n_prompt};
 
     submit.params.logprobs = true;
     assert_true(tokens_append(&submit.tokens, prompt, n_prompt));
@@ -167,8 +170,11 @@ struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_pr
 struct client *rig_resume(struct rig *rig, const struct client *earlier, struct params params)
 {
     struct client *client = &rig->clients[rig->n_clients++];
-    struct submit submit = {
-        rig->n_clients, attempt_of(rig, earlier), params, {0}, earlier->n_prompt};
+    struct submit submit = {.attempt = rig->n_clients,
+                            .arrival = attempt_of(rig, earlier),
+                            .params = params,
+                            .n_prompt = earlier->n_prompt,
+                            .resumed = true};
 
     *client = *earlier;
     client->ended = false;

@@ -41,7 +41,11 @@ static int set_up(void **state)
     limits = (struct tenon_limits){TENON_LIMITS_SIZE, 32, 4, 2, 64, .n_pages = n_pages};
     memory = (struct tenon_memory){TENON_MEMORY_SIZE, .page_bytes = page_bytes};
     sequence = (struct tenon_sequence){TENON_SEQUENCE_SIZE, 20, 1, 0, .pages = tables};
-    batch = (struct tenon_batch){TENON_BATCH_SIZE, 20, 1, 0, tokens, sequences, NULL};
+    batch = (struct tenon_batch){.size = TENON_BATCH_SIZE,
+                                 .n_rows = 20,
+                                 .n_sequences = 1,
+                                 .tokens = tokens,
+                                 .sequences = sequences};
 
     backend = rig_backend();
     instance = NULL;

@@ -83,7 +83,7 @@ static void on_request(void *context, struct http_request *request)
     }
 
     world.held = request;
-    http_watch(request, &(struct http_watcher){on_close, on_silence, NULL});
+    http_watch(request, &(struct http_watcher){.on_close = on_close, .on_silence = on_silence});
     if (strcmp(http_path(request), "/stream") == 0)
         http_stream_start(request);
 }

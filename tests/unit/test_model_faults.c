@@ -81,7 +81,8 @@ static void note_progress(void *context, uint64_t read_bytes, uint64_t total_byt
 static int load(const char *path)
 {
     uint64_t unread_bytes = 1;
-    struct program_options options = {TENON_TYPE_Q8_0, note_progress, &unread_bytes};
+    struct program_options options = {
+        .quantize_to = TENON_TYPE_Q8_0, .on_progress = note_progress, .context = &unread_bytes};
     struct model *model = NULL;
     struct program *program = NULL;
 

@@ -18,6 +18,10 @@ extern "C" {
 struct tenon_device;
 struct tenon_instance;
 
+/* See tenon/picks.h. */
+struct tenon_pick;
+struct tenon_picked;
+
 enum tenon_device_kind {
     TENON_DEVICE_CPU = 0,
     TENON_DEVICE_GPU = 1,
@@ -89,17 +93,21 @@ struct tenon_batch {
     uint32_t reserved;
     const uint32_t *tokens; /* [n_rows] */
     const struct tenon_sequence *const *sequences;
-    const float *const *inputs; /* [n_inputs], each [rows, width] with no gaps */
+    const float *const *inputs;            /* [n_inputs], each [rows, width] with no gaps */
+    const struct tenon_pick *const *picks; /* [wanted rows] or NULL; only with TENON_PICKS_ID */
 };
-#define TENON_BATCH_SIZE TENON_SIZE(struct tenon_batch, inputs)
+#define TENON_BATCH_SIZE TENON_SIZE(struct tenon_batch, picks)
 
 /* Owned by the backend, and valid until the instance's next submit() or wait(). */
 struct tenon_result {
     uint32_t size;
     uint32_t reserved;
     const float *const *outputs; /* [n_outputs], each [rows, width] with no gaps */
+
+    /* [wanted rows], for a batch with picks. The first of the outputs is then NULL. */
+    const struct tenon_picked *const *picked;
 };
-#define TENON_RESULT_SIZE TENON_SIZE(struct tenon_result, outputs)
+#define TENON_RESULT_SIZE TENON_SIZE(struct tenon_result, picked)
 
 struct tenon_backend {
     uint32_t size;

@@ -22,6 +22,11 @@ extern "C" {
 
 #define TENON_ABI_MAJOR 1
 
+#define TENON_NO_TOKEN UINT32_MAX
+
+/* A mask has this many words. Bit t % 32 of word t / 32 is set if token t is allowed. */
+#define TENON_MASK_WORDS(n_tokens) (((n_tokens) + 31) / 32)
+
 #define TENON_SIZE(type, field) ((uint32_t)(offsetof(type, field) + sizeof(((type *)0)->field)))
 #define TENON_HAS(pointer, type, field) ((pointer)->size >= TENON_SIZE(type, field))
 

@@ -1,0 +1,3 @@
+libcore_a_SOURCES += \
+	core/events/events.c core/events/events.h \
+	core/events/kinds.h

@@ -1,0 +1,21 @@
+libcore_a_SOURCES += \
+	core/sched/admit.c core/sched/admit.h \
+	core/sched/advance.c core/sched/advance.h \
+	core/sched/beam.c core/sched/beam.h \
+	core/sched/kv.c core/sched/kv.h \
+	core/sched/message.h \
+	core/sched/pace.c core/sched/pace.h \
+	core/sched/pages.c core/sched/pages.h \
+	core/sched/params.c core/sched/params.h \
+	core/sched/pick.c core/sched/pick.h \
+	core/sched/plan.c core/sched/plan.h \
+	core/sched/policy.h \
+	core/sched/request.c core/sched/request.h \
+	core/sched/restore.c core/sched/restore.h \
+	core/sched/row.c core/sched/row.h \
+	core/sched/sched.c core/sched/sched.h \
+	core/sched/state.h \
+	core/sched/stats.h \
+	core/sched/store.h
+
+UNIT_TESTS += tests/unit/test_pick
