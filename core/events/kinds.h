@@ -17,16 +17,24 @@
     X(RUNTIME_STOPPED,                 runtime_stopped,                       native_runtime, INFO) \
     X(RUNTIME_CRASHED,                 runtime_crashed,                       native_runtime, ERROR) \
     \
-    X(MODEL_RESOLUTION_STARTED,        model_resolution_started,        model_preparation, INFO) \
-    X(MODEL_RESOLUTION_COMPLETED,      model_resolution_completed,      model_preparation, INFO) \
-    X(MODEL_RESOLUTION_FAILED,         model_resolution_failed,         model_preparation, ERROR) \
-    X(MODEL_DOWNLOAD_STARTED,          model_download_started,          model_preparation, INFO) \
-    X(MODEL_DOWNLOAD_PROGRESS,         model_download_progress,         model_preparation, DEBUG) \
-    X(MODEL_DOWNLOAD_COMPLETED,        model_download_completed,        model_preparation, INFO) \
-    X(MODEL_DOWNLOAD_FAILED,           model_download_failed,           model_preparation, ERROR) \
-    X(MODEL_DOWNLOAD_CANCELLED,        model_download_cancelled,        model_preparation, INFO) \
+    X(MODEL_QUEUED,                model_queued,                model_preparation, INFO) \
+    X(MODEL_RESOLUTION_STARTED,    model_resolution_started,    model_preparation, INFO) \
+    X(MODEL_RESOLUTION_COMPLETED,  model_resolution_completed,  model_preparation, INFO) \
+    X(MODEL_RESOLUTION_FAILED,     model_resolution_failed,     model_preparation, ERROR) \
+    X(MODEL_DOWNLOAD_STARTED,      model_download_started,      model_preparation, INFO) \
+    X(MODEL_DOWNLOAD_PROGRESS,     model_download_progress,     model_preparation, DEBUG) \
+    X(MODEL_DOWNLOAD_COMPLETED,    model_download_completed,    model_preparation, INFO) \
+    X(MODEL_DOWNLOAD_FAILED,       model_download_failed,       model_preparation, ERROR) \
+    X(MODEL_DOWNLOAD_CANCELLED,    model_download_cancelled,    model_preparation, INFO) \
+    X(MODEL_PREPARATION_STARTED,   model_preparation_started,   model_preparation, INFO) \
+    X(MODEL_PREPARATION_PROGRESS,  model_preparation_progress,  model_preparation, DEBUG) \
+    X(MODEL_PREPARATION_COMPLETED, model_preparation_completed, model_preparation, INFO) \
+    X(MODEL_PREPARATION_FAILED,    model_preparation_failed,    model_preparation, ERROR) \
+    X(MODEL_PREPARATION_CANCELLED, model_preparation_cancelled, model_preparation, INFO) \
     \
+    X(MODEL_LOAD_REQUESTED,            model_load_requested,            model_loading, INFO) \
     X(MODEL_LOAD_STARTED,              model_load_started,              model_loading, INFO) \
+    X(MODEL_LOAD_PHASE_CHANGED,        model_load_phase_changed,        model_loading, INFO) \
     X(MODEL_LOAD_PROGRESS,             model_load_progress,             model_loading, DEBUG) \
     X(BACKEND_DEVICE_SELECTED,         backend_device_selected,         model_loading, INFO) \
     X(MODEL_MEMORY_ALLOCATION_SUMMARY, model_memory_allocation_summary, model_loading, INFO) \
@@ -35,8 +43,23 @@
     X(MODEL_LOAD_FAILED,               model_load_failed,               model_loading, ERROR) \
     X(MODEL_LOAD_CANCELLED,            model_load_cancelled,            model_loading, INFO) \
     \
-    X(MODEL_AVAILABLE,                 model_available,                 model_availability, INFO) \
-    X(MODEL_UNAVAILABLE,               model_unavailable,               model_availability, ERROR) \
+    X(NATIVE_MODEL_LOADED,                 native_model_loaded,                 model_availability, INFO) \
+    X(RUST_BACKEND_INITIALIZATION_STARTED, rust_backend_initialization_started, model_availability, INFO) \
+    X(MODEL_AVAILABLE,                     model_available,                     model_availability, INFO) \
+    X(MODEL_DEGRADED,                      model_degraded,                      model_availability, WARNING) \
+    X(MODEL_UNAVAILABLE,                   model_unavailable,                   model_availability, ERROR) \
+    X(MODEL_RECOVERY_STARTED,              model_recovery_started,              model_availability, WARNING) \
+    X(MODEL_RECOVERY_COMPLETED,            model_recovery_completed,            model_availability, INFO) \
+    X(MODEL_RECOVERY_FAILED,               model_recovery_failed,               model_availability, ERROR) \
+    X(MODEL_CAPACITY_CHANGED,              model_capacity_changed,              model_availability, INFO) \
+    \
+    X(UNLOAD_REQUESTED,           unload_requested,           model_unloading, INFO) \
+    X(UNLOAD_STARTED,             unload_started,             model_unloading, INFO) \
+    X(SESSION_DRAINING_STARTED,   session_draining_started,   model_unloading, INFO) \
+    X(SESSION_DRAINING_COMPLETED, session_draining_completed, model_unloading, INFO) \
+    X(UNLOAD_COMPLETED,           unload_completed,           model_unloading, INFO) \
+    X(UNLOAD_FAILED,              unload_failed,              model_unloading, ERROR) \
+    X(FORCED_UNLOAD,              forced_unload,              model_unloading, WARNING) \
     \
     X(SESSION_REQUESTED,                  session_requested,                  session, DEBUG) \
     X(SESSION_CREATED,                    session_created,                    session, DEBUG) \
