@@ -135,6 +135,8 @@ int batch_begin(struct tenon_instance *instance, const struct tenon_batch *batch
         return status;
     if (batch->reserved != 0)
         return fail(err, TENON_EUNSUPPORTED, "tenon_batch sets its reserved field");
+    if (batch->picks)
+        return fail(err, TENON_EUNSUPPORTED, "the cpu backend does not pick tokens");
     if (batch->n_sequences == 0 || !batch->sequences)
         return fail(err, TENON_EINVAL, "the batch has no sequences");
     if (batch->n_rows > instance->max_rows[TENON_ROWS_ALL])

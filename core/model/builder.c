@@ -22,10 +22,13 @@ struct program {
     struct binder binder; /* also holds the status */
     struct arena arena;
 
+    const struct program_options *options; /* until build_finish */
     struct node *last;
     uint32_t layer;
+    bool is_skipping;
     uint32_t n_adapter_sites;
-    uint32_t logits;
+    uint32_t *outputs; /* the logits, then the taps */
+    const struct tenon_tensor *head;
     const float *frequencies;
 };
 
@@ -60,7 +63,7 @@ static struct value emit(struct program *program, struct emission emission)
 
     if (emission.kind == TENON_OP_PICK)
         out.rows = TENON_ROWS_WANTED;
-    if (program->binder.status != TENON_OK)
+    if (program->binder.status != TENON_OK || program->is_skipping)
         return out;
 
     struct node *node = checked(program, arena_alloc(&program->arena, 1, sizeof *node));
@@ -99,9 +102,17 @@ struct program *build_start(const struct checkpoint *checkpoint,
 {
     struct program *program = calloc(1, sizeof *program);
 
-    if (program)
-        binder_init(&program->binder, checkpoint, options, err);
-    return program;
+    if (!program)
+        return NULL;
+
+    binder_init(&program->binder, checkpoint, options, err);
+    program->options = options;
+    program->outputs = arena_alloc(&program->arena, 1 + options->taps.count, sizeof(uint32_t));
+    if (program->outputs)
+        return program;
+
+    program_free(program);
+    return NULL;
 }
 
 int build_finish(struct program *program, struct value logits)
@@ -122,17 +133,17 @@ int build_finish(struct program *program, struct value logits)
     }
 
     ASSERT(logits.rows == TENON_ROWS_WANTED);
-    program->logits = logits.id;
+    program->outputs[0] = logits.id;
     program->abi = (struct tenon_program){
         .size = TENON_PROGRAM_SIZE,
         .n_values = n_ops,
         .n_ops = n_ops,
         .n_cache_groups = COUNT(CACHE_GROUPS),
-        .n_outputs = 1,
+        .n_outputs = 1 + (uint32_t)program->options->taps.count,
         .values = values,
         .ops = ops,
         .cache_groups = CACHE_GROUPS,
-        .outputs = &program->logits,
+        .outputs = program->outputs,
     };
     return TENON_OK;
 }
@@ -152,9 +163,64 @@ const struct tenon_program *program_abi(const struct program *program)
     return &program->abi;
 }
 
-void build_set_layer(struct program *program, uint32_t layer)
+const struct tenon_tensor *program_token_table(const struct program *program)
 {
-    program->layer = layer;
+    return program->binder.token_table;
+}
+
+const struct tenon_tensor *program_head(const struct program *program)
+{
+    return program->head;
+}
+
+static bool lists(struct layer_list list, uint32_t layer)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.layers[i] == layer)
+            return true;
+    }
+    return false;
+}
+
+/* Whether a later layer or a tap reads every row of this layer's output. */
+static bool is_read_whole(const struct program_options *options, uint32_t layer, uint32_t n_layers)
+{
+    for (; layer < n_layers; layer++) {
+        if (lists(options->taps, layer) ||
+            (layer + 1 < n_layers && !lists(options->skipped, layer + 1)))
+            return true;
+    }
+    return false;
+}
+
+struct value build_layers(struct program *program, const struct hparams *hparams, struct value x,
+                          uint32_t n_layers, layer_builder *build_layer)
+{
+    const struct program_options *options = program->options;
+    struct weight_progress *progress = &program->binder.progress;
+
+    for (uint32_t layer = 0; layer < n_layers; layer++) {
+        uint64_t bytes_before = progress->total_bytes;
+
+        /* A skipped layer is still bound, so its tensors are checked and its sites counted. */
+        program->layer = layer;
+        program->is_skipping = lists(options->skipped, layer);
+        struct value out =
+            build_layer(program, hparams, x, layer, !is_read_whole(options, layer, n_layers));
+
+        if (program->is_skipping)
+            progress->total_bytes = bytes_before;
+        else
+            x = out;
+
+        for (size_t i = 0; i < options->taps.count; i++) {
+            if (options->taps.layers[i] == layer)
+                program->outputs[1 + i] = x.id;
+        }
+    }
+
+    program->is_skipping = false;
+    return x.rows == TENON_ROWS_ALL ? build_pick(program, x) : x;
 }
 
 static struct value emit_embed(struct program *program, enum tenon_embed_index index,
@@ -189,7 +255,8 @@ static struct value emit_linear(struct program *program, struct value x,
 
 struct value build_head(struct program *program, struct value x, bool tied)
 {
-    return emit_linear(program, x, binder_head(&program->binder, tied), NULL);
+    program->head = binder_head(&program->binder, tied);
+    return emit_linear(program, x, program->head, NULL);
 }
 
 struct value build_linear_part(struct program *program, struct value x, const char *module,

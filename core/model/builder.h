@@ -34,8 +34,16 @@ struct program *build_start(const struct checkpoint *checkpoint,
                             const struct program_options *options, struct tenon_error *err);
 int build_finish(struct program *program, struct value logits);
 
-/* The layer that later ops belong to, and whose weights they name. */
-void build_set_layer(struct program *program, uint32_t layer);
+/* Writes one layer. If it narrows, nothing reads its output but for the wanted rows, so the others
+ * need only leave their keys and values. */
+struct hparams;
+typedef struct value layer_builder(struct program *program, const struct hparams *hparams,
+                                   struct value x, uint32_t layer, bool narrows);
+
+/* Runs the residual stream through every layer, with the options' taps and skips, and gives its
+ * wanted rows. */
+struct value build_layers(struct program *program, const struct hparams *hparams, struct value x,
+                          uint32_t n_layers, layer_builder *build_layer);
 
 struct value build_embed_tokens(struct program *program, uint32_t n_tokens, uint32_t width,
                                 bool tied);

@@ -237,6 +237,7 @@ static int describe(struct model *model, struct tenon_error *err)
     info->architecture = model->architecture->name;
     info->n_vocab = model->hparams.n_vocab;
     info->n_layers = model->hparams.n_layers;
+    info->width = model->hparams.width;
     info->max_context = model->hparams.max_context;
     info->is_gguf = checkpoint->is_gguf;
 
@@ -290,11 +291,27 @@ const struct model_info *model_info(const struct model *model)
     return &model->info;
 }
 
+static int check_layers(const struct model *model, struct layer_list list, const char *verb,
+                        struct tenon_error *err)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        if (list.layers[i] >= model->info.n_layers)
+            return fail(err, TENON_EINVAL, "cannot %s layer %u: the layers of %s are 0 to %u", verb,
+                        list.layers[i], model->path, model->info.n_layers - 1);
+    }
+    return TENON_OK;
+}
+
 int model_program(struct model *model, const struct program_options *options, struct program **out,
                   struct tenon_error *err)
 {
-    struct program *program = build_start(&model->checkpoint, options, err);
+    int status;
 
+    if ((status = check_layers(model, options->taps, "tap", err)) != TENON_OK ||
+        (status = check_layers(model, options->skipped, "skip", err)) != TENON_OK)
+        return status;
+
+    struct program *program = build_start(&model->checkpoint, options, err);
     if (!program)
         return fail_memory(err);
 

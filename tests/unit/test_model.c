@@ -237,6 +237,35 @@ TEST(rows_past_the_end_are_refused)
     close_program();
 }
 
+TEST(a_tap_on_the_last_layer_has_all_rows)
+{
+    struct program_options options = {.taps = {(uint32_t[]){0}, 1}};
+    const struct tenon_program *abi = open_program(paths.gguf, options);
+
+    assert_int_equal(abi->n_outputs, 2);
+    assert_int_equal(abi->values[abi->outputs[0]]->rows, TENON_ROWS_WANTED);
+    assert_int_equal(abi->values[abi->outputs[1]]->rows, TENON_ROWS_ALL);
+    assert_int_equal(abi->values[abi->outputs[1]]->width, model_info(model)->width);
+    assert_int_equal(abi->outputs[1], nth_op(TENON_OP_ADD, 1)->output);
+    close_program();
+}
+
+TEST(a_skipped_layer_leaves_no_op_and_moves_no_adapter_site)
+{
+    struct program_options options = {.skipped = {(uint32_t[]){0}, 1}};
+    const struct tenon_program *abi = open_program(paths.gguf, options);
+
+    assert_int_equal(abi->n_ops, 4); /* EMBED, PICK, NORM and the head */
+    assert_int_equal(nth_linear(0)->adapter_site, 8);
+    assert_ptr_equal(nth_linear(0)->weight, program_head(program));
+    assert_ptr_equal(nth_table(0), program_token_table(program));
+
+    struct program *other = NULL;
+    options.skipped.layers = (uint32_t[]){1};
+    assert_fails(model_program(model, &options, &other, &err), TENON_EINVAL, "skip layer 1");
+    close_program();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +281,8 @@ int main(void)
         MODEL_TEST(a_file_overwritten_after_opening_is_an_error),
         MODEL_TEST(a_file_replaced_by_name_still_gives_the_old_weights),
         MODEL_TEST(rows_past_the_end_are_refused),
+        MODEL_TEST(a_tap_on_the_last_layer_has_all_rows),
+        MODEL_TEST(a_skipped_layer_leaves_no_op_and_moves_no_adapter_site),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

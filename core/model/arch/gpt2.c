@@ -50,11 +50,9 @@ static void read_gpt2(struct metadata *m, struct hparams *h)
                       h->n_heads, h->width);
 }
 
-/* In the last layer, rows whose logits nobody wants only leave their keys and values. */
 static struct value attention(struct program *p, const struct hparams *h, struct value x,
-                              uint32_t layer)
+                              uint32_t layer, bool narrows)
 {
-    bool is_last = layer + 1 == h->n_layers;
     struct attention heads = {.n_heads = h->n_heads, .n_kv_heads = h->n_heads, .scale = 1};
 
     if (h->scale_by_width)
@@ -63,13 +61,13 @@ static struct value attention(struct program *p, const struct hparams *h, struct
         heads.scale /= (float)(layer + 1);
 
     struct value normed = build_norm(p, x, "attn_norm", h->norm, h->width);
-    struct value asking = is_last ? build_pick(p, normed) : normed;
+    struct value asking = narrows ? build_pick(p, normed) : normed;
     struct value q = build_linear_part(p, asking, "attn_qkv", QUERY, N_QKV_PARTS, h->width, true);
     struct value k = build_linear_part(p, normed, "attn_qkv", KEY, N_QKV_PARTS, h->width, true);
     struct value v = build_linear_part(p, normed, "attn_qkv", VALUE, N_QKV_PARTS, h->width, true);
 
     struct value mixed = build_attend(p, q, k, v, heads);
-    struct value kept = is_last ? build_pick(p, x) : x;
+    struct value kept = narrows ? build_pick(p, x) : x;
     return build_add(p, kept, build_linear(p, mixed, "attn_output", h->width, true));
 }
 
@@ -82,16 +80,18 @@ static struct value feed_forward(struct program *p, const struct hparams *h, str
     return build_add(p, x, build_linear(p, hidden, "ffn_down", h->width, true));
 }
 
+static struct value one_layer(struct program *p, const struct hparams *h, struct value x,
+                              uint32_t layer, bool narrows)
+{
+    return feed_forward(p, h, attention(p, h, x, layer, narrows));
+}
+
 static struct value build_gpt2(struct program *p, const struct hparams *h)
 {
     struct value tokens = build_embed_tokens(p, h->n_vocab, h->width, h->tied);
     struct value x = build_add(p, tokens, build_embed_positions(p, h->max_context, h->width));
 
-    for (uint32_t layer = 0; layer < h->n_layers; layer++) {
-        build_set_layer(p, layer);
-        x = attention(p, h, x, layer);
-        x = feed_forward(p, h, x);
-    }
+    x = build_layers(p, h, x, h->n_layers, one_layer);
     return build_head(p, build_norm(p, x, "output_norm", h->norm, h->width), h->tied);
 }
 

@@ -77,11 +77,9 @@ static void read_llama(struct metadata *m, struct hparams *h)
     }
 }
 
-/* In the last layer, rows whose logits nobody wants only leave their keys and values. */
 static struct value attention(struct program *p, const struct hparams *h, struct value x,
-                              uint32_t layer)
+                              uint32_t layer, bool narrows)
 {
-    bool is_last = layer + 1 == h->n_layers;
     struct attention heads = {
         .n_heads = h->n_heads,
         .n_kv_heads = h->n_kv_heads,
@@ -90,7 +88,7 @@ static struct value attention(struct program *p, const struct hparams *h, struct
     };
 
     struct value normed = build_norm(p, x, "attn_norm", h->norm, h->width);
-    struct value asking = is_last ? build_pick(p, normed) : normed;
+    struct value asking = narrows ? build_pick(p, normed) : normed;
     struct value q = build_linear(p, asking, "attn_q", h->n_heads * h->head_width, h->qkv_bias);
     struct value k = build_linear(p, normed, "attn_k", h->n_kv_heads * h->head_width, h->qkv_bias);
     struct value v = build_linear(p, normed, "attn_v", h->n_kv_heads * h->head_width, h->qkv_bias);
@@ -103,7 +101,7 @@ static struct value attention(struct program *p, const struct hparams *h, struct
     k = build_rope(p, k, &h->rope);
 
     struct value mixed = build_attend(p, q, k, v, heads);
-    struct value kept = is_last ? build_pick(p, x) : x;
+    struct value kept = narrows ? build_pick(p, x) : x;
     return build_add(p, kept, build_linear(p, mixed, "attn_output", h->width, h->output_bias));
 }
 
@@ -117,15 +115,17 @@ static struct value feed_forward(struct program *p, const struct hparams *h, str
     return build_add(p, x, build_linear(p, hidden, "ffn_down", h->width, h->ffn_bias));
 }
 
+static struct value one_layer(struct program *p, const struct hparams *h, struct value x,
+                              uint32_t layer, bool narrows)
+{
+    return feed_forward(p, h, attention(p, h, x, layer, narrows));
+}
+
 struct value llama_build(struct program *p, const struct hparams *h)
 {
     struct value x = build_embed_tokens(p, h->n_vocab, h->width, h->tied);
 
-    for (uint32_t layer = 0; layer < h->n_layers; layer++) {
-        build_set_layer(p, layer);
-        x = attention(p, h, x, layer);
-        x = feed_forward(p, h, x);
-    }
+    x = build_layers(p, h, x, h->n_layers, one_layer);
     return build_head(p, build_norm(p, x, "output_norm", h->norm, h->width), h->tied);
 }
 
