@@ -17,6 +17,7 @@ struct chat_template {
     const struct tokenizer *tokenizer;
     struct jinja_template *plain;
     struct jinja_template *with_tools; /* or NULL */
+    struct buf source;                 /* of both */
 };
 
 /* A request's own variables cannot replace these. */
@@ -35,15 +36,30 @@ static int compile_text(const char *text, struct jinja_template **out, struct te
     return TENON_OK;
 }
 
-static int compile_file(const char *path, struct jinja_template **out, struct tenon_error *err)
+static int compile_file(struct chat_template *chat_template, const char *path,
+                        struct tenon_error *err)
 {
-    struct buf source = {0};
-    int status = file_read(path, JINJA_MAX_SOURCE_BYTES, &source, err);
+    struct buf *source = &chat_template->source;
+    int status = file_read(path, JINJA_MAX_SOURCE_BYTES, source, err);
 
-    if (status == TENON_OK && jinja_compile(buf_text(&source), source.len, out, err) != TENON_OK)
+    if (status == TENON_OK &&
+        jinja_compile(buf_text(source), source->len, &chat_template->plain, err) != TENON_OK)
         status = error_wrap(err, "%s", path);
-    buf_free(&source);
     return status;
+}
+
+static int compile_own(struct chat_template *chat_template, const struct tokenizer_info *info,
+                       struct tenon_error *err)
+{
+    int status = compile_text(info->chat_template, &chat_template->plain, err);
+
+    if (status == TENON_OK)
+        status = compile_text(info->tool_chat_template, &chat_template->with_tools, err);
+
+    buf_append_text(&chat_template->source, info->chat_template);
+    if (info->tool_chat_template)
+        buf_append_text(&chat_template->source, info->tool_chat_template);
+    return status == TENON_OK && chat_template->source.failed ? fail_memory(err) : status;
 }
 
 int chat_template_new(const struct tokenizer *tokenizer, const char *path,
@@ -62,10 +78,7 @@ int chat_template_new(const struct tokenizer *tokenizer, const char *path,
         return fail_memory(err);
 
     chat_template->tokenizer = tokenizer;
-    if (path)
-        status = compile_file(path, &chat_template->plain, err);
-    else if ((status = compile_text(info->chat_template, &chat_template->plain, err)) == TENON_OK)
-        status = compile_text(info->tool_chat_template, &chat_template->with_tools, err);
+    status = path ? compile_file(chat_template, path, err) : compile_own(chat_template, info, err);
 
     if (status == TENON_OK)
         *out = chat_template;
@@ -81,7 +94,15 @@ void chat_template_free(struct chat_template *chat_template)
 
     jinja_free(chat_template->plain);
     jinja_free(chat_template->with_tools);
+    buf_free(&chat_template->source);
     free(chat_template);
+}
+
+bool chat_template_mentions(const struct chat_template *chat_template, const char *text)
+{
+    const struct buf *source = &chat_template->source;
+
+    return memmem(buf_text(source), source->len, text, strlen(text)) != NULL;
 }
 
 /* The template's variables, and who wrote which of them. */

@@ -24,6 +24,9 @@ int chat_template_new(const struct tokenizer *tokenizer, const char *path,
                       struct chat_template **out, struct tenon_error *err);
 void chat_template_free(struct chat_template *chat_template);
 
+/* Whether the text is anywhere in the template's source. */
+bool chat_template_mentions(const struct chat_template *chat_template, const char *text);
+
 /* Appends the prompt's ids. Only the template's own text can become control tokens. A conversation
  * that the template refuses is TENON_EINVAL, with the template's message. System messages that it
  * refuses, or would leave out for being late, are first folded into their neighbours. */

@@ -39,6 +39,9 @@ int tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t
  * special token gives its spelling, and an id past the vocabulary gives none. */
 const char *tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id, size_t *len);
 
+/* The one token that is spelled so, or TOKEN_NONE. */
+uint32_t tokenizer_find(const struct tokenizer *tokenizer, const char *spelling);
+
 /* Whether it is a control token, which is left out of generated text. */
 bool tokenizer_is_special(const struct tokenizer *tokenizer, uint32_t id);
 

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "text/vocabulary.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -57,6 +58,7 @@ void inference_free(void *state)
         output_free(&choice->output);
         buf_free(&choice->cursor.unfinished);
         buf_free(&choice->whole);
+        buf_free(&choice->stop_reason);
     }
 
     if (inference->retry_timer)
@@ -149,6 +151,16 @@ void inference_prepare(struct call *call, const struct field *body, const struct
 
 static void on_update(void *context, const struct generation_update *update);
 
+static void on_accepted(void *context)
+{
+    struct choice *choice = context;
+    struct inference *inference = choice->inference;
+
+    choice->awaits_plugins = false;
+    if (inference->stream && !inference->call->is_streaming)
+        call_stream_start(inference->call);
+}
+
 static int start_choice(struct choice *choice, struct tenon_error *err)
 {
     struct inference *inference = choice->inference;
@@ -158,10 +170,14 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
         .params = &params,
         .begins_text = inference->begins_text,
         .on_update = on_update,
+        .on_accepted = on_accepted,
         .context = choice,
     };
 
     params.sampling.choice = (uint32_t)(choice->index % inference->n_per_prompt);
+    params.thinking = prompt_thinking(&choice->prompt->tokens, inference->call->text);
+    choice->thinking = params.thinking;
+    choice->awaits_plugins = params.fields.len > 0;
 
     int status = generation_start(inference->call->model, &request, &choice->generation, err);
     if (status == TENON_OK && inference->is_paused)
@@ -218,7 +234,8 @@ void inference_start(struct call *call)
         return;
     }
 
-    if (start_choices(inference) && inference->stream)
+    /* Fields can still be refused, and that must be a 400. */
+    if (start_choices(inference) && inference->stream && inference->params.fields.len == 0)
         call_stream_start(call);
 }
 
@@ -266,14 +283,41 @@ static void end_reply(struct inference *inference)
     }
 }
 
-/* The request was checked, so whatever went wrong is not the client's doing. */
-static enum problem_kind kind_of_failure(int status)
+/* Once plugins have accepted a request, whatever goes wrong is not the client's doing. */
+static enum problem_kind kind_of_failure(const struct choice *choice, int status)
 {
+    if (choice->awaits_plugins &&
+        (status == TENON_EINVAL || status == TENON_EUNSUPPORTED || status == TENON_ELIMIT))
+        return PROBLEM_INVALID;
     if (status == ERROR_DEADLINE)
         return PROBLEM_TIMEOUT;
     if (status == TENON_EBUSY)
         return PROBLEM_BUSY;
     return status == TENON_EUNAVAILABLE ? PROBLEM_UNAVAILABLE : PROBLEM_INTERNAL;
+}
+
+static void count_usage(struct choice *choice, const struct generation_update *update)
+{
+    struct inference *inference = choice->inference;
+    const struct vocabulary *vocabulary = inference->call->text->vocabulary;
+
+    inference->n_output_tokens += update->n_tokens;
+    for (size_t i = 0; i < update->n_tokens; i++) {
+        uint32_t id = update->tokens[i].id;
+
+        if (choice->thinking == THINKING_MAYBE)
+            choice->thinking = id == vocabulary->think_start ? THINKING_ON : THINKING_OFF;
+        inference->n_reasoning_tokens += choice->thinking == THINKING_ON;
+        if (id == vocabulary->think_end)
+            choice->thinking = THINKING_OFF;
+    }
+
+    inference->n_accepted_drafts -= choice->n_accepted_drafts;
+    inference->n_rejected_drafts -= choice->n_rejected_drafts;
+    choice->n_accepted_drafts = update->n_accepted_drafts;
+    choice->n_rejected_drafts = update->n_rejected_drafts;
+    inference->n_accepted_drafts += choice->n_accepted_drafts;
+    inference->n_rejected_drafts += choice->n_rejected_drafts;
 }
 
 static void on_update(void *context, const struct generation_update *update)
@@ -294,7 +338,7 @@ static void on_update(void *context, const struct generation_update *update)
     choice->has_begun = true;
 
     if (update->finish == FINISH_ERROR)
-        problem_set(&call->problem, kind_of_failure(update->error->status), NULL, "%s",
+        problem_set(&call->problem, kind_of_failure(first, update->error->status), NULL, "%s",
                     update->error->message);
     else if (!output_append(&choice->output, update, inference->params.logprobs))
         problem_set_memory(&call->problem);
@@ -304,7 +348,10 @@ static void on_update(void *context, const struct generation_update *update)
         return;
     }
 
-    inference->n_output_tokens += update->n_tokens;
+    if (update->finish == FINISH_VERDICT && update->stop_reason)
+        buf_append_text(&choice->stop_reason, update->stop_reason);
+
+    count_usage(choice, update);
     if (inference->stream || has_ended)
         write_output(choice);
 

@@ -42,8 +42,13 @@ struct choice {
     size_t index;
     struct generation *generation; /* while it runs; the beams of a search share the first one's */
     enum finish finish;
+    struct buf stop_reason; /* with FINISH_VERDICT */
     struct output output;
+    uint32_t n_accepted_drafts;
+    uint32_t n_rejected_drafts;
+    enum thinking thinking;
 
+    bool awaits_plugins; /* to accept its fields */
     bool has_begun;
     bool has_written;
     struct text_cursor cursor; /* for the format */
@@ -91,6 +96,9 @@ struct inference {
     size_t n_prompt_tokens;
     size_t n_cached_tokens;
     size_t n_output_tokens;
+    size_t n_reasoning_tokens;
+    size_t n_accepted_drafts;
+    size_t n_rejected_drafts;
     bool is_paused; /* until its client has read what was sent */
     struct event *retry_timer;
 };

@@ -26,7 +26,6 @@ static const struct {
 };
 
 static const struct unsupported_field unsupported[] = {
-    {"response_format", "{\"type\":\"text\"}"},
     {"prompt_logprobs", NULL},
     {"prompt_embeds", NULL},
 };
@@ -94,9 +93,14 @@ static void write_usage(struct buf *out, const struct inference *inference)
 {
     buf_printf(out,
                ",\"usage\":{\"prompt_tokens\":%zu,\"completion_tokens\":%zu,\"total_tokens\":%zu,"
-               "\"prompt_tokens_details\":{\"cached_tokens\":%zu}}",
+               "\"prompt_tokens_details\":{\"cached_tokens\":%zu},",
                inference->n_prompt_tokens, inference->n_output_tokens,
                inference->n_prompt_tokens + inference->n_output_tokens, inference->n_cached_tokens);
+    buf_printf(out,
+               "\"completion_tokens_details\":{\"reasoning_tokens\":%zu,"
+               "\"accepted_prediction_tokens\":%zu,\"rejected_prediction_tokens\":%zu}}",
+               inference->n_reasoning_tokens, inference->n_accepted_drafts,
+               inference->n_rejected_drafts);
 }
 
 void openai_close_reply(struct buf *out, const struct inference *inference)
@@ -148,12 +152,18 @@ void openai_close_choice(struct buf *out, const struct choice *choice)
     static const char *const reasons[] = {
         [FINISH_STOP_TOKEN] = "stop",
         [FINISH_STOP_STRING] = "stop",
+        [FINISH_VERDICT] = "stop",
         [FINISH_LENGTH] = "length",
     };
 
     if (choice->inference->return_token_ids) {
         buf_append_text(out, ",\"token_ids\":");
         wire_ids(out, &choice->output.tokens);
+    }
+
+    if (choice->finish == FINISH_VERDICT) {
+        buf_append_text(out, ",\"stop_reason\":");
+        wire_text(out, buf_text(&choice->stop_reason));
     }
 
     ASSERT(choice->finish < COUNT(reasons));

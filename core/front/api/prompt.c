@@ -1,6 +1,7 @@
 #include "front/api/prompt.h"
 
 #include "base/array.h"
+#include "text/vocabulary.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,4 +66,24 @@ void prompt_encode_chat(const struct chat *chat, const struct served_text *text,
     if (problem->kind == PROBLEM_NONE &&
         chat_encode(text->chat_template, chat, out, &err) != TENON_OK)
         problem_set_error(problem, "messages", &err);
+}
+
+enum thinking prompt_thinking(const struct tokens *prompt, const struct served_text *text)
+{
+    const struct vocabulary *vocabulary = text->vocabulary;
+
+    if (vocabulary->think_start == vocabulary->think_end)
+        return THINKING_OFF;
+
+    for (size_t i = prompt->len; i-- > 0;) {
+        uint32_t id = prompt->ids[i];
+
+        if (id == vocabulary->think_start)
+            return THINKING_ON;
+        if (id == vocabulary->think_end)
+            return THINKING_OFF;
+        if (tokenizer_is_special(text->tokenizer, id))
+            break;
+    }
+    return THINKING_MAYBE;
 }

@@ -4,6 +4,7 @@
 
 #include "front/api/field.h"
 #include "front/served.h"
+#include "sched/params.h"
 
 struct prompt {
     struct tokens tokens;
@@ -29,5 +30,8 @@ void prompt_encode_text(struct field field, const struct tokenizer *tokenizer, b
 /* Renders and tokenizes a conversation into an empty `out`, unless there is a problem already. */
 void prompt_encode_chat(const struct chat *chat, const struct served_text *text,
                         struct problem *problem, struct tokens *out);
+
+/* Where a prompt leaves the model, going by the think tokens in its last turn. */
+enum thinking prompt_thinking(const struct tokens *prompt, const struct served_text *text);
 
 #endif

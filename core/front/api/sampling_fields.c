@@ -5,6 +5,7 @@
 #include "front/api/unique.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     MAX_TEMPERATURE = 100,
@@ -17,8 +18,8 @@ enum {
 /* Dividing by less than this could overflow a logit, and picks the likeliest token anyway. */
 #define MIN_TEMPERATURE 1e-6
 
-/* With the names that OpenAI, vLLM, SGLang and llama.cpp give them. */
-static const struct unsupported_field unsupported[] = {
+/* What plugins may take, with the names that OpenAI, vLLM, SGLang and llama.cpp give it. */
+static const struct unsupported_field well_known[] = {
     {"frequency_penalty", "0"},
     {"presence_penalty", "0"},
     {"repetition_penalty", "1"},
@@ -31,7 +32,10 @@ static const struct unsupported_field unsupported[] = {
     {"logit_bias", NULL},
     {"allowed_token_ids", NULL},
     {"bad_words", NULL},
+    {"thinking_budget", "-1"},
 
+    {"response_format", "{\"type\":\"text\"}"},
+    {"structure", NULL},
     {"grammar", NULL},
     {"json_schema", NULL},
     {"regex", NULL},
@@ -42,7 +46,9 @@ static const struct unsupported_field unsupported[] = {
     {"guided_grammar", NULL},
     {"structural_tag", NULL},
     {"structured_outputs", NULL},
+};
 
+static const struct unsupported_field unsupported[] = {
     {"adapter", NULL},
     {"lora", NULL},
     {"lora_path", NULL},
@@ -70,6 +76,11 @@ static bool equals_json(const json_t *value, const char *text)
     return equal;
 }
 
+static bool is_neutral(const json_t *value, const char *neutral)
+{
+    return !value || is_empty(value) || (neutral && equals_json(value, neutral));
+}
+
 void sampling_fields_refuse(const struct field *body, const struct unsupported_field *fields,
                             size_t n_fields)
 {
@@ -77,13 +88,60 @@ void sampling_fields_refuse(const struct field *body, const struct unsupported_f
         struct field field = field_member(body, fields[i].key);
         const char *neutral = fields[i].neutral;
 
-        if (!field.value || is_empty(field.value))
+        if (is_neutral(field.value, neutral))
             continue;
 
-        if (!neutral)
-            field_fail(field, PROBLEM_UNSUPPORTED, "is not supported");
-        else if (!equals_json(field.value, neutral))
+        if (neutral)
             field_fail(field, PROBLEM_UNSUPPORTED, "is not supported, except as %s", neutral);
+        else
+            field_fail(field, PROBLEM_UNSUPPORTED, "is not supported");
+    }
+}
+
+bool sampling_fields_is_taken(const struct served_text *text, const char *name)
+{
+    for (size_t i = 0; i < text->strategy_fields.len; i++) {
+        if (strcmp(text->strategy_fields.items[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
+void sampling_fields_pass(struct params *params, const char *name, const json_t *value,
+                          struct problem *problem)
+{
+    struct buf text = {0};
+
+    jsonx_append(&text, value);
+    if (text.failed || !pairs_set(&params->fields, name, buf_text(&text)))
+        problem_set_memory(problem);
+    buf_free(&text);
+}
+
+/* A request with fields waits for the engine to accept them, so those that ask for nothing stay. */
+static bool asks_for_nothing(const char *name, const json_t *value)
+{
+    for (size_t i = 0; i < COUNT(well_known); i++) {
+        if (strcmp(well_known[i].key, name) == 0)
+            return is_neutral(value, well_known[i].neutral);
+    }
+    return !value;
+}
+
+static void read_strategy_fields(const struct served_text *text, const struct field *body,
+                                 struct params *params)
+{
+    for (size_t i = 0; i < COUNT(well_known); i++) {
+        if (!sampling_fields_is_taken(text, well_known[i].key))
+            sampling_fields_refuse(body, &well_known[i], 1);
+    }
+
+    for (size_t i = 0; i < text->strategy_fields.len; i++) {
+        const char *name = text->strategy_fields.items[i];
+        const json_t *value = field_member(body, name).value;
+
+        if (!asks_for_nothing(name, value))
+            sampling_fields_pass(params, name, value, body->problem);
     }
 }
 
@@ -164,6 +222,7 @@ void sampling_fields_read(const struct call *call, const struct field *body, str
     struct field stop_tokens = field_member(body, "stop_token_ids");
 
     sampling_fields_refuse(body, unsupported, COUNT(unsupported));
+    read_strategy_fields(call->text, body, params);
 
     params->sampling = read_sampling(body, call->text->info);
     params->min_tokens = sampling_fields_read_count(field_member(body, "min_tokens"), 0, 0);

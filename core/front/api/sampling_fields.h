@@ -6,8 +6,15 @@
 #include "sched/params.h"
 
 /* Reads temperature, top_p, top_k, min_p, seed, min_tokens, ignore_eos, stop_token_ids and
- * priority, and refuses the fields for ways of decoding that Tenon does not have. */
+ * priority, and the fields that plugins take. A well-known one that none takes is refused. */
 void sampling_fields_read(const struct call *call, const struct field *body, struct params *params);
+
+/* Whether one of the model's plugins takes this field. */
+bool sampling_fields_is_taken(const struct served_text *text, const char *name);
+
+/* Gives plugins a field. A NULL value means that memory ran out. */
+void sampling_fields_pass(struct params *params, const char *name, const json_t *value,
+                          struct problem *problem);
 
 /* A string, or a list of them. */
 void sampling_fields_read_stop(struct field field, struct stop_list *out);

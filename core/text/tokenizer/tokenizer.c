@@ -83,7 +83,7 @@ static int finish(struct tokenizer *tokenizer, struct tenon_error *err)
     status = tokenizer_add_end_token(tokenizer, info->eos, err);
 
     for (size_t i = 0; status == TENON_OK && i < COUNT(end_spellings); i++) {
-        uint32_t id = vocab_find(&tokenizer->vocab, end_spellings[i], strlen(end_spellings[i]));
+        uint32_t id = tokenizer_find(tokenizer, end_spellings[i]);
 
         if (tokenizer_is_special(tokenizer, id))
             status = tokenizer_add_end_token(tokenizer, id, err);
@@ -150,6 +150,11 @@ const char *tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id, size
 
     *len = tokenizer->vocab.tokens[id].bytes_len;
     return tokenizer->vocab.tokens[id].bytes;
+}
+
+uint32_t tokenizer_find(const struct tokenizer *tokenizer, const char *spelling)
+{
+    return vocab_find(&tokenizer->vocab, spelling, strlen(spelling));
 }
 
 bool tokenizer_is_special(const struct tokenizer *tokenizer, uint32_t id)
