@@ -1,0 +1,3 @@
+libcore_a_SOURCES += \
+	core/front/adapters/adapters.h \
+	core/front/adapters/routes.h
