@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "config/source.h"
-#include "config/values.h"
+#include "config/strategies.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -21,7 +21,13 @@ enum {
     MAX_MIB = 1 << 24,
     MAX_FILE_BYTES = 1 << 20,
     MAX_TYPO_DISTANCE = 2,
+    MIN_SECRET_BYTES = 16,
+    MAX_DRAFTER_ENTRIES = 4,
+    MAX_PROCESSOR_ENTRIES = 16,
 };
+
+static struct setting no_settings[1];
+static struct strategy_config default_drafter = {"lookup", no_settings, "the default drafters"};
 
 static const struct model_config model_defaults = {
     .backend = "auto",
@@ -38,14 +44,19 @@ static const struct model_config model_defaults = {
     .run_ahead = true,
     .draft_tokens = 16,
     .draft_control = true,
+    .drafters = {&default_drafter, 1},
     .adapter_slots = 8,
+    .unload_grace_ms = 30000,
+    .hang_timeout_ms = 120000,
 };
 
 static value_fn read_listen, read_api_keys, read_api_key, read_models, read_model, read_context;
+static value_fn read_cluster_secret, read_adapters, read_adapter;
 
 static const char *const log_levels[] = {"debug", "info", "warning", "error", NULL};
 static const char *const log_formats[] = {"text", "json", NULL};
 static const char *const quantizations[] = {"auto", "none", "q8_0", "q4_0", NULL};
+static const char *const load_times[] = {"start", "demand", NULL};
 static const char *const priorities[] = {PRIORITY_NAMES, NULL};
 
 #define TOP(field, reader)                                                                         \
@@ -57,6 +68,9 @@ static const char *const priorities[] = {PRIORITY_NAMES, NULL};
 #define API_KEY(field, reader)                                                                     \
     .section = SECTION_API_KEY, .name = #field, .read = (reader),                                  \
     .offset = offsetof(struct api_key, field)
+#define ADAPTER(field, reader)                                                                     \
+    .section = SECTION_ADAPTER, .name = #field, .read = (reader),                                  \
+    .offset = offsetof(struct adapter_config, field)
 
 /* A row with no offset gives its reader the section's whole struct. */
 static const struct key keys[] = {
@@ -70,10 +84,14 @@ static const struct key keys[] = {
     {TOP(shutdown_grace_ms, value_count), .max = MAX_MS},
     {SECTION_TOP, "api_keys", read_api_keys, .read_item = read_api_key},
     {SECTION_TOP, "models", read_models, .read_item = read_model},
-    {SECTION_TOP, "peers", .read = value_unsupported},
-    {SECTION_TOP, "cluster_secret_file", .read = value_unsupported},
+    {TOP(max_loaded_models, value_count_or_auto), .min = 1, .max = 1024},
+    {TOP(allow_unauthenticated, value_bool)},
+    {TOP(share_cache_across_keys, value_bool)},
+    {TOP(peers, value_text_list), .read_item = value_peer},
+    {SECTION_TOP, "cluster_secret_file", .read = read_cluster_secret},
 
     {MODEL(name, value_text)},
+    {MODEL(aliases, value_text_list), .read_item = value_text},
     {MODEL(source, value_source)},
     {MODEL(backend, value_plugin_name)},
     {MODEL(quantize, value_choice), .choices = quantizations},
@@ -99,9 +117,19 @@ static const struct key keys[] = {
     {MODEL(draft_tokens, value_count), .min = 0, .max = 32},
     {MODEL(draft_control, value_bool)},
     {MODEL(adapter_slots, value_count), .min = 0, .max = 256},
-    {SECTION_MODEL, "drafters", .read = value_unsupported},
-    {SECTION_MODEL, "processors", .read = value_unsupported},
-    {SECTION_MODEL, "adapters", .read = value_unsupported},
+    {MODEL(drafters, value_strategy_list), .read_item = value_strategy, .max = MAX_DRAFTER_ENTRIES},
+    {MODEL(processors, value_strategy_list), .read_item = value_strategy,
+     .max = MAX_PROCESSOR_ENTRIES},
+    {MODEL(adapters, read_adapters), .read_item = read_adapter},
+    {MODEL(adapter_dir, value_path)},
+    {MODEL(load, value_choice), .choices = load_times},
+    {MODEL(idle_unload_ms, value_count), .max = MAX_MS},
+    {MODEL(unload_grace_ms, value_count), .max = MAX_MS},
+    {MODEL(hang_timeout_ms, value_count), .max = MAX_MS},
+
+    {ADAPTER(name, value_text)},
+    {ADAPTER(source, value_path)},
+    {ADAPTER(active, value_bool)},
 
     {API_KEY(name, value_text)},
     {API_KEY(key, value_secret)},
@@ -114,6 +142,7 @@ static const char *const section_places[] = {
     [SECTION_TOP] = "at the top level",
     [SECTION_MODEL] = "in an entry of models",
     [SECTION_API_KEY] = "in an entry of api_keys",
+    [SECTION_ADAPTER] = "in an entry of adapters",
 };
 
 /* Sets of sections. */
@@ -252,6 +281,54 @@ static int read_api_keys(struct reader *reader, const struct key *key, const str
     return TENON_OK;
 }
 
+static int read_cluster_secret(struct reader *reader, const struct key *key,
+                               const struct node *node, void *field)
+{
+    struct config *config = field;
+    struct reader discreet = *reader;
+
+    discreet.secret = true;
+    config->cluster_secret = NULL;
+
+    int status = value_secret_file(&discreet, key, node, &config->cluster_secret);
+
+    if (status == TENON_OK && strlen(config->cluster_secret) < MIN_SECRET_BYTES)
+        return value_refuse(&discreet, key, node, "the secret needs at least %d characters",
+                            MIN_SECRET_BYTES);
+    return status;
+}
+
+static int read_adapter(struct reader *reader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    struct adapter_config *adapter = field;
+    int status = read_section(reader, SECTION_ADAPTER, node, "{name: sql, source: ./sql}", adapter);
+
+    (void)key;
+    adapter->origin = node->origin;
+    if (status == TENON_OK && (!adapter->name || !adapter->source))
+        return fail(reader->err, TENON_EINVAL, "%s: this adapter needs a name and a source",
+                    node->origin);
+    return status;
+}
+
+static int read_adapters(struct reader *reader, const struct key *key, const struct node *node,
+                         void *field)
+{
+    struct adapter_list *list = field;
+
+    list->items = value_array(reader, key, node, sizeof *list->items, &list->len);
+    if (!list->items)
+        return error_status(reader->err);
+
+    for (size_t i = 0, n_active = 0; i < list->len; i++) {
+        if ((n_active += list->items[i].active) > 1)
+            return fail(reader->err, TENON_EINVAL, "%s: only one adapter can be active",
+                        list->items[i].origin);
+    }
+    return TENON_OK;
+}
+
 static int read_context(struct reader *reader, const struct key *key, const struct node *node,
                         void *field)
 {
@@ -301,7 +378,8 @@ static int apply_arguments(struct reader *reader, const char *name, const char *
                            size_t len, struct config *config)
 {
     struct node *items = arena_alloc(reader->arena, len, sizeof *items);
-    struct node list = {.kind = NODE_LIST, .origin = COMMAND_LINE, .text = "", items, len};
+    struct node list = {
+        .kind = NODE_LIST, .origin = COMMAND_LINE, .text = "", .first = items, .len = len};
 
     if (!items)
         return fail_memory(reader->err);
@@ -403,6 +481,47 @@ static const char *default_name(struct arena *arena, const char *source)
     return base;
 }
 
+/* A request's `model` may be any of these. NULL past the last. */
+static const char *nth_name(const struct model_config *model, size_t n)
+{
+    if (n-- == 0)
+        return model->name;
+    if (n < model->aliases.len)
+        return model->aliases.items[n];
+
+    n -= model->aliases.len;
+    return n < model->adapters.len ? model->adapters.items[n].name : NULL;
+}
+
+static int check_names(const struct config *config, struct tenon_error *err)
+{
+    json_t *owners = json_object();
+    int status = TENON_OK;
+
+    for (size_t i = 0; i < config->n_models; i++) {
+        const struct model_config *model = &config->models[i];
+        const char *name;
+
+        for (size_t n = 0; status == TENON_OK && (name = nth_name(model, n)); n++) {
+            const json_t *owner = json_object_get(owners, name);
+
+            if (utf8_valid_len(name, strlen(name)) != strlen(name))
+                status =
+                    fail(err, TENON_EINVAL, "%s: the model's name is not UTF-8", model->origin);
+            else if (owner)
+                status =
+                    fail(err, TENON_EINVAL,
+                         "%s: the model at %s is already named '%s'; give each model, alias "
+                         "and adapter its own name",
+                         model->origin, config->models[json_integer_value(owner)].origin, name);
+            else if (json_object_set_new(owners, name, json_integer((json_int_t)i)) != 0)
+                status = fail_memory(err);
+        }
+    }
+    json_decref(owners);
+    return status;
+}
+
 static int name_models(struct config *config, struct tenon_error *err)
 {
     for (size_t i = 0; i < config->n_models; i++) {
@@ -410,17 +529,8 @@ static int name_models(struct config *config, struct tenon_error *err)
 
         if (!model->name && !(model->name = default_name(&config->arena, model->source)))
             return fail_memory(err);
-        if (utf8_valid_len(model->name, strlen(model->name)) != strlen(model->name))
-            return fail(err, TENON_EINVAL, "%s: the model's name is not UTF-8", model->origin);
-
-        for (const struct model_config *other = config->models; other < model; other++) {
-            if (strcmp(other->name, model->name) == 0)
-                return fail(err, TENON_EINVAL,
-                            "%s: the model at %s is already named '%s'; give each its own name",
-                            model->origin, other->origin, model->name);
-        }
     }
-    return TENON_OK;
+    return check_names(config, err);
 }
 
 int config_load(const struct config_sources *sources, struct config **out, struct tenon_error *err)
@@ -431,6 +541,7 @@ int config_load(const struct config_sources *sources, struct config **out, struc
     *out = NULL;
     if (!config)
         return fail_memory(err);
+    config->n_refs = 1;
     config->log_level = TENON_LOG_INFO;
     config->stall_timeout_ms = DEFAULT_STALL_TIMEOUT_MS;
     config->shutdown_grace_ms = DEFAULT_SHUTDOWN_GRACE_MS;
@@ -448,6 +559,9 @@ int config_load(const struct config_sources *sources, struct config **out, struc
     for (size_t i = 0; status == TENON_OK && i < sources->sets.len; i++)
         status = apply_set(&reader, sources->sets.items[i], config);
 
+    if (status == TENON_OK && config->peers.len > 0 && !config->cluster_secret)
+        status = fail(err, TENON_EINVAL,
+                      "peers needs cluster_secret_file, with the same secret as theirs");
     if (status != TENON_OK || (status = name_models(config, err)) != TENON_OK) {
         config_free(config);
         return status;
@@ -456,9 +570,24 @@ int config_load(const struct config_sources *sources, struct config **out, struc
     return TENON_OK;
 }
 
+bool config_names_model(const struct model_config *model, const char *name)
+{
+    for (size_t i = 0; i <= model->aliases.len; i++) {
+        if (strcmp(nth_name(model, i), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+struct config *config_ref(struct config *config)
+{
+    config->n_refs++;
+    return config;
+}
+
 void config_free(struct config *config)
 {
-    if (!config)
+    if (!config || --config->n_refs > 0)
         return;
 
     arena_free(&config->arena);

@@ -30,9 +30,24 @@ struct strategy_list {
     size_t len;
 };
 
+struct adapter_config {
+    const char *name;
+    const char *source; /* an absolute path */
+    bool active;        /* at most one is */
+    const char *origin;
+};
+
+struct adapter_list {
+    struct adapter_config *items;
+    size_t len;
+};
+
+enum load_time { LOAD_AT_START, LOAD_ON_DEMAND };
+
 /* Where a number is 0, it is chosen from the model and the machine. */
 struct model_config {
     const char *name;
+    struct text_list aliases; /* more names that requests may use */
     const char *source;
     const char *backend;       /* "auto" unless set */
     const char *chat_template; /* a path, or NULL */
@@ -62,6 +77,13 @@ struct model_config {
     uint32_t draft_tokens;
     bool draft_control;
     uint32_t adapter_slots;
+    struct adapter_list adapters;
+    const char *adapter_dir; /* the folder from which commands may load more, or NULL */
+
+    enum load_time load;
+    uint32_t idle_unload_ms;  /* 0 is never */
+    uint32_t unload_grace_ms; /* for its requests to finish */
+    uint32_t hang_timeout_ms; /* 0 is never */
 
     const char *origin;         /* "FILE:LINE" or "the command line", for later errors */
     const char *context_origin; /* the same for `context`, if it is set */
@@ -90,14 +112,20 @@ struct config {
     struct text_list cors_origins;
     struct api_key *api_keys;
     size_t n_api_keys;
+    bool allow_unauthenticated; /* to listen beyond loopback without keys */
+    bool share_cache_across_keys;
+    struct text_list peers;     /* each as http://HOST:PORT or https://HOST:PORT, in lower case */
+    const char *cluster_secret; /* already read, or NULL */
     enum tenon_log_level log_level;
     enum log_format log_format;
     uint32_t stall_timeout_ms;
     uint32_t shutdown_grace_ms;
     struct model_config *models;
     size_t n_models;
+    uint32_t max_loaded_models; /* 0 is as many as fit */
 
     struct arena arena;
+    unsigned n_refs;
 };
 
 /* Each is optional, and later ones override earlier ones. */
@@ -110,6 +138,13 @@ struct config_sources {
 
 /* Paths in the result are absolute. It may hold no models. */
 int config_load(const struct config_sources *sources, struct config **out, struct tenon_error *err);
+
+/* A reload leaves the old settings to whoever still uses them. Freeing drops one reference. Call
+ * both from one thread. */
+struct config *config_ref(struct config *config);
 void config_free(struct config *config);
+
+/* Whether requests may call it that, by its name or an alias. */
+bool config_names_model(const struct model_config *model, const char *name);
 
 #endif

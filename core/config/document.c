@@ -245,6 +245,7 @@ static int read_scalar(struct parser *parser, struct node *node)
         return refuse(parser, node, "the text holds a NUL");
 
     node->kind = NODE_TEXT;
+    node->is_quoted = !event->data.scalar.plain_implicit;
     for (size_t i = 0; event->data.scalar.plain_implicit && i < COUNT(nulls); i++) {
         if (strcmp(node->text, nulls[i]) == 0)
             node->kind = NODE_EMPTY;
@@ -261,6 +262,7 @@ static int read_alias(struct parser *parser, struct node *node)
         if (strcmp(parser->anchors[i].name, (const char *)parser->event.data.alias.anchor) == 0) {
             node->kind = target->kind;
             node->text = target->text;
+            node->is_quoted = target->is_quoted;
             node->first = target->first;
             node->len = target->len;
             return TENON_OK;

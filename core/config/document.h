@@ -7,12 +7,15 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
+
 enum node_kind { NODE_EMPTY, NODE_TEXT, NODE_LIST, NODE_MAP };
 
 struct node {
     enum node_kind kind;
     const char *origin; /* "FILE:LINE", or "the command line" */
     const char *text;   /* never NULL */
+    bool is_quoted;     /* so it is text even if it looks like a number */
 
     /* A list's items or a map's values, in order. */
     struct node *first;

@@ -123,7 +123,10 @@ int value_plugin_name(struct reader *reader, const struct key *key, const struct
     int status = value_text(reader, key, node, field);
 
     if (status == TENON_OK && !is_made_of(node->text, NAME_CHARACTERS))
-        return value_refuse(reader, key, node, "it must be auto or a plugin's name, such as cpu");
+        return value_refuse(reader, key, node, "it must be %s",
+                            strcmp(key->name, "backend") == 0
+                                ? "auto or a plugin's name, such as cpu"
+                                : "a plugin's name, such as lookup");
     return status;
 }
 
@@ -409,6 +412,41 @@ int value_address(struct reader *reader, const struct key *key, const struct nod
     return TENON_OK;
 }
 
+int value_peer(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = value_text(reader, key, node, field);
+
+    if (status != TENON_OK)
+        return status;
+
+    const char *scheme = strncasecmp(node->text, "https://", 8) == 0 ? "https://" : "http://";
+    const char *rest = node->text;
+
+    if (strncasecmp(rest, scheme, strlen(scheme)) == 0)
+        rest += strlen(scheme);
+
+    size_t len = strlen(rest);
+    char *host = arena_copy(reader->arena, rest, len - (len > 0 && rest[len - 1] == '/'));
+    char *url = host ? arena_printf(reader->arena, "%s%s", scheme, host) : NULL;
+
+    if (!url)
+        return fail_memory(reader->err);
+
+    char *port = strrchr(host, ':');
+    uint64_t number = 0;
+
+    if (port)
+        *port++ = '\0';
+    if (!port || !parse_host(host) || !is_made_of(port, DIGITS) || !parse_count(port, &number) ||
+        number == 0 || number > UINT16_MAX)
+        return value_refuse(reader, key, node,
+                            "it must be HOST:PORT, perhaps after http:// or https://");
+
+    for (char *at = url; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return store(reader, field, url);
+}
+
 void *value_array(struct reader *reader, const struct key *key, const struct node *node,
                   size_t item_bytes, size_t *len)
 {
@@ -441,15 +479,4 @@ int value_text_list(struct reader *reader, const struct key *key, const struct n
 
     list->items = value_array(reader, key, node, sizeof *list->items, &list->len);
     return list->items ? TENON_OK : error_status(reader->err);
-}
-
-int value_unsupported(struct reader *reader, const struct key *key, const struct node *node,
-                      void *field)
-{
-    (void)field;
-    if (node->kind == NODE_EMPTY || (node->kind == NODE_LIST && node->len == 0))
-        return TENON_OK;
-    return fail(reader->err, TENON_EUNSUPPORTED,
-                "%s: this version of Tenon does not support %s; leave it out",
-                node->key ? node->key->origin : node->origin, key->name);
 }

@@ -12,7 +12,7 @@ struct reader {
     struct tenon_error *err;
 };
 
-enum section { SECTION_TOP, SECTION_MODEL, SECTION_API_KEY };
+enum section { SECTION_TOP, SECTION_MODEL, SECTION_API_KEY, SECTION_ADAPTER };
 
 struct key;
 
@@ -40,6 +40,7 @@ value_fn value_path;
 value_fn value_readable_path;
 value_fn value_source;
 value_fn value_origin;
+value_fn value_peer;
 value_fn value_secret;
 value_fn value_secret_file;
 
@@ -49,7 +50,6 @@ value_fn value_count_or_auto; /* uint32_t, with auto as 0 */
 value_fn value_choice;        /* an enum */
 value_fn value_address;       /* struct listen_address */
 value_fn value_text_list;     /* struct text_list, through read_item */
-value_fn value_unsupported;   /* nothing: the node must be empty */
 
 /* An array, through read_item. One value stands for a list of one. NULL on failure. */
 void *value_array(struct reader *reader, const struct key *key, const struct node *node,

@@ -271,18 +271,52 @@ TEST(a_mistake_gets_its_line_and_cause)
     assert_fails(load_sources((struct config_sources){.file = "gone"}), TENON_ENOTFOUND, "gone");
 }
 
-TEST(what_this_version_lacks_is_refused)
+TEST(strategies_keep_their_settings)
+{
+    assert_ok(load(MODEL));
+    assert_int_equal(config->models->drafters.len, 1);
+    assert_string_equal(config->models->drafters.items[0].plugin, "lookup");
+
+    assert_ok(load(MODEL "    drafters: [lookup, {plugin: model, source: ./small, depth: 4}]\n"
+                         "    processors: {plugin: ban, words: {a: [1, '2', x, true, ~]}}\n"));
+
+    const struct strategy_config *drafters = config->models->drafters.items;
+
+    assert_int_equal(config->models->drafters.len, 2);
+    assert_null(drafters[0].settings[0].key);
+    assert_string_equal(drafters[1].settings[0].value, in_folder("etc/small"));
+    assert_string_equal(drafters[1].settings[1].key, "depth");
+    assert_string_equal(drafters[1].settings[1].value, "4");
+    assert_null(drafters[1].settings[2].key);
+    assert_string_equal(config->models->processors.items[0].settings[0].value,
+                        "{\"a\":[1,\"2\",\"x\",true,null]}");
+}
+
+TEST(peers_become_urls)
+{
+    assert_fails(load("peers: a:1"), TENON_EINVAL, "needs cluster_secret_file");
+    write_text("etc/cluster", "0123456789abcdef\n");
+    assert_ok(load("cluster_secret_file: cluster\npeers: [A.example:1, 'HTTPS://[::1]:8420/']"));
+    assert_string_equal(config->peers.items[0], "http://a.example:1");
+    assert_string_equal(config->peers.items[1], "https://[::1]:8420");
+}
+
+TEST(bad_strategies_adapters_and_peers_are_refused)
 {
     static const char *const cases[][2] = {
-        {"peers: [a]", ":1: this version of Tenon does not support peers"},
-        {"cluster_secret_file: f", "does not support cluster_secret_file"},
-        {MODEL "    drafters:\n    - plugin: lookup", ":3: this version of Tenon does not support"},
-        {MODEL "    processors: [{plugin: x}]", "does not support processors"},
-        {MODEL "    adapters: {name: x}", "does not support adapters"},
+        {"peers: [a]", ":1: peers is 'a', but it must be HOST:PORT"},
+        {"peers: ['http://a:1/b']", "it must be HOST:PORT"},
+        {"cluster_secret_file: f", "cannot be read"},
+        {MODEL "    drafters:\n    - depth: 4", ":4: this entry of drafters needs `plugin: NAME`"},
+        {MODEL "    drafters: [a, b, c, d, e]", "may have only 4"},
+        {MODEL "    processors: [{plugin: ../x}]", "a plugin's name"},
+        {MODEL "    processors: [{plugin: x, depth: }]", "depth has no value"},
+        {MODEL "    adapters: {name: x}", "needs a name and a source"},
+        {MODEL "    aliases: x\n    adapters: {name: x, source: y}", "already named 'x'"},
     };
 
     for (size_t i = 0; i < COUNT(cases); i++)
-        assert_fails(load(cases[i][0]), TENON_EUNSUPPORTED, cases[i][1]);
+        assert_fails(load(cases[i][0]), TENON_EINVAL, cases[i][1]);
 }
 
 TEST(no_message_shows_a_key)
@@ -440,7 +474,9 @@ int main(void)
         cmocka_unit_test(the_way_a_file_is_saved_does_not_matter),
         cmocka_unit_test(anchors_and_merges_share_settings),
         cmocka_unit_test(a_mistake_gets_its_line_and_cause),
-        cmocka_unit_test(what_this_version_lacks_is_refused),
+        cmocka_unit_test(strategies_keep_their_settings),
+        cmocka_unit_test(peers_become_urls),
+        cmocka_unit_test(bad_strategies_adapters_and_peers_are_refused),
         cmocka_unit_test(no_message_shows_a_key),
         cmocka_unit_test(the_command_line_overrides_the_file),
         cmocka_unit_test(a_bad_setting_on_the_command_line_is_named),

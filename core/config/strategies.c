@@ -1,0 +1,120 @@
+#include "config/strategies.h"
+
+#include <string.h>
+
+/* Aliases can make a short file stand for a vast tree. */
+enum { MAX_SETTING_BYTES = 1 << 20, MAX_SETTING_DEPTH = 32 };
+
+static bool is_json_word(const char *text)
+{
+    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
+    bool is_word = json_is_number(value) || json_is_boolean(value);
+
+    json_decref(value);
+    return is_word;
+}
+
+static void write_string(struct buf *out, const char *text)
+{
+    json_t *string = jsonx_string(text, strlen(text));
+
+    jsonx_append(out, string);
+    json_decref(string);
+}
+
+/* False if it is too large. */
+static bool write_json(struct buf *out, const struct node *node, unsigned depth)
+{
+    if (out->len > MAX_SETTING_BYTES || depth > MAX_SETTING_DEPTH || out->failed)
+        return false;
+
+    if (node->kind == NODE_EMPTY) {
+        buf_append_text(out, "null");
+    } else if (node->kind == NODE_TEXT && !node->is_quoted && is_json_word(node->text)) {
+        buf_append_text(out, node->text);
+    } else if (node->kind == NODE_TEXT) {
+        write_string(out, node->text);
+    } else {
+        buf_append_char(out, node->kind == NODE_MAP ? '{' : '[');
+        for (const struct node *item = node->first; item; item = item->next) {
+            if (node->kind == NODE_MAP) {
+                write_string(out, item->key->text);
+                buf_append_char(out, ':');
+            }
+            if (!write_json(out, item, depth + 1))
+                return false;
+            buf_append_text(out, item->next ? "," : "");
+        }
+        buf_append_char(out, node->kind == NODE_MAP ? '}' : ']');
+    }
+    return true;
+}
+
+static int read_setting(struct reader *reader, const struct node *node, struct setting *setting)
+{
+    const struct key key = {.name = node->key->text};
+    struct buf json = {0};
+
+    setting->key = key.name;
+    if (strcmp(key.name, "source") == 0)
+        return value_source(reader, &key, node, &setting->value);
+    if (node->kind == NODE_EMPTY)
+        return value_text(reader, &key, node, &setting->value);
+
+    setting->value = node->text;
+    if (node->kind == NODE_TEXT)
+        return TENON_OK;
+
+    bool is_whole = write_json(&json, node, 0);
+    bool failed = json.failed;
+
+    setting->value = arena_copy(reader->arena, buf_text(&json), json.len);
+    buf_free(&json);
+    if (failed || !setting->value)
+        return fail_memory(reader->err);
+    if (!is_whole || reader->arena->n_bytes > (size_t)64 * MAX_SETTING_BYTES)
+        return fail(reader->err, TENON_EINVAL, "%s: %s is too large", node->origin, key.name);
+    return TENON_OK;
+}
+
+int value_strategy(struct reader *reader, const struct key *key, const struct node *node,
+                   void *field)
+{
+    static const struct key plugin_key = {.name = "plugin"};
+    struct strategy_config *strategy = field;
+    struct setting *next = arena_alloc(reader->arena, node->len + 1, sizeof *next);
+
+    if (!next)
+        return fail_memory(reader->err);
+    *strategy = (struct strategy_config){.settings = next, .origin = node->origin};
+    if (node->kind != NODE_MAP)
+        return value_plugin_name(reader, key, node, &strategy->plugin);
+
+    for (const struct node *member = node->first; member; member = member->next) {
+        int status = strcmp(member->key->text, plugin_key.name) == 0
+                         ? value_plugin_name(reader, &plugin_key, member, &strategy->plugin)
+                         : read_setting(reader, member, next++);
+
+        if (status != TENON_OK)
+            return status;
+    }
+
+    if (!strategy->plugin)
+        return fail(reader->err, TENON_EINVAL, "%s: this entry of %s needs `plugin: NAME`",
+                    node->origin, key->name);
+    return TENON_OK;
+}
+
+int value_strategy_list(struct reader *reader, const struct key *key, const struct node *node,
+                        void *field)
+{
+    struct strategy_list *list = field;
+
+    list->items = value_array(reader, key, node, sizeof *list->items, &list->len);
+    if (!list->items)
+        return error_status(reader->err);
+    if (list->len > key->max)
+        return fail(reader->err, TENON_EINVAL, "%s: %s has %zu entries, but may have only %u",
+                    node->origin, key->name, list->len, key->max);
+    return TENON_OK;
+}
