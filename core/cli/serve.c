@@ -19,7 +19,7 @@ struct daemon {
     struct event *signals[COUNT(stop_signals)];
     struct events events;
     struct cli_progress progress;
-    struct served **models;
+    struct supervisor *supervisor;
     struct api *api;
     struct event *stop_due;
     bool draining;
@@ -57,7 +57,8 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 
     api_drain(daemon->api, on_stopped, daemon);
     for (size_t i = 0; i < daemon->config->n_models; i++)
-        served_drain(daemon->models[i], clock_now_ns() + grace_ms * NS_PER_MS);
+        served_drain(supervisor_model(daemon->supervisor, i),
+                     clock_now_ns() + grace_ms * NS_PER_MS);
     evtimer_add(daemon->stop_due, &limit);
 }
 
@@ -66,7 +67,7 @@ static void on_model_state(void *context, struct served *served)
     struct daemon *daemon = context;
 
     for (size_t i = 0; i < daemon->config->n_models; i++) {
-        if (served_state(daemon->models[i]) != SERVED_FAILED)
+        if (served_state(supervisor_model(daemon->supervisor, i)) != SERVED_FAILED)
             return;
     }
 
@@ -81,9 +82,8 @@ static int start(struct daemon *daemon, struct tenon_error *err)
     const struct config *config = daemon->config;
 
     daemon->base = event_base_new();
-    daemon->models = calloc(config->n_models, sizeof(struct served *));
     daemon->stop_due = daemon->base ? evtimer_new(daemon->base, on_stop_due, daemon) : NULL;
-    if (!daemon->stop_due || !daemon->models)
+    if (!daemon->stop_due)
         return fail_memory(err);
 
     signal(SIGPIPE, SIG_IGN);
@@ -97,20 +97,20 @@ static int start(struct daemon *daemon, struct tenon_error *err)
         daemon->events.listener = (struct notice_sink){cli_progress_listen, &daemon->progress};
 
     /* An address that is taken is reported before anything is fetched. */
-    struct served_host host = {daemon->base, &daemon->events, config, on_model_state, daemon};
-    int status = api_new(daemon->base, config, daemon->models, &daemon->api, err);
+    int status =
+        supervisor_new(daemon->base, &daemon->events, daemon->config, &daemon->supervisor, err);
 
-    for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)
-        status = served_new(&host, &config->models[i], &daemon->models[i], err);
+    if (status == TENON_OK)
+        status = api_new(daemon->base, daemon->supervisor, &daemon->api, err);
+    if (status == TENON_OK)
+        status = supervisor_start(daemon->supervisor, on_model_state, daemon, err);
     return status;
 }
 
 static void daemon_clear(struct daemon *daemon)
 {
     api_free(daemon->api);
-    for (size_t i = 0; daemon->models && i < daemon->config->n_models; i++)
-        served_free(daemon->models[i]);
-    free(daemon->models);
+    supervisor_free(daemon->supervisor);
 
     for (size_t i = 0; i < COUNT(daemon->signals); i++) {
         if (daemon->signals[i])

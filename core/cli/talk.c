@@ -57,7 +57,7 @@ int talk_init(struct talk *talk, const struct config *config, const struct talk_
         (system && !add_message(talk, "system", system, strlen(system))))
         return fail_memory(err);
 
-    struct served_host host = {talk->base, &talk->events, config, on_model_state, talk};
+    struct served_host host = {talk->base, &talk->events, config, on_model_state, talk, NULL};
     int status = served_new(&host, &config->models[0], &talk->served, err);
     if (status != TENON_OK)
         return status;

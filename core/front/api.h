@@ -2,14 +2,13 @@
 #ifndef FRONT_API_H
 #define FRONT_API_H
 
-#include "front/served.h"
+#include "front/supervisor.h"
 
 struct api;
 
-/* Listens on every configured address, and logs "listening on URL" for each. It borrows the models,
- * which are in the order of the configuration. */
-int api_new(struct event_base *base, const struct config *config, struct served *const *models,
-            struct api **out, struct tenon_error *err);
+/* Listens on every configured address, and logs "listening on URL" for each. */
+int api_new(struct event_base *base, struct supervisor *supervisor, struct api **out,
+            struct tenon_error *err);
 
 /* Stops listening, and refuses new requests. Calls on_done from the loop when the open ones have
  * ended. */
@@ -19,7 +18,7 @@ void api_drain(struct api *api, void (*on_done)(void *context), void *context);
  * Calls on_done from the loop once those replies are sent, or after a short while at most. */
 void api_stop(struct api *api, void (*on_done)(void *context), void *context);
 
-/* Before the models are freed. */
+/* Before the supervisor is freed. */
 void api_free(struct api *api);
 
 #endif

@@ -1,5 +1,7 @@
 #include "front/assets.h"
 
+#include "text/thinking.h"
+
 /* A model whose own template is missing or broken still serves completions. One that the operator
  * named has to work. */
 static int read_template(struct assets *assets, const struct model_config *config,
@@ -78,7 +80,11 @@ int assets_init(struct assets *assets, const struct config *config,
         .log_level = config->log_level,
         .log_format = config->log_format,
     };
-    return vocabulary_init(&assets->vocabulary, assets->tokenizer, &info->end_tokens, err);
+
+    status = vocabulary_init(&assets->vocabulary, assets->tokenizer, &info->end_tokens, err);
+    if (status == TENON_OK)
+        thinking_mark_vocabulary(&assets->vocabulary, assets->tokenizer, assets->chat_template);
+    return status;
 }
 
 void assets_clear(struct assets *assets)
@@ -87,4 +93,5 @@ void assets_clear(struct assets *assets)
     chat_template_free(assets->chat_template);
     tokenizer_free(assets->tokenizer);
     model_free(assets->model);
+    arena_free(&assets->arena);
 }

@@ -16,6 +16,7 @@ struct assets {
     struct tokenizer *tokenizer;
     struct chat_template *chat_template;
     struct tenon_error chat_error;
+    struct arena arena;
 };
 
 /* Borrows its arguments. Blocks; any thread. */

@@ -1,7 +1,7 @@
 #include "front/child.h"
 
+#include "base/array.h"
 #include "base/clock.h"
-#include "engine/status.h"
 
 #include <errno.h>
 #include <event2/event.h>
@@ -191,6 +191,21 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
     else
         child_free(child);
     return status;
+}
+
+pid_t child_pid(const struct child *child)
+{
+    return child->pid;
+}
+
+void child_read_status(const struct child *child, struct engine_status *status)
+{
+    if (pread(child->record_fd, status, sizeof *status, 0) != sizeof *status)
+        *status = (struct engine_status){0};
+
+    status->called.library[sizeof status->called.library - 1] = '\0';
+    for (size_t i = 0; i < COUNT(status->drafter_names); i++)
+        status->drafter_names[i][sizeof status->drafter_names[i] - 1] = '\0';
 }
 
 void child_send(struct child *child, const struct message *command)

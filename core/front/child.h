@@ -3,7 +3,9 @@
 #define FRONT_CHILD_H
 
 #include "engine/channel.h"
-#include "loader/call.h"
+#include "engine/status.h"
+
+#include <sys/types.h>
 
 struct child;
 
@@ -23,6 +25,11 @@ struct child_handler {
 /* The engine dies with this process, however that ends. */
 int child_start(struct event_base *base, const struct child_handler *handler, struct child **out,
                 struct tenon_error *err);
+
+pid_t child_pid(const struct child *child);
+
+/* A copy, in which every text ends. */
+void child_read_status(const struct child *child, struct engine_status *status);
 
 void child_send(struct child *child, const struct message *command);
 

@@ -2,6 +2,7 @@
 #include "front/generation.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "front/roster.h"
 #include "text/stream.h"
 
@@ -13,10 +14,15 @@ struct generation {
     struct roster *roster;
     struct submit record; /* all that an engine needs to go on from here */
     void (*on_update)(void *context, const struct generation_update *update);
+    void (*on_accepted)(void *context); /* NULL once it has been called */
     void *context;
 
+    uint64_t started_ns;
+    uint64_t last_token_ns;
+    enum finish finish;
     uint32_t beam;
     bool strip_space;
+    bool is_refused;
     struct text_stream stream;
     struct scored_token *prompt_scores; /* until the first update */
     size_t n_prompt_scores;
@@ -40,6 +46,11 @@ static struct generation *leave_roster(struct generation **link)
     ASSERT(generation);
     *link = generation->next;
     generation->roster->len--;
+
+    const struct served_observer *observer = generation->roster->observer;
+    if (observer && observer->on_end)
+        observer->on_end(observer->context, generation->roster->served, generation->finish,
+                         clock_now_ns() - generation->started_ns);
     return generation;
 }
 
@@ -48,6 +59,7 @@ static void generation_free(struct generation *generation)
     text_stream_clear(&generation->stream);
     params_clear(&generation->record.params);
     tokens_free(&generation->record.tokens);
+    tokens_free(&generation->record.trail);
     free(generation->prompt_scores);
     free(generation);
 }
@@ -110,7 +122,9 @@ int generation_start(struct served *served, const struct generation_request *req
     record->params.max_tokens = MIN(record->params.max_tokens, text->context - record->n_prompt);
 
     generation->roster = roster;
+    generation->started_ns = clock_now_ns();
     generation->on_update = request->on_update;
+    generation->on_accepted = request->on_accepted;
     generation->context = request->context;
     *find_link(roster, record->attempt) = generation;
     roster->len++;
@@ -141,9 +155,14 @@ void generation_cancel(struct generation *generation)
 
 static void end_with_error(struct generation **link, const struct tenon_error *err)
 {
+    (*link)->finish = FINISH_ERROR;
+
     struct generation *generation = leave_roster(link);
-    struct generation_update update = {
-        .text = "", .finish = FINISH_ERROR, .is_last = true, .error = err};
+    struct generation_update update = {.text = "",
+                                       .finish = FINISH_ERROR,
+                                       .is_last = true,
+                                       .error = err,
+                                       .is_refusal = generation->is_refused};
 
     tell_engine(generation, COMMAND_CANCEL);
     generation->on_update(generation->context, &update);
@@ -161,6 +180,19 @@ static int keep_prompt_score(struct generation *generation, const struct output 
     return TENON_OK;
 }
 
+static void time_token(struct generation *generation)
+{
+    const struct served_observer *observer = generation->roster->observer;
+    const struct served *served = generation->roster->served;
+    uint64_t before_ns = generation->last_token_ns;
+    uint64_t now_ns = generation->last_token_ns = clock_now_ns();
+
+    if (observer && before_ns == 0 && observer->on_first_token)
+        observer->on_first_token(observer->context, served, now_ns - generation->started_ns);
+    else if (observer && before_ns > 0 && observer->on_next_token)
+        observer->on_next_token(observer->context, served, now_ns - before_ns);
+}
+
 static int take_text(struct generation *generation, const struct output *output, struct buf *text,
                      struct tenon_error *err)
 {
@@ -169,8 +201,10 @@ static int take_text(struct generation *generation, const struct output *output,
         const char *bytes =
             vocabulary_bytes(&generation->roster->assets->vocabulary, output->token.id, &len);
 
-        if (!tokens_push(&generation->record.tokens, output->token.id))
+        if (!tokens_push(&generation->record.tokens, output->token.id) ||
+            !tokens_append(&generation->record.trail, output->trail.ids, output->trail.len))
             return fail_memory(err);
+        time_token(generation);
         if (output->finish != FINISH_STOP_TOKEN)
             text_stream_feed(&generation->stream, bytes, len, text);
     }
@@ -189,6 +223,8 @@ static void send_update(struct generation **link, const struct output *output,
     struct generation_update update = {
         .beam = generation->beam,
         .n_cached = output->n_cached,
+        .n_accepted_drafts = output->n_accepted_drafts,
+        .n_rejected_drafts = output->n_rejected_drafts,
         .prompt_scores = prompt_scores,
         .n_prompt_scores = generation->n_prompt_scores,
         .tokens = &output->token,
@@ -196,16 +232,19 @@ static void send_update(struct generation **link, const struct output *output,
         .text = buf_text(text),
         .text_len = text->len,
         .finish = output->finish,
+        .stop_reason = output->finish == FINISH_VERDICT ? output->message : NULL,
     };
 
     if (output->finish != FINISH_NONE) {
         update.is_last = ++generation->beam >= generation->record.params.n_beams;
         generation->record.tokens.len = generation->record.n_prompt;
+        generation->record.trail.len = 0;
         text_stream_reset(&generation->stream, generation->strip_space);
     }
 
     generation->prompt_scores = NULL;
     generation->n_prompt_scores = generation->capacity = 0;
+    generation->finish = output->finish;
     if (update.is_last)
         leave_roster(link);
 
@@ -233,6 +272,18 @@ void roster_deliver(struct roster *roster, const struct output *output)
     if (!generation)
         return; /* it was cancelled while this was on its way */
 
+    if (output->kind == OUTPUT_ACCEPTED && output->finish != FINISH_ERROR) {
+        void (*on_accepted)(void *context) = generation->on_accepted;
+
+        generation->on_accepted = NULL;
+        if (on_accepted)
+            on_accepted(generation->context);
+        return;
+    }
+
+    generation->is_refused = generation->on_accepted && generation->record.params.fields.len > 0 &&
+                             (output->status == TENON_EINVAL || output->status == TENON_ELIMIT ||
+                              output->status == TENON_EUNSUPPORTED);
     if (output->finish == FINISH_ERROR)
         status =
             fail(&err, output->status, "%s", output->message ? output->message : "out of memory");

@@ -30,9 +30,13 @@ struct generation_update {
     const char *stop_reason;         /* with FINISH_VERDICT */
     bool is_last;                    /* of all: the generation is gone */
     const struct tenon_error *error; /* with FINISH_ERROR */
+    bool is_refusal; /* the error is the request's own fault: a strategy will not take its fields */
 };
 
 struct generation_request {
+    /* That which made the prompt, since a reload may have brought other weights by now. NULL stands
+     * for served_text(). */
+    const struct served_text *text;
     const struct tokens *prompt;
     const struct params *params; /* a max_tokens past the context is clamped */
     bool begins_text;            /* the output is a message of its own, not a continuation */

@@ -10,6 +10,8 @@ struct generation;
 struct roster {
     struct child *child; /* NULL while no engine is ready */
     const struct assets *assets;
+    const struct served *served;
+    const struct served_observer *observer;
     size_t len;
     uint64_t last_attempt;
 

@@ -1,9 +1,11 @@
 #include "front/served.h"
 
 #include "front/fetch.h"
+#include "front/report.h"
 #include "front/roster.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { STOP_GRACE_MS = 10000 };
 
@@ -85,6 +87,18 @@ static void become_ready(struct served *served, uint32_t context)
     served->host.on_state(served->host.context, served);
 }
 
+static void keep_fields(struct assets *assets, const struct text_list *fields)
+{
+    struct text_list *kept = &assets->text.strategy_fields;
+
+    kept->items = arena_alloc(&assets->arena, fields->len + 1, sizeof *kept->items);
+    for (size_t i = 0; kept->items && i < fields->len; i++) {
+        kept->items[kept->len] =
+            arena_copy(&assets->arena, fields->items[i], strlen(fields->items[i]));
+        kept->len += kept->items[kept->len] != NULL;
+    }
+}
+
 static void relay_notice(struct served *served, struct notice *notice)
 {
     struct operation *operation = served->resolution.id ? &served->resolution : &served->loading;
@@ -105,6 +119,7 @@ static void on_effect(void *context, struct message *effect)
         relay_notice(served, &effect->notice);
         break;
     case EFFECT_READY:
+        keep_fields(served->assets, &effect->ready.fields);
         become_ready(served, effect->ready.context);
         break;
     case EFFECT_FAILED:
@@ -179,6 +194,8 @@ int served_new(const struct served_host *host, const struct model_config *config
 
     served->host = *host;
     served->config = config;
+    served->roster.served = served;
+    served->roster.observer = host->observer;
     served->error = (struct tenon_error)ERROR_INIT;
 
     struct notice notice = about(served, EVENT_MODEL_LOAD_STARTED);
@@ -237,6 +254,34 @@ void served_free(struct served *served)
 const char *served_name(const struct served *served)
 {
     return served->config->name;
+}
+
+const struct model_config *served_config(const struct served *served)
+{
+    return served->config;
+}
+
+const char *served_state_name(enum served_state state)
+{
+    static const char *const names[] = {
+        [SERVED_LOADING] = "loading",
+        [SERVED_READY] = "ready",
+        [SERVED_FAILED] = "failed",
+    };
+
+    return names[state];
+}
+
+void served_report(const struct served *served, struct served_report *report)
+{
+    *report =
+        (struct served_report){"", "", "", "", "", .n_requests = (uint32_t)served->roster.len};
+    if (!served->roster.child)
+        return;
+
+    report->pid = child_pid(served->child);
+    report->context = served->assets->text.context;
+    child_read_status(served->child, &report->engine);
 }
 
 enum served_state served_state(const struct served *served)

@@ -7,6 +7,7 @@
 
 #include "config/config.h"
 #include "model/model.h"
+#include "sched/params.h"
 #include "text/chat.h"
 
 struct event_base;
@@ -33,12 +34,24 @@ struct served_text {
     const struct vocabulary *vocabulary; /* with the think markers */
 };
 
+/* For metrics. Each is optional, and must not call back into a model. */
+struct served_observer {
+    void (*on_first_token)(void *context, const struct served *served, uint64_t waited_ns);
+    void (*on_next_token)(void *context, const struct served *served, uint64_t gap_ns);
+
+    /* Once for each generation. FINISH_NONE if it was cancelled. */
+    void (*on_end)(void *context, const struct served *served, enum finish finish,
+                   uint64_t took_ns);
+    void *context;
+};
+
 struct served_host {
     struct event_base *base;
     struct events *events;
     const struct config *config;
     void (*on_state)(void *context, struct served *served); /* it became ready, or failed */
     void *context;
+    const struct served_observer *observer; /* or NULL */
 };
 
 /* Starts to fetch and load it. */
@@ -53,7 +66,9 @@ void served_drain(struct served *served, uint64_t deadline_ns);
 void served_free(struct served *served);
 
 const char *served_name(const struct served *served);
+const struct model_config *served_config(const struct served *served);
 enum served_state served_state(const struct served *served);
+const char *served_state_name(enum served_state state);
 
 /* NULL until it has been ready. Valid until served_free(). */
 const struct served_text *served_text(const struct served *served);

@@ -2,40 +2,29 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "front/admin/admin.h"
 #include "front/api/access.h"
+#include "front/api/gate.h"
 #include "front/api/listener.h"
 #include "front/api/openai.h"
-#include "front/api/routes.h"
 #include "front/api/unique.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_REQUEST_ID_BYTES = 200 };
 
 struct api {
-    const struct config *config;
+    struct config *first_config; /* whose addresses the listeners borrow */
     struct listener_list listeners;
     struct http_server *server;
     struct call_host host;
     bool is_stopping;
 };
 
-static const struct route {
-    const char *method;
-    const char *path; /* one that ends in a slash matches all below it */
-    void (*handle)(struct call *call);
-    bool needs_no_key;
-} routes[] = {
-    {"POST", "/v1/chat/completions", route_chat_completions, false},
-    {"POST", "/v1/completions", route_completions, false},
-    {"GET", "/v1/models", route_models, false},
-    {"GET", MODEL_PATH_PREFIX, route_model, false},
-    {"POST", "/tokenize", route_tokenize, false},
-    {"POST", "/detokenize", route_detokenize, false},
-    {"GET", "/health", route_health, true},
-    {"GET", "/health/live", route_live, true},
-};
+static const struct route *const route_lists[] = {inference_routes, model_routes, admin_routes,
+                                                  adapter_routes};
 
 static const struct http_limits fixed_limits = {
     .header_bytes = 64 << 10,
@@ -57,15 +46,12 @@ static const struct problem stopping = {
     .message = "the server is stopping",
 };
 
-static const struct route *find_route(const char *path)
+static bool takes_path(const struct route *route, const char *path)
 {
-    for (size_t i = 0; i < COUNT(routes); i++) {
-        size_t len = strlen(routes[i].path);
+    size_t len = strlen(route->path);
 
-        if (strncmp(path, routes[i].path, len) == 0 && (path[len] == '\0' || path[len - 1] == '/'))
-            return &routes[i];
-    }
-    return NULL;
+    return strncmp(path, route->path, len) == 0 &&
+           (path[len] == '\0' || (len > 1 && path[len - 1] == '/'));
 }
 
 static bool takes_method(const struct route *route, const char *method)
@@ -73,10 +59,32 @@ static bool takes_method(const struct route *route, const char *method)
     return strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) == 0;
 }
 
-static void set_allow_header(struct http_request *request, const struct route *route)
+/* The row for both the path and the method, else the first for the path, else NULL. */
+static const struct route *find_route(const char *path, const char *method)
 {
-    http_set_header(request, "Allow",
-                    takes_method(route, "GET") ? "GET, HEAD, OPTIONS" : "POST, OPTIONS");
+    const struct route *found = NULL;
+
+    for (size_t i = 0; i < COUNT(route_lists); i++) {
+        for (const struct route *route = route_lists[i]; route->method; route++) {
+            if (takes_path(route, path) && takes_method(route, method))
+                return route;
+            if (takes_path(route, path) && !found)
+                found = route;
+        }
+    }
+    return found;
+}
+
+static void set_allow_header(struct http_request *request)
+{
+    const char *path = http_path(request);
+    bool gets = takes_method(find_route(path, "GET"), "GET");
+    bool posts = takes_method(find_route(path, "POST"), "POST");
+    char methods[64];
+
+    snprintf(methods, sizeof methods, "%s%sOPTIONS", gets ? "GET, HEAD, " : "",
+             posts ? "POST, " : "");
+    http_set_header(request, "Allow", methods);
 }
 
 static bool is_plain_id(const char *id)
@@ -102,19 +110,19 @@ static void set_request_id(struct http_request *request)
     log_debug("request %s: %s %.200s", id, http_method(request), http_path(request));
 }
 
-static void check_call(const struct call *call, const struct route *route, struct problem *problem)
+static void check_call(struct call *call, const struct route *route, struct problem *problem)
 {
     struct http_request *request = call->request;
 
-    if (!call->is_trusted && !(route && route->needs_no_key)) {
-        http_set_header(request, "WWW-Authenticate", "Bearer");
-        problem_set(problem, PROBLEM_BAD_KEY, NULL,
-                    "a valid API key is required, as `Authorization: Bearer KEY` or `x-api-key`");
-    } else if (!route) {
+    gate_check(call->config, call, route ? route->access : ACCESS_KEY, problem);
+    if (problem->kind != PROBLEM_NONE)
+        return;
+
+    if (!route) {
         problem_set(problem, PROBLEM_NO_ROUTE, NULL, "there is no route %.200s",
                     http_path(request));
     } else if (!takes_method(route, http_method(request))) {
-        set_allow_header(request, route);
+        set_allow_header(request);
         problem_set(problem, PROBLEM_BAD_METHOD, NULL, "%s takes %s, not %s", route->path,
                     route->method, http_method(request));
     }
@@ -123,28 +131,26 @@ static void check_call(const struct call *call, const struct route *route, struc
 static void on_request(void *context, struct http_request *request)
 {
     struct api *api = context;
-    const struct route *route = find_route(http_path(request));
-    const struct api_key *key = access_find_key(api->config, request);
+    const struct route *route = find_route(http_path(request), http_method(request));
+    const struct dialect *dialect = route && route->dialect ? route->dialect : &openai_dialect;
     struct problem problem = {0};
 
     set_request_id(request);
-    access_allow_origin(api->config, request);
+    if (!route || route->access != ACCESS_ADMIN)
+        access_allow_origin(supervisor_config(api->host.supervisor), request);
 
     /* A browser sends no key when it asks what it may send. */
     if (route && strcmp(http_method(request), "OPTIONS") == 0) {
-        set_allow_header(request, route);
+        set_allow_header(request);
         http_reply(request, 204, NULL);
         return;
     }
 
-    struct call *call = call_new(&api->host, request, &openai_dialect);
+    struct call *call = call_new(&api->host, request, dialect);
     if (!call) {
         http_reply(request, 503, NULL);
         return;
     }
-    call->is_trusted = key || api->config->n_api_keys == 0;
-    call->key_name = key ? key->name : "";
-    call->max_priority = key ? key->max_priority : PRIORITY_CRITICAL;
 
     check_call(call, route, &problem);
     if (!route || problem.kind != PROBLEM_NONE)
@@ -164,9 +170,10 @@ static void write_refusal(struct buf *out, int status, const char *message)
     openai_dialect.write_problem(out, &problem);
 }
 
-int api_new(struct event_base *base, const struct config *config, struct served *const *models,
-            struct api **out, struct tenon_error *err)
+int api_new(struct event_base *base, struct supervisor *supervisor, struct api **out,
+            struct tenon_error *err)
 {
+    struct config *config = supervisor_config(supervisor);
     struct api *api = calloc(1, sizeof *api);
     const struct http_handler handler = {on_request, write_refusal, api};
     struct http_limits limits = fixed_limits;
@@ -177,16 +184,16 @@ int api_new(struct event_base *base, const struct config *config, struct served 
         return fail_memory(err);
     listeners = &api->listeners;
     limits.stall_ms = config->stall_timeout_ms;
-    api->config = config;
+    api->first_config = config_ref(config);
     api->host = (struct call_host){
         .base = base,
-        .models = models,
-        .n_models = config->n_models,
+        .supervisor = supervisor,
         .started_unix_s = clock_unix_ms() / 1000,
     };
 
     if ((status = listeners_open(listeners, config->listen, config->n_listen, err)) != TENON_OK ||
         (status = call_host_start(&api->host, err)) != TENON_OK ||
+        (status = admin_start(&api->host, err)) != TENON_OK ||
         (status = http_server_new(base, &limits, &handler, &api->server, err)) != TENON_OK)
         goto fail;
 
@@ -207,6 +214,7 @@ fail:
 void api_drain(struct api *api, void (*on_done)(void *context), void *context)
 {
     api->is_stopping = true;
+    admin_drain(&api->host);
     http_server_drain(api->server, on_done, context);
     listeners_close(&api->listeners);
 }
@@ -214,6 +222,7 @@ void api_drain(struct api *api, void (*on_done)(void *context), void *context)
 void api_stop(struct api *api, void (*on_done)(void *context), void *context)
 {
     api->is_stopping = true;
+    admin_drain(&api->host);
     http_server_stop(api->server, on_done, context);
     listeners_close(&api->listeners);
     call_host_fail_all(&api->host, &stopping);
@@ -227,5 +236,7 @@ void api_free(struct api *api)
     http_server_free(api->server);
     listeners_close(&api->listeners);
     call_host_clear(&api->host);
+    admin_clear(&api->host);
+    config_free(api->first_config);
     free(api);
 }

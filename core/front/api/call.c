@@ -43,6 +43,7 @@ static void call_end(struct call *call)
     if (call->state)
         call->steps->free_state(call->state);
     LIST_REMOVE(call, link);
+    config_free(call->config);
     free(call->models);
     buf_free(&call->body);
     buf_free(&call->reply);
@@ -79,6 +80,7 @@ struct call *call_new(struct call_host *host, struct http_request *request,
         return NULL;
 
     call->host = host;
+    call->config = config_ref(supervisor_config(host->supervisor));
     call->request = request;
     call->dialect = dialect;
     LIST_INSERT_HEAD(&host->calls, call, link);
@@ -92,11 +94,11 @@ static const struct model_view *choose_model(const struct call *call, const stru
 
     /* Local clients send whatever name they were set up with. */
     field_string(name);
-    if (call->host->n_models == 1)
+    if (call->config->n_models == 1)
         return &call->models[0];
 
-    for (size_t i = 0; i < call->host->n_models; i++) {
-        if (field_equals(name, call->models[i].name))
+    for (size_t i = 0; json_is_string(name.value) && i < call->config->n_models; i++) {
+        if (config_names_model(call->models[i].config, json_string_value(name.value)))
             return &call->models[i];
     }
 
@@ -157,6 +159,7 @@ static void prepare(struct job *job)
     const struct model_view *model = choose_model(call, &body);
     if (model) {
         call->model = model->served;
+        call->model_config = model->config;
         call->text = model->text;
     }
 
@@ -199,19 +202,19 @@ void call_run(struct call *call, const struct call_steps *steps)
 {
     const struct call_host *host = call->host;
 
-    call->models = calloc(host->n_models, sizeof *call->models);
+    call->models = calloc(call->config->n_models, sizeof *call->models);
     if (!call->models) {
         problem_set_memory(&call->problem);
         call_fail(call, &call->problem);
         return;
     }
 
-    for (size_t i = 0; i < host->n_models; i++) {
-        struct served *model = host->models[i];
+    for (size_t i = 0; i < call->config->n_models; i++) {
+        struct served *model = supervisor_model(host->supervisor, i);
         bool is_ready = served_state(model) == SERVED_READY;
 
         call->models[i] =
-            (struct model_view){model, served_name(model), is_ready ? served_text(model) : NULL};
+            (struct model_view){model, served_config(model), is_ready ? served_text(model) : NULL};
     }
 
     http_take_body(call->request, &call->body);

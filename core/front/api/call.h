@@ -9,25 +9,26 @@
 #include "base/worker.h"
 #include "front/api/field.h"
 #include "front/api/http.h"
-#include "front/served.h"
+#include "front/supervisor.h"
 
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+struct admin;
 struct call;
 
 /* What a worker may know of a model. */
 struct model_view {
     struct served *served;
-    const char *name;
+    const struct model_config *config;
     const struct served_text *text; /* NULL unless it is ready */
 };
 
 /* What all calls share. */
 struct call_host {
     struct event_base *base;
-    struct served *const *models;
-    size_t n_models;
+    struct supervisor *supervisor;
+    struct admin *admin;
     uint64_t started_unix_s;
 
     /* Two, so that short requests never wait behind a long one. */
@@ -64,6 +65,7 @@ struct call {
     const struct dialect *dialect;
     struct http_request *request; /* NULL once the reply has ended */
     bool is_streaming;
+    struct config *config; /* as it was when the call arrived; a worker may read it */
 
     bool is_trusted;      /* it has a valid key, or needs none */
     const char *key_name; /* or empty */
@@ -76,6 +78,7 @@ struct call {
     atomic_bool is_body_taken; /* by the worker, or by the loop if the call ends first */
     struct model_view *models; /* as they were when it arrived */
     struct served *model;
+    const struct model_config *model_config; /* a worker may read it */
     const struct served_text *text;
     struct problem problem;
     void *state;

@@ -1,0 +1,12 @@
+/* gate.h: whether a call may take its route. */
+#ifndef FRONT_API_GATE_H
+#define FRONT_API_GATE_H
+
+#include "front/api/listener.h"
+#include "front/api/route.h"
+
+/* Notes in the call whose it is, and sets the problem if it may not pass. */
+void gate_check(const struct config *config, struct call *call, enum access_level level,
+                struct problem *problem);
+
+#endif
