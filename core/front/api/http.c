@@ -59,6 +59,7 @@ struct connection {
     struct event *timer;           /* what it does depends on the phase */
 
     enum phase phase;
+    bool is_endless; /* and so not counted among those that are replying */
     int refusal;
     size_t received_bytes; /* since the last reply */
     uint64_t first_byte_ns;
@@ -149,8 +150,10 @@ static void set_phase(struct connection *connection, enum phase phase)
 {
     struct http_server *server = connection->server;
 
-    server->n_replying -= is_replying(connection->phase);
-    server->n_replying += is_replying(phase);
+    if (!connection->is_endless) {
+        server->n_replying -= is_replying(connection->phase);
+        server->n_replying += is_replying(phase);
+    }
     connection->phase = phase;
 
     if (server->on_stopped && server->n_replying == 0)
@@ -553,6 +556,28 @@ const char *http_header(const struct http_request *request, const char *name)
     return evhttp_find_header(evhttp_request_get_input_headers(request->raw), name);
 }
 
+bool http_query(const struct http_request *request, const char *name, struct buf *value)
+{
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request->raw));
+    struct evkeyvalq parameters;
+
+    if (!query || evhttp_parse_query_str(query, &parameters) != 0)
+        return false;
+
+    const char *found = evhttp_find_header(&parameters, name);
+    bool is_there = found != NULL;
+
+    if (is_there)
+        buf_append_text(value, found);
+    evhttp_clear_headers(&parameters);
+    return is_there;
+}
+
+int http_socket(const struct http_request *request)
+{
+    return bufferevent_getfd(request->connection->socket);
+}
+
 void http_take_body(struct http_request *request, struct buf *out)
 {
     struct evbuffer *body = evhttp_request_get_input_buffer(request->raw);
@@ -586,7 +611,8 @@ void http_reply(struct http_request *request, int status, const struct buf *body
         char length[sizeof "18446744073709551615"];
 
         snprintf(length, sizeof length, "%zu", body->len);
-        http_set_header(request, "Content-Type", "application/json");
+        if (!evhttp_find_header(evhttp_request_get_output_headers(request->raw), "Content-Type"))
+            http_set_header(request, "Content-Type", "application/json");
         http_set_header(request, "Content-Length", length);
         if (body->failed || (!is_head && evbuffer_add(output, buf_text(body), body->len) != 0))
             drop_soon(connection);
@@ -666,7 +692,34 @@ void http_stream_end(struct http_request *request)
         bufferevent_disable(connection->socket, EV_READ);
 }
 
+void http_stream_set_endless(struct http_request *request)
+{
+    struct connection *connection = request->connection;
+
+    http_set_header(request, "Connection", "close");
+    connection->server->n_replying -= is_replying(connection->phase);
+    connection->is_endless = true;
+}
+
+void http_drop(struct http_request *request)
+{
+    drop_soon(request->connection);
+}
+
 /* The server. */
+
+/* Nothing waited for the endless streams, so their last words leave now if they can. */
+static void flush_endless(struct http_server *server)
+{
+    struct connection *connection;
+
+    LIST_FOREACH (connection, &server->connections, link) {
+        struct evbuffer *output = bufferevent_get_output(connection->socket);
+
+        if (connection->is_endless && evbuffer_unfreeze(output, 1) == 0)
+            evbuffer_write(output, bufferevent_getfd(connection->socket));
+    }
+}
 
 static void on_accept_error(struct evconnlistener *listener, void *raw)
 {
@@ -754,6 +807,7 @@ void http_server_free(struct http_server *server)
         return;
 
     server->on_stopped = NULL;
+    flush_endless(server);
     if (server->raw)
         evhttp_free(server->raw);
 
@@ -775,6 +829,11 @@ void http_server_free(struct http_server *server)
     free(server->by_descriptor);
     free(server->sockets);
     free(server);
+}
+
+void http_server_set_stall(struct http_server *server, uint32_t stall_ms)
+{
+    server->limits.stall_ms = stall_ms;
 }
 
 int http_server_accept(struct http_server *server, int fd, struct tenon_error *err)

@@ -48,6 +48,9 @@ int http_server_new(struct event_base *base, const struct http_limits *limits,
                     struct tenon_error *err);
 void http_server_free(struct http_server *server);
 
+/* For connections that are accepted from now on. */
+void http_server_set_stall(struct http_server *server, uint32_t stall_ms);
+
 /* Borrows a listening socket, until the server is stopped or freed. */
 int http_server_accept(struct http_server *server, int fd, struct tenon_error *err);
 
@@ -64,6 +67,12 @@ const char *http_path(const struct http_request *request);
 /* The value, or NULL. */
 const char *http_header(const struct http_request *request, const char *name);
 
+/* Appends the decoded value of a parameter of the query, and tells whether it is there. */
+bool http_query(const struct http_request *request, const char *name, struct buf *value);
+
+/* The client's socket, for asking about its addresses. */
+int http_socket(const struct http_request *request);
+
 /* Moves the body to the end of out. */
 void http_take_body(struct http_request *request, struct buf *out);
 
@@ -72,7 +81,8 @@ void http_watch(struct http_request *request, const struct http_watcher *watcher
 
 void http_set_header(struct http_request *request, const char *name, const char *value);
 
-/* The body is JSON, or NULL for none. Here and below, a buf that has failed drops the client. */
+/* The body is JSON unless Content-Type is set, or NULL for none. Here and below, a buf that has
+ * failed drops the client. */
 void http_reply(struct http_request *request, int status, const struct buf *body);
 
 /* A reply of server-sent events. */
@@ -80,5 +90,11 @@ void http_stream_start(struct http_request *request);
 void http_stream_send(struct http_request *request, const struct buf *events);
 bool http_stream_is_lagging(const struct http_request *request);
 void http_stream_end(struct http_request *request);
+
+/* For a stream that has no end of its own, before it starts: draining does not wait for it. */
+void http_stream_set_endless(struct http_request *request);
+
+/* Closes the connection, with whatever is unsent. on_close follows from the loop. */
+void http_drop(struct http_request *request);
 
 #endif

@@ -156,7 +156,6 @@ static void on_accepted(void *context)
     struct choice *choice = context;
     struct inference *inference = choice->inference;
 
-    choice->awaits_plugins = false;
     if (inference->stream && !inference->call->is_streaming)
         call_stream_start(inference->call);
 }
@@ -166,6 +165,7 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
     struct inference *inference = choice->inference;
     struct params params = inference->params;
     const struct generation_request request = {
+        .text = inference->call->text,
         .prompt = &choice->prompt->tokens,
         .params = &params,
         .begins_text = inference->begins_text,
@@ -177,7 +177,6 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
     params.sampling.choice = (uint32_t)(choice->index % inference->n_per_prompt);
     params.thinking = prompt_thinking(&choice->prompt->tokens, inference->call->text);
     choice->thinking = params.thinking;
-    choice->awaits_plugins = params.fields.len > 0;
 
     int status = generation_start(inference->call->model, &request, &choice->generation, err);
     if (status == TENON_OK && inference->is_paused)
@@ -283,11 +282,12 @@ static void end_reply(struct inference *inference)
     }
 }
 
-/* Once plugins have accepted a request, whatever goes wrong is not the client's doing. */
-static enum problem_kind kind_of_failure(const struct choice *choice, int status)
+/* The request was checked, so only a plugin's refusal is the client's doing. */
+static enum problem_kind kind_of_failure(const struct generation_update *update)
 {
-    if (choice->awaits_plugins &&
-        (status == TENON_EINVAL || status == TENON_EUNSUPPORTED || status == TENON_ELIMIT))
+    int status = update->error->status;
+
+    if (update->is_refusal)
         return PROBLEM_INVALID;
     if (status == ERROR_DEADLINE)
         return PROBLEM_TIMEOUT;
@@ -338,8 +338,7 @@ static void on_update(void *context, const struct generation_update *update)
     choice->has_begun = true;
 
     if (update->finish == FINISH_ERROR)
-        problem_set(&call->problem, kind_of_failure(first, update->error->status), NULL, "%s",
-                    update->error->message);
+        problem_set(&call->problem, kind_of_failure(update), NULL, "%s", update->error->message);
     else if (!output_append(&choice->output, update, inference->params.logprobs))
         problem_set_memory(&call->problem);
 

@@ -48,7 +48,6 @@ struct choice {
     uint32_t n_rejected_drafts;
     enum thinking thinking;
 
-    bool awaits_plugins; /* to accept its fields */
     bool has_begun;
     bool has_written;
     struct text_cursor cursor; /* for the format */

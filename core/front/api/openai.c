@@ -16,6 +16,7 @@ static const struct {
     [PROBLEM_UNSUPPORTED] = {"invalid_request_error", "unsupported_parameter"},
     [PROBLEM_OVERFLOW] = {"invalid_request_error", "context_length_exceeded"},
     [PROBLEM_BAD_KEY] = {"authentication_error", "invalid_api_key"},
+    [PROBLEM_FORBIDDEN] = {"permission_error", "forbidden"},
     [PROBLEM_NO_ROUTE] = {"invalid_request_error", "unknown_url"},
     [PROBLEM_NO_MODEL] = {"invalid_request_error", "model_not_found"},
     [PROBLEM_BAD_METHOD] = {"invalid_request_error", "method_not_allowed"},
@@ -86,7 +87,7 @@ void openai_open(struct buf *out, const struct inference *inference, const char 
 {
     buf_printf(out, "{\"id\":\"%s\",\"object\":\"%s\",\"created\":%" PRIu64 ",\"model\":",
                inference->id.text, object, inference->created_unix_s);
-    wire_text(out, served_name(inference->call->model));
+    wire_text(out, inference->call->model_config->name);
 }
 
 static void write_usage(struct buf *out, const struct inference *inference)

@@ -53,10 +53,11 @@ void problem_set_error(struct problem *problem, const char *field, const struct 
 int problem_http_status(const struct problem *problem)
 {
     static const int statuses[] = {
-        [PROBLEM_NONE] = 200,     [PROBLEM_INVALID] = 400,     [PROBLEM_UNSUPPORTED] = 400,
-        [PROBLEM_OVERFLOW] = 400, [PROBLEM_BAD_KEY] = 401,     [PROBLEM_NO_ROUTE] = 404,
-        [PROBLEM_NO_MODEL] = 404, [PROBLEM_BAD_METHOD] = 405,  [PROBLEM_BUSY] = 429,
-        [PROBLEM_INTERNAL] = 500, [PROBLEM_UNAVAILABLE] = 503, [PROBLEM_TIMEOUT] = 504,
+        [PROBLEM_NONE] = 200,      [PROBLEM_INVALID] = 400,     [PROBLEM_UNSUPPORTED] = 400,
+        [PROBLEM_OVERFLOW] = 400,  [PROBLEM_BAD_KEY] = 401,     [PROBLEM_NO_ROUTE] = 404,
+        [PROBLEM_NO_MODEL] = 404,  [PROBLEM_BAD_METHOD] = 405,  [PROBLEM_BUSY] = 429,
+        [PROBLEM_INTERNAL] = 500,  [PROBLEM_UNAVAILABLE] = 503, [PROBLEM_TIMEOUT] = 504,
+        [PROBLEM_FORBIDDEN] = 403,
     };
 
     return statuses[problem->kind];

@@ -12,6 +12,7 @@ enum problem_kind {
     PROBLEM_UNSUPPORTED,
     PROBLEM_OVERFLOW, /* the prompt does not fit the context */
     PROBLEM_BAD_KEY,
+    PROBLEM_FORBIDDEN,
     PROBLEM_NO_ROUTE,
     PROBLEM_NO_MODEL,
     PROBLEM_BAD_METHOD,

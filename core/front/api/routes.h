@@ -4,13 +4,6 @@
 
 #include "front/api/call.h"
 
-#define MODEL_PATH_PREFIX "/v1/models/"
-
-void route_health(struct call *call);
-void route_live(struct call *call);
-void route_models(struct call *call);
-void route_model(struct call *call);
-
 void route_tokenize(struct call *call);
 void route_detokenize(struct call *call);
 

@@ -230,7 +230,8 @@ void sampling_fields_read(const struct call *call, const struct field *body, str
 
     params->deadline_ns =
         read_deadline_ns(field_member(body, "timeout_ms"), call->text->request_timeout_ms);
-    params->salt = read_salt(field_member(body, "cache_salt"), call->key_name);
+    params->salt = read_salt(field_member(body, "cache_salt"),
+                             call->config->share_cache_across_keys ? "" : call->key_name);
 
     params->priority = field_choice(field_member(body, "priority"), priorities, PRIORITY_NORMAL);
     if (params->priority > call->max_priority)
