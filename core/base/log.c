@@ -2,17 +2,27 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/spool.h"
 
+#include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <syslog.h>
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_MESSAGE_BYTES = 4096 };
+enum { MAX_MESSAGE_BYTES = 4096, MAX_QUEUED_BYTES = 1 << 20, EXIT_WAIT_MS = 1000 };
 
-static enum tenon_log_level lowest_level = TENON_LOG_INFO;
-static enum log_format line_format = LOG_TEXT;
+static _Atomic enum tenon_log_level lowest_level = TENON_LOG_INFO;
+static _Atomic enum log_format line_format = LOG_TEXT;
+static struct spool *_Atomic spool;
+static _Atomic uint64_t n_dropped;
+static _Atomic uint64_t n_unreported;
+static bool is_journal;
 
 void log_configure(enum tenon_log_level lowest, enum log_format format)
 {
@@ -57,34 +67,117 @@ void log_append_escaped(struct buf *out, const char *text)
     }
 }
 
-void log_write_record(enum tenon_log_level level, const char *text, const json_t *record)
+static void flush_at_exit(void)
+{
+    spool_flush(spool, EXIT_WAIT_MS);
+}
+
+void log_stop_blocking(void)
+{
+    if (!spool && (spool = spool_new(STDERR_FILENO, MAX_QUEUED_BYTES)))
+        atexit(flush_at_exit);
+}
+
+uint64_t log_dropped_lines(void)
+{
+    return n_dropped;
+}
+
+/* One write, so that lines from threads and engines do not mix. */
+static bool send_bytes(const char *bytes, size_t len)
 {
     struct tenon_error ignored = ERROR_INIT;
-    struct buf line = {0};
+
+    if (spool)
+        return spool_write(spool, bytes, len);
+    return file_write_fd(STDERR_FILENO, "the log", bytes, len, &ignored) == TENON_OK;
+}
+
+void log_write_bytes(const char *bytes, size_t len)
+{
+    send_bytes(bytes, len);
+}
+
+/* The variable is inherited, so it counts only if it names the file that stderr still is. */
+static void detect_journal(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat file;
+    char own[48];
+
+    if (!stream || fstat(STDERR_FILENO, &file) != 0)
+        return;
+    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+    is_journal = strcmp(stream, own) == 0;
+}
+
+static void append_line(struct buf *line, enum tenon_log_level level, const char *text,
+                        const json_t *record)
+{
+    static const int priorities[] = {LOG_DEBUG, LOG_INFO, LOG_WARNING, LOG_ERR};
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, detect_journal);
+    if (is_journal)
+        buf_printf(line, "<%d>", priorities[level - TENON_LOG_DEBUG]);
+
+    if (record) {
+        jsonx_append(line, record);
+    } else {
+        if (!is_journal)
+            buf_append_text(line, "tenon: ");
+        if (!is_journal && level != TENON_LOG_INFO)
+            buf_printf(line, "%s: ", log_level_name(level));
+        log_append_escaped(line, text);
+    }
+    buf_append_char(line, '\n');
+}
+
+/* NULL in the text format. */
+static json_t *message_record(enum tenon_log_level level, const char *text)
+{
+    if (line_format != LOG_JSON)
+        return NULL;
+    return json_pack("{so ss so}", "time", log_time_json(clock_unix_ms()), "severity",
+                     log_level_name(level), "message", jsonx_string(text, strlen(text)));
+}
+
+static void append_loss(struct buf *lines, uint64_t n_lost)
+{
+    char text[96];
+
+    snprintf(text, sizeof text, "%ju lines of the log were dropped, because stderr took none",
+             (uintmax_t)n_lost);
+
+    json_t *record = message_record(TENON_LOG_WARNING, text);
+
+    append_line(lines, TENON_LOG_WARNING, text, record);
+    json_decref(record);
+}
+
+void log_write_record(enum tenon_log_level level, const char *text, const json_t *record)
+{
+    struct buf lines = {0};
 
     if (!log_enabled(level))
         return;
 
-    if (line_format == LOG_JSON) {
-        jsonx_append(&line, record);
-    } else {
-        buf_append_text(&line, "tenon: ");
-        if (level != TENON_LOG_INFO)
-            buf_printf(&line, "%s: ", log_level_name(level));
-        log_append_escaped(&line, text);
-    }
-    buf_append_char(&line, '\n');
+    uint64_t n_lost = atomic_exchange(&n_unreported, 0);
 
-    /* One write, so that lines from threads and engines do not mix. */
-    if (!line.failed)
-        file_write_fd(STDERR_FILENO, "the log", line.data, line.len, &ignored);
-    buf_free(&line);
+    if (n_lost > 0)
+        append_loss(&lines, n_lost);
+    append_line(&lines, level, text, line_format == LOG_JSON ? record : NULL);
+
+    if (lines.failed || !send_bytes(lines.data, lines.len)) {
+        n_unreported += n_lost + 1;
+        n_dropped++;
+    }
+    buf_free(&lines);
 }
 
 void log_write(enum tenon_log_level level, const char *format, ...)
 {
     char text[MAX_MESSAGE_BYTES];
-    json_t *record = NULL;
     va_list args;
 
     if (!log_enabled(level))
@@ -94,9 +187,8 @@ void log_write(enum tenon_log_level level, const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
 
-    if (line_format == LOG_JSON)
-        record = json_pack("{so ss so}", "time", log_time_json(clock_unix_ms()), "severity",
-                           log_level_name(level), "message", jsonx_string(text, strlen(text)));
+    json_t *record = message_record(level, text);
+
     log_write_record(level, text, record);
     json_decref(record);
 }

@@ -12,11 +12,19 @@ void log_configure(enum tenon_log_level lowest, enum log_format format);
 bool log_enabled(enum tenon_log_level level);
 const char *log_level_name(enum tenon_log_level level);
 
+/* From now on no call waits for stderr. What it does not take at once is queued, and past a limit
+ * dropped and counted. Exiting waits a second at most for the queue. */
+void log_stop_blocking(void);
+uint64_t log_dropped_lines(void);
+
 /* A message is always one line: control characters in it are escaped. */
 void log_write(enum tenon_log_level level, const char *format, ...) PRINTF_LIKE(2);
 
 /* Writes `record` in the JSON format, and `text` otherwise. */
 void log_write_record(enum tenon_log_level level, const char *text, const json_t *record);
+
+/* Writes the bytes as they are, in order with the lines. */
+void log_write_bytes(const char *bytes, size_t len);
 
 /* The time as RFC 3339 in UTC, with milliseconds. */
 json_t *log_time_json(uint64_t unix_ms);

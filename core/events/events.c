@@ -2,9 +2,14 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/log.h"
+#include "events/history.h"
+#include "events/recap.h"
 
 #include <string.h>
+
+#define PROGRESS_GAP_NS (100 * NS_PER_MS)
 
 static const struct {
     const char *name;
@@ -19,6 +24,26 @@ static const struct {
 const char *events_kind_name(enum event_kind kind)
 {
     return kinds[kind].name;
+}
+
+const char *events_family_name(enum event_kind kind)
+{
+    return kinds[kind].family;
+}
+
+int events_remember(struct events *events, struct tenon_error *err)
+{
+    events->history = history_new();
+    events->recaps = json_object();
+    return events->history && events->recaps ? TENON_OK : fail_memory(err);
+}
+
+void events_clear(struct events *events)
+{
+    ASSERT(LIST_EMPTY(&events->subscriptions));
+    history_free(events->history);
+    json_decref(events->recaps);
+    *events = (struct events){0};
 }
 
 const char *events_reason(int status)
@@ -83,53 +108,132 @@ static json_t *to_record(uint64_t sequence, const struct operation *operation, b
     return record;
 }
 
-static void append_line(struct buf *line, const struct notice *notice)
+static json_int_t get_number(const json_t *object, const char *key)
 {
-    const char *details[] = {notice->library, notice->device, notice->message};
+    return json_integer_value(json_object_get(object, key));
+}
 
-    if (notice->model)
-        buf_printf(line, "[%s] ", notice->model);
-    buf_append_text(line, kinds[notice->kind].name);
+static void append_member(struct buf *line, const char *before, const json_t *object,
+                          const char *key, const char *after)
+{
+    const char *text = jsonx_get_text(object, key);
 
-    if (notice->session != 0)
-        buf_printf(line, " %ju%s%s", (uintmax_t)notice->session, notice->reason ? ": " : "",
-                   notice->reason ? notice->reason : "");
-    if (notice->n_tokens != 0)
-        buf_printf(line, ": %u tokens", notice->n_tokens);
+    if (text)
+        buf_printf(line, "%s%s%s", before, text, after);
+}
 
-    for (size_t i = 0; i < COUNT(details); i++) {
-        if (details[i])
-            buf_printf(line, ": %s", details[i]);
+void events_describe(struct buf *line, const json_t *record)
+{
+    const json_t *progress = json_object_get(record, "progress");
+
+    append_member(line, "[", record, "model", "] ");
+    append_member(line, "", record, "kind", "");
+
+    if (get_number(record, "session") != 0) {
+        buf_printf(line, " %lld", get_number(record, "session"));
+        append_member(line, ": ", record, "reason", "");
     }
-    if (notice->progress_unit)
-        buf_printf(line, ": %ju of %ju %s", (uintmax_t)notice->progress_current,
-                   (uintmax_t)notice->progress_total, notice->progress_unit);
+    if (get_number(record, "token_count") != 0)
+        buf_printf(line, ": %lld tokens", get_number(record, "token_count"));
+
+    append_member(line, ": ", record, "library", "");
+    append_member(line, ": ", record, "device", "");
+    append_member(line, ": ", record, "message", "");
+
+    if (progress) {
+        buf_printf(line, ": %lld of %lld", get_number(progress, "current"),
+                   get_number(progress, "total"));
+        append_member(line, " ", progress, "unit", "");
+    }
+}
+
+static uint64_t progress_subject(const struct notice *notice)
+{
+    struct digest subject = digest_chain_text((struct digest){0}, kinds[notice->kind].name);
+
+    return digest_chain_text(subject, notice->model ? notice->model : "").low;
+}
+
+static bool is_too_soon(struct events *events, const struct notice *notice)
+{
+    uint64_t subject = progress_subject(notice);
+    uint64_t now_ns = clock_now_ns();
+    struct progress_pace *oldest = events->paces;
+
+    for (size_t i = 0; i < COUNT(events->paces); i++) {
+        struct progress_pace *pace = &events->paces[i];
+
+        if (pace->subject == subject && now_ns - pace->emitted_ns < PROGRESS_GAP_NS)
+            return true;
+        if (pace->emitted_ns < oldest->emitted_ns)
+            oldest = pace;
+    }
+
+    *oldest = (struct progress_pace){subject, now_ns};
+    return false;
+}
+
+static void remember(struct events *events, const struct notice *notice, json_t *record)
+{
+    struct history_entry entry = {.sequence = events->last_sequence, .kind = notice->kind};
+    enum lane lane = LANE_LIFECYCLE;
+    const struct subscription *subscription;
+    struct buf json = {0};
+
+    if (notice->progress_unit) {
+        lane = LANE_PROGRESS;
+        entry.subject = progress_subject(notice);
+    } else if (strcmp(kinds[notice->kind].family, "session") == 0) {
+        lane = LANE_SESSIONS;
+    }
+
+    jsonx_append(&json, record);
+    entry.json = buf_release(&json);
+    history_take(events->history, lane, entry);
+    if (notice->model && lane != LANE_SESSIONS)
+        recap_update(events->recaps, notice->model, notice->kind, record);
+
+    LIST_FOREACH (subscription, &events->subscriptions, link)
+        subscription->on_event(subscription->context);
+}
+
+static void write_to_log(enum tenon_log_level severity, const json_t *record)
+{
+    struct buf line = {0};
+
+    events_describe(&line, record);
+    log_write_record(severity, buf_text(&line), record);
+    buf_free(&line);
 }
 
 static void emit(struct events *events, const struct operation *operation, bool terminal,
                  const struct notice *notice)
 {
     enum tenon_log_level severity = kinds[notice->kind].severity;
-    uint64_t sequence = ++events->last_sequence;
+    bool is_logged =
+        log_enabled(severity) && !(severity == TENON_LOG_ERROR && events->unlogged_errors);
 
+    events->last_sequence++;
+    events->counts[notice->kind]++;
     if (events->listener.emit)
         events->listener.emit(events->listener.context, notice);
-    if (!log_enabled(severity) || (severity == TENON_LOG_ERROR && events->unlogged_errors))
+    if (!is_logged && !events->history)
         return;
 
-    json_t *record = to_record(sequence, operation, terminal, notice);
-    struct buf line = {0};
+    json_t *record = to_record(events->last_sequence, operation, terminal, notice);
 
-    append_line(&line, notice);
-    log_write_record(severity, buf_text(&line), record);
-    buf_free(&line);
+    if (is_logged)
+        write_to_log(severity, record);
+    if (events->history)
+        remember(events, notice, record);
     json_decref(record);
 }
 
 void events_emit(struct events *events, const struct operation *operation,
                  const struct notice *notice)
 {
-    emit(events, operation, false, notice);
+    if (!notice->progress_unit || !is_too_soon(events, notice))
+        emit(events, operation, false, notice);
 }
 
 void events_begin(struct events *events, struct operation *operation, const struct notice *notice)

@@ -1,14 +1,15 @@
-/* events.h: lifecycle events, numbered in one sequence and written to the log. Loop thread only.
+/* events.h: lifecycle events, numbered in one sequence, for the log, counters and subscribers.
  *
- * An event never holds prompt text, tokens or keys.
+ * Loop thread only. An event never holds prompt text, tokens or keys.
  */
 #ifndef EVENTS_EVENTS_H
 #define EVENTS_EVENTS_H
 
-#include "base/error.h"
+#include "base/json.h"
 #include "events/kinds.h"
 
 #include <stdbool.h>
+#include <sys/queue.h>
 
 /* libevent owns the name `struct event`. Fields that do not apply are left zero. */
 struct notice {
@@ -32,12 +33,31 @@ struct notice_sink {
     void *context;
 };
 
+/* Told that the history has grown. It may not emit, or end a subscription. */
+struct subscription {
+    LIST_ENTRY(subscription) link;
+    void (*on_event)(void *context);
+    void *context;
+};
+
 /* Zeroed, or with a listener that sees each event before the log does. */
 struct events {
     struct notice_sink listener;
     bool unlogged_errors; /* for a command that reports its failure itself, once */
     uint64_t last_sequence;
     uint64_t last_operation;
+    uint64_t counts[N_EVENT_KINDS];
+
+    /* When each thing that is making progress last said so. */
+    struct progress_pace {
+        uint64_t subject;
+        uint64_t emitted_ns;
+    } paces[64];
+
+    /* From events_remember() on. */
+    struct history *history;
+    json_t *recaps;
+    LIST_HEAD(, subscription) subscriptions;
 };
 
 /* Something that starts and then gets exactly one terminal event. Zeroed, it is not under way. */
@@ -46,12 +66,21 @@ struct operation {
     uint64_t start_ns;
 };
 
+/* Starts to keep the history and the recaps, until events_clear(). */
+int events_remember(struct events *events, struct tenon_error *err);
+void events_clear(struct events *events);
+
 const char *events_kind_name(enum event_kind kind);
+const char *events_family_name(enum event_kind kind);
+
+/* Appends the text that the log has for that record. */
+void events_describe(struct buf *line, const json_t *record);
 
 /* The reason code for a failure's status. */
 const char *events_reason(int status);
 
-/* `operation` is the one that it is part of, or NULL. */
+/* `operation` is the one that it is part of, or NULL. Progress is dropped if the same was reported
+ * within a tenth of a second. */
 void events_emit(struct events *events, const struct operation *operation,
                  const struct notice *notice);
 
