@@ -117,7 +117,7 @@ def test_a_library_that_anyone_could_replace_is_never_run(cli, odd_plugins, tmp_
 
 def test_plugin_path_comes_before_the_installed_folder(cli, odd_plugins):
     first = odd_plugins.add("cpu")
-    entries = list(verdicts(cli, odd_plugins).values())
+    entries = [entry for entry in verdicts(cli, odd_plugins).values() if entry["name"] == "cpu"]
     assert [entry["status"] for entry in entries] == ["usable", "hidden"]
     assert str(first) in entries[1]["message"]
 
