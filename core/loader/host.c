@@ -1,17 +1,31 @@
 #include "loader/host.h"
 
-#include "base/array.h"
 #include "base/log.h"
 
 #include <string.h>
 
+enum { MAX_FEATURES = 8 };
+
 static const char *get_setting(const struct tenon_host *abi, const char *key)
 {
-    const struct host *host = (const struct host *)abi;
+    struct host *host = (struct host *)abi;
 
-    for (const struct setting *setting = host->settings; setting && setting->key; setting++) {
-        if (strcmp(setting->key, key) == 0)
-            return setting->value;
+    for (size_t i = 0; host->settings && host->settings[i].key; i++) {
+        if (strcmp(host->settings[i].key, key) != 0)
+            continue;
+
+        if (i < HOST_MAX_SETTINGS)
+            host->asked |= UINT64_C(1) << i;
+        return host->settings[i].value;
+    }
+    return NULL;
+}
+
+const char *host_unread_setting(const struct host *host)
+{
+    for (size_t i = 0; host->settings && host->settings[i].key; i++) {
+        if (i >= HOST_MAX_SETTINGS || !(host->asked >> i & 1))
+            return host->settings[i].key;
     }
     return NULL;
 }
@@ -21,17 +35,24 @@ static const struct tenon_settings settings_table = {
     .get = get_setting,
 };
 
-static const struct {
+static struct feature {
     const char *id;
     const void *table;
-} features[] = {
+} features[MAX_FEATURES] = {
     {TENON_SETTINGS_ID, &settings_table},
 };
+static size_t n_features = 1;
+
+void host_offer(const char *id, const void *table)
+{
+    ASSERT(n_features < MAX_FEATURES);
+    features[n_features++] = (struct feature){id, table};
+}
 
 static const void *get_extension(const struct tenon_host *abi, const char *id)
 {
     (void)abi;
-    for (size_t i = 0; i < COUNT(features); i++) {
+    for (size_t i = 0; i < n_features; i++) {
         if (strcmp(features[i].id, id) == 0)
             return features[i].table;
     }
@@ -59,4 +80,5 @@ void host_init(struct host *host, const char *plugin_name, const struct setting 
     };
     host->plugin_name = plugin_name;
     host->settings = settings;
+    host->asked = 0;
 }
