@@ -1,0 +1,22 @@
+DRAFTER_COMMON = plugins/drafters/common.c plugins/drafters/common.h
+
+plugin_PROGRAMS += tenon-plugins/lookup.so
+tenon_plugins_lookup_so_SOURCES = $(DRAFTER_COMMON) \
+	plugins/drafters/lookup.c \
+	plugins/drafters/ngrams.c plugins/drafters/ngrams.h \
+	plugins/drafters/store.c plugins/drafters/store.h
+tenon_plugins_lookup_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+tenon_plugins_lookup_so_CFLAGS = $(PLUGIN_CFLAGS)
+tenon_plugins_lookup_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+tenon_plugins_lookup_so_LDADD =
+
+TEST_PLUGINS += test-plugins/garbage.so
+test_plugins_garbage_so_SOURCES = tests/abi/garbage.c $(DRAFTER_COMMON)
+test_plugins_garbage_so_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(srcdir)/plugins
+test_plugins_garbage_so_CFLAGS = $(PLUGIN_CFLAGS)
+test_plugins_garbage_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+test_plugins_garbage_so_LDADD =
+
+UNIT_TESTS += tests/unit/test_lookup
+tests_unit_test_lookup_SOURCES = tests/unit/test_lookup.c $(tenon_plugins_lookup_so_SOURCES)
+tests_unit_test_lookup_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/plugins

@@ -1,0 +1,67 @@
+#include "common.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void drafter_set_error(struct tenon_error *err, int32_t status, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(err->message, sizeof err->message, format, arguments);
+    va_end(arguments);
+    err->status = status;
+}
+
+const char *setting_text(const struct tenon_host *host, const char *key)
+{
+    const struct tenon_settings *settings = host->extension(host, TENON_SETTINGS_ID);
+
+    return settings ? settings->get(host, key) : NULL;
+}
+
+int32_t setting_count(const struct tenon_host *host, const char *key, uint32_t least, uint32_t most,
+                      uint32_t *value, struct tenon_error *err)
+{
+    const char *text = setting_text(host, key);
+    char *end;
+
+    if (!text)
+        return TENON_OK;
+
+    long long number = strtoll(text, &end, 10);
+    if (end == text || *end || number < least || number > most)
+        return fail(err, TENON_EINVAL, "%s must be a whole number from %u to %u, not \"%s\"", key,
+                    least, most, text);
+
+    *value = (uint32_t)number;
+    return TENON_OK;
+}
+
+int32_t setting_share(const struct tenon_host *host, const char *key, float *value,
+                      struct tenon_error *err)
+{
+    const char *text = setting_text(host, key);
+    char *end;
+
+    if (!text)
+        return TENON_OK;
+
+    float number = strtof(text, &end);
+    if (end == text || *end || !(number >= 0 && number <= 1))
+        return fail(err, TENON_EINVAL, "%s must be a number from 0 to 1, not \"%s\"", key, text);
+
+    *value = number;
+    return TENON_OK;
+}
+
+const struct tenon_plugin *drafter_offer(const struct tenon_plugin *plugin,
+                                         const struct tenon_host *host, struct tenon_error *err)
+{
+    if (host->abi_min <= plugin->abi && plugin->abi <= host->abi_max)
+        return plugin;
+
+    drafter_set_error(err, TENON_EUNSUPPORTED, "it speaks only ABI %u", plugin->abi);
+    return NULL;
+}
