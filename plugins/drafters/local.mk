@@ -10,12 +10,28 @@ tenon_plugins_lookup_so_CFLAGS = $(PLUGIN_CFLAGS)
 tenon_plugins_lookup_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 tenon_plugins_lookup_so_LDADD =
 
+plugin_PROGRAMS += tenon-plugins/model.so
+tenon_plugins_model_so_SOURCES = $(DRAFTER_COMMON) \
+	plugins/drafters/layers.c plugins/drafters/layers.h \
+	plugins/drafters/model.c
+tenon_plugins_model_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+tenon_plugins_model_so_CFLAGS = $(PLUGIN_CFLAGS)
+tenon_plugins_model_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+tenon_plugins_model_so_LDADD =
+
 TEST_PLUGINS += test-plugins/garbage.so
 test_plugins_garbage_so_SOURCES = tests/abi/garbage.c $(DRAFTER_COMMON)
 test_plugins_garbage_so_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(srcdir)/plugins
 test_plugins_garbage_so_CFLAGS = $(PLUGIN_CFLAGS)
 test_plugins_garbage_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 test_plugins_garbage_so_LDADD =
+
+TEST_PLUGINS += test-plugins/tapper.so
+test_plugins_tapper_so_SOURCES = tests/abi/tapper.c plugins/drafters/layers.c $(DRAFTER_COMMON)
+test_plugins_tapper_so_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(srcdir)/plugins
+test_plugins_tapper_so_CFLAGS = $(PLUGIN_CFLAGS)
+test_plugins_tapper_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+test_plugins_tapper_so_LDADD =
 
 UNIT_TESTS += tests/unit/test_lookup
 tests_unit_test_lookup_SOURCES = tests/unit/test_lookup.c $(tenon_plugins_lookup_so_SOURCES)

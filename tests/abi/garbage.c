@@ -1,6 +1,7 @@
 /* A drafter that proposes nonsense. Its settings:
  *  - length: tokens in each proposal (4).
- *  - out_of_range: N makes about one in N tokens and scores impossible, and as many counts too high.
+ *  - out_of_range: N makes about one in N tokens and scores impossible, and as many counts too
+ * high.
  *  - fail_every: N makes every Nth call of propose() fail, after it has written its drafts.
  *  - crash_at: N makes the Nth call of propose() end the process with SIGSEGV.
  *
