@@ -33,8 +33,10 @@ static int check_sequence(const struct tenon_instance *instance,
 
     if (status != TENON_OK)
         return status;
-    if (sequence->adapter_slot != 0)
-        return fail(err, TENON_EUNSUPPORTED, "the cpu backend has no adapter slots");
+    if (sequence->adapter_slot > instance->n_adapter_slots)
+        return fail(err, TENON_EINVAL, "there is no adapter slot %u", sequence->adapter_slot - 1);
+    if (sequence->adapter_slot != 0 && !instance->adapters[sequence->adapter_slot - 1])
+        return fail(err, TENON_EINVAL, "adapter slot %u is empty", sequence->adapter_slot - 1);
     if (sequence->n_rows == 0 || sequence->n_wanted > sequence->n_rows)
         return fail(err, TENON_EINVAL, "it wants %u of %u rows", sequence->n_wanted,
                     sequence->n_rows);
@@ -126,6 +128,18 @@ static int copy_inputs(const struct tenon_instance *instance, struct tenon_error
     return TENON_OK;
 }
 
+static void note_adapters(struct tenon_instance *instance)
+{
+    bool is_adapted = false;
+
+    for (uint32_t i = 0; i < instance->batch->n_sequences; i++)
+        is_adapted |= instance->batch->sequences[i]->adapter_slot != 0;
+
+    if (is_adapted != instance->is_adapted)
+        plan_set_adapted(&instance->plan, is_adapted);
+    instance->is_adapted = is_adapted;
+}
+
 int batch_begin(struct tenon_instance *instance, const struct tenon_batch *batch,
                 struct tenon_error *err)
 {
@@ -150,5 +164,7 @@ int batch_begin(struct tenon_instance *instance, const struct tenon_batch *batch
     if ((status = list_rows(instance, err)) != TENON_OK ||
         (status = check_tokens(instance, err)) != TENON_OK)
         return status;
+
+    note_adapters(instance);
     return copy_inputs(instance, err);
 }

@@ -74,12 +74,9 @@ static int failure(const struct tenon_error *err)
 
 int check_limits(const struct tenon_limits *limits, struct tenon_error *err)
 {
-    if (check_struct(limits, TENON_LIMITS_SIZE, "tenon_limits", err))
-        return failure(err);
-    if (limits->n_adapter_slots != 0)
-        return fail(err, TENON_EUNSUPPORTED, "the cpu backend has no adapter slots");
-
-    if (check_choice(limits->kv_type, TENON_KV_F16, "KV type", err) ||
+    if (check_struct(limits, TENON_LIMITS_SIZE, "tenon_limits", err) ||
+        check_range(limits->n_adapter_slots, 0, MAX_LIST_LENGTH, "n_adapter_slots", err) ||
+        check_choice(limits->kv_type, TENON_KV_F16, "KV type", err) ||
         check_range(limits->max_rows, 1, MAX_BATCH_ROWS, "max_rows", err) ||
         check_range(limits->max_sequences, 1, UINT32_MAX, "max_sequences", err) ||
         check_range(limits->max_context, 1, MAX_CONTEXT, "max_context", err))

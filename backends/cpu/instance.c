@@ -54,8 +54,10 @@ static int design(struct tenon_device *device, const struct tenon_program *progr
     instance->max_rows[TENON_ROWS_WANTED] = smaller(limits->max_wanted_rows, limits->max_rows);
     instance->max_sequences = smaller(limits->max_sequences, limits->max_rows);
     instance->max_context = limits->max_context;
+    instance->n_adapter_slots = limits->n_adapter_slots;
 
-    if ((status = plan_init(&instance->plan, program, err)) != TENON_OK)
+    if ((status = plan_init(&instance->plan, program, limits->n_adapter_slots > 0, err)) !=
+        TENON_OK)
         return status;
 
     size_scratch(instance);
@@ -115,7 +117,8 @@ static int map_scratch(struct tenon_instance *instance, struct tenon_error *err)
     instance->rows = calloc(max_rows, sizeof(*instance->rows));
     instance->wanted = calloc(max_rows, sizeof(*instance->wanted));
     instance->outputs = calloc(plan->n_outputs + 1, sizeof(*instance->outputs));
-    if (!instance->rows || !instance->wanted || !instance->outputs)
+    instance->adapters = calloc(instance->n_adapter_slots + 1, sizeof(*instance->adapters));
+    if (!instance->rows || !instance->wanted || !instance->outputs || !instance->adapters)
         return fail_memory(err);
 
     int status = region_map(&instance->scratch, scratch_bytes(instance), "a batch's values", err);
@@ -157,9 +160,13 @@ void instance_unload(struct tenon_instance *instance)
 
     for (size_t i = 0; instance->pages && i < instance->plan.n_groups; i++)
         region_unmap(&instance->pages[i].region);
+    for (size_t i = 0; instance->adapters && i < instance->n_adapter_slots; i++)
+        adapter_free(instance->adapters[i]);
+    region_unmap(&instance->lows);
     region_unmap(&instance->scratch);
     plan_destroy(&instance->plan);
 
+    free(instance->adapters);
     free(instance->pages);
     free(instance->rows);
     free(instance->wanted);

@@ -2,7 +2,7 @@
 #ifndef CPU_INSTANCE_H
 #define CPU_INSTANCE_H
 
-#include "plan.h"
+#include "adapter.h"
 
 struct tenon_device {
     struct tenon_device_info info;
@@ -21,6 +21,14 @@ struct row {
     uint32_t position;
 };
 
+/* Some rows by some channels of a LINEAR's output. The first channel begins a panel. */
+struct patch {
+    size_t first_row;
+    size_t n_rows;
+    size_t first_channel;
+    size_t n_channels;
+};
+
 struct tenon_instance {
     const struct kernels *kernels;
     struct pool *pool;
@@ -36,7 +44,13 @@ struct tenon_instance {
     size_t shared_bytes;
     size_t thread_bytes;
 
+    struct adapter **adapters; /* NULL for an empty slot */
+    size_t n_adapter_slots;
+    struct region lows; /* [rows][low_width]: one step's input, times each delta's `down` */
+    size_t low_width;
+
     /* Set by batch_begin(). */
+    bool is_adapted; /* some row has an adapter */
     const struct tenon_batch *batch;
     size_t n_rows[2];
     struct row *rows; /* of the batch */
@@ -66,6 +80,12 @@ void rowwise_write(const struct kernels *kernels, const struct codings *out, siz
 size_t linear_thread_bytes(void);
 void linear_run(const struct tenon_instance *instance, const struct step *step);
 
+/* lora.c: the first comes before a linear step. The second adds a site's deltas to y, which holds a
+ * patch, using as much scratch. */
+void lora_lower(const struct tenon_instance *instance, const struct step *step);
+void lora_raise(const struct tenon_instance *instance, const struct step *step,
+                const struct site *site, const struct patch *patch, float *y, float *scratch);
+
 /* attend.c */
 size_t attend_thread_bytes(const struct step *step);
 size_t attend_shared_bytes(const struct tenon_instance *instance, const struct step *step);
@@ -76,7 +96,7 @@ void rope_angles(const struct angles *angles, uint32_t position, float *out);
 void rope_head(const struct kernels *kernels, const struct rope *rope, size_t batch_row,
                const float *x, float *out);
 
-/* The backend's functions, as in tenon/backend.h. */
+/* The backend's functions, as in tenon/backend.h and tenon/lora.h. */
 int32_t instance_measure(struct tenon_device *device, const struct tenon_program *program,
                          const struct tenon_limits *limits, struct tenon_memory *memory,
                          struct tenon_error *err);
@@ -94,6 +114,13 @@ int32_t instance_export_page(struct tenon_instance *instance, uint32_t group, ui
                              void *out, struct tenon_error *err);
 int32_t instance_import_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
                              const void *bytes, struct tenon_error *err);
+int32_t instance_load_adapter(struct tenon_instance *instance, uint32_t slot,
+                              const struct tenon_adapter *source, struct tenon_error *err);
+
+static inline size_t patch_stride(const struct patch *patch)
+{
+    return round_up(patch->n_channels, PANEL_CHANNELS);
+}
 
 static inline size_t batch_row(const struct tenon_instance *instance, enum tenon_rows rows,
                                size_t row)

@@ -22,7 +22,7 @@
 
 struct linear {
     const struct tenon_instance *instance;
-    const struct linear_step *step;
+    const struct step *step;
     size_t n_rows;
     size_t band_rows;
     size_t n_slices;
@@ -30,30 +30,25 @@ struct linear {
     size_t n_grains; /* in all parts */
 };
 
-struct patch {
-    size_t first_row;
-    size_t n_rows;
-    size_t first_channel;
-    size_t n_channels;
+/* A thread's scratch. */
+struct stages {
+    float main[STAGE_FLOATS];
+    float multiplier[STAGE_FLOATS];
+    float delta[STAGE_FLOATS];
 };
 
 size_t linear_thread_bytes(void)
 {
-    return sizeof(float[2][STAGE_FLOATS]);
-}
-
-static size_t stage_stride(const struct patch *patch)
-{
-    return round_up(patch->n_channels, PANEL_CHANNELS);
+    return sizeof(struct stages);
 }
 
 static void project(const struct linear *job, const struct projection *projection,
-                    const struct patch *patch, float *stage)
+                    const struct patch *patch, float *stage, float *scratch)
 {
     const struct kernels *kernels = job->instance->kernels;
     const struct weight *matrix = projection->matrix;
-    const struct buffer *x = job->step->x->buffers[matrix->type->coding];
-    size_t skipped = matrix->type->coding == CODING_FLOAT ? job->step->first_column : 0;
+    const struct buffer *x = job->step->linear.x->buffers[matrix->type->coding];
+    size_t skipped = matrix->type->coding == CODING_FLOAT ? job->step->linear.first_column : 0;
 
     struct product product = {
         .type = matrix->type,
@@ -65,7 +60,7 @@ static void project(const struct linear *job, const struct projection *projectio
         .row_bytes = x->row_bytes,
         .n_rows = patch->n_rows,
         .out = stage,
-        .out_stride = stage_stride(patch),
+        .out_stride = patch_stride(patch),
     };
 
     kernels->multiply[matrix->type - weight_types](&product);
@@ -76,25 +71,29 @@ static void project(const struct linear *job, const struct projection *projectio
         kernels->add(y, y, 1, weight_floats(projection->bias) + patch->first_channel,
                      patch->n_channels);
     }
+
+    if (job->instance->is_adapted && projection->site)
+        lora_raise(job->instance, job->step, projection->site, patch, stage, scratch);
 }
 
 static void run_patch(const struct linear *job, const struct linear_part *part,
-                      const struct patch *patch, float *stage)
+                      const struct patch *patch, struct stages *stages)
 {
     const struct kernels *kernels = job->instance->kernels;
     bool multiplies = part->multiplier.matrix != NULL;
     size_t n = patch->n_channels;
 
-    project(job, &part->main, patch, stage);
+    project(job, &part->main, patch, stages->main, stages->delta);
     if (multiplies)
-        project(job, &part->multiplier, patch, stage + STAGE_FLOATS);
+        project(job, &part->multiplier, patch, stages->multiplier, stages->delta);
 
     for (size_t i = 0; i < patch->n_rows; i++) {
         size_t row = patch->first_row + i;
-        float *y = stage + i * stage_stride(patch);
+        float *y = stages->main + i * patch_stride(patch);
+        const float *m = multiplies ? stages->multiplier + i * patch_stride(patch) : NULL;
 
         if (multiplies || part->activation != TENON_ACT_IDENTITY)
-            kernels->activate(y, y, multiplies ? y + STAGE_FLOATS : NULL, n, part->activation);
+            kernels->activate(y, y, m, n, part->activation);
         if (part->residual.buffer)
             kernels->add(y, view_row(&part->residual, row) + patch->first_channel,
                          part->residual_scale, y, n);
@@ -114,8 +113,8 @@ static void run_task(void *context, size_t task, uint32_t thread)
     patch.n_rows = smaller(job->band_rows, job->n_rows - patch.first_row);
     size_t max_channels = STAGE_FLOATS / patch.n_rows / UNIT_COLUMNS * UNIT_COLUMNS;
 
-    for (size_t i = 0; i < job->step->n_parts; i++) {
-        const struct linear_part *part = &job->step->parts[i];
+    for (size_t i = 0; i < job->step->linear.n_parts; i++) {
+        const struct linear_part *part = &job->step->linear.parts[i];
         size_t width = part->main.matrix->n_rows;
         size_t stop = smaller(end, width);
 
@@ -151,11 +150,13 @@ static size_t band_rows(const struct weight *matrix, size_t n_rows)
 void linear_run(const struct tenon_instance *instance, const struct step *step)
 {
     const struct linear_step *linear = &step->linear;
-    struct linear job = {instance, linear, instance->n_rows[step->rows], .grain = PANEL_CHANNELS};
+    struct linear job = {instance, step, instance->n_rows[step->rows], .grain = PANEL_CHANNELS};
     size_t weight_bytes = 0;
 
     if (job.n_rows == 0)
         return;
+    if (instance->is_adapted && linear->n_sites > 0)
+        lora_lower(instance, step);
 
     for (size_t i = 0; i < linear->n_parts; i++) {
         if (is_encoded(linear->parts[i].out))

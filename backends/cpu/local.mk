@@ -1,6 +1,7 @@
 plugin_PROGRAMS += tenon-plugins/cpu.so
 
 tenon_plugins_cpu_so_SOURCES = \
+	backends/cpu/adapter.c backends/cpu/adapter.h \
 	backends/cpu/attend.c \
 	backends/cpu/batch.c \
 	backends/cpu/check.c backends/cpu/check.h \
@@ -15,6 +16,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/kernels/portable.c \
 	backends/cpu/kernels/rows.h \
 	backends/cpu/linear.c \
+	backends/cpu/lora.c \
 	backends/cpu/machine.c backends/cpu/machine.h \
 	backends/cpu/placement.c \
 	backends/cpu/plan.c backends/cpu/plan.h \

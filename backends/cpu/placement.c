@@ -21,9 +21,22 @@ static void drop_unread_floats(struct plan *plan)
 
         /* An ENCODE step reads the floats, so these come from a NORM or a LINEAR. */
         if (is_encoded && buffers[CODING_FLOAT] && !buffers[CODING_FLOAT]->is_read) {
-            buffers[CODING_FLOAT]->is_used = false;
+            if (buffers[CODING_FLOAT]->is_read_by_adapters)
+                plan->codings[i].adapter_floats = buffers[CODING_FLOAT];
+            else
+                buffers[CODING_FLOAT]->is_used = false;
             buffers[CODING_FLOAT] = NULL;
         }
+    }
+}
+
+void plan_set_adapted(struct plan *plan, bool is_adapted)
+{
+    for (size_t i = 0; i < plan->n_codings; i++) {
+        struct codings *codings = &plan->codings[i];
+
+        if (codings->adapter_floats)
+            codings->buffers[CODING_FLOAT] = is_adapted ? codings->adapter_floats : NULL;
     }
 }
 

@@ -26,6 +26,7 @@ struct planner {
     const struct tenon_program *program;
     struct plan *plan;
     struct value_state *values;
+    bool takes_adapters;
 };
 
 static struct buffer *new_buffer(struct plan *plan, enum tenon_rows rows, size_t row_bytes)
@@ -117,6 +118,20 @@ static const struct codings *encode(struct planner *p, const struct tenon_operan
     return codings;
 }
 
+static void use_site(struct planner *p, const struct site *site, const struct tenon_operand *x,
+                     size_t index)
+{
+    struct linear_step *step = &p->plan->steps[index].linear;
+
+    if (!site)
+        return;
+
+    step->sites[step->n_sites++] = site;
+    step->floats = view_of(p, x);
+    step->floats.buffer->is_read_by_adapters = true;
+    use(step->floats.buffer, index);
+}
+
 /* Joins an earlier step with the same input, unless the part needs a residual, which that step
  * might come too early for. */
 static void emit_linear(struct planner *p, const struct waiting *linear, uint32_t value)
@@ -143,6 +158,8 @@ static void emit_linear(struct planner *p, const struct waiting *linear, uint32_
     use(floats_of(p, value), index);
     if (part.residual.buffer)
         use_to_read(part.residual.buffer, index);
+    use_site(p, part.main.site, &linear->x, index);
+    use_site(p, part.multiplier.site, &linear->x, index);
 
     struct linear_step *step = &plan->steps[index].linear;
 
@@ -227,6 +244,18 @@ static int plan_norm(struct planner *p, const struct tenon_op *op)
     return TENON_OK;
 }
 
+static const struct site *new_site(struct planner *p, const struct tenon_linear *linear)
+{
+    if (!p->takes_adapters || linear->adapter_site == 0)
+        return NULL;
+
+    size_t index = p->plan->n_sites++;
+
+    p->plan->sites[index] = (struct site){linear->adapter_site, index, linear->weight->n_columns,
+                                          linear->weight->n_rows};
+    return &p->plan->sites[index];
+}
+
 static int plan_linear(struct planner *p, const struct tenon_op *op)
 {
     const struct tenon_linear *linear = op->attributes;
@@ -237,7 +266,7 @@ static int plan_linear(struct planner *p, const struct tenon_op *op)
         .kind = LINEAR_WAITS,
         .x = *op->inputs[0],
         .part.main = {weights_matrix(weights, linear->weight),
-                      weights_vector(weights, linear->bias)},
+                      weights_vector(weights, linear->bias), new_site(p, linear)},
     };
     return TENON_OK;
 }
@@ -413,12 +442,13 @@ static int allocate(struct plan *plan, const struct tenon_program *program, stru
     plan->buffers = calloc(n_buffers + 1, sizeof(*plan->buffers));
     plan->codings = calloc(n_buffers + 1, sizeof(*plan->codings));
     plan->angles = calloc(n_ops + 1, sizeof(*plan->angles));
+    plan->sites = calloc(n_ops + 1, sizeof(*plan->sites));
     plan->groups = calloc(program->n_cache_groups + 1, sizeof(*plan->groups));
     plan->inputs = calloc(program->n_inputs + 1, sizeof(*plan->inputs));
     plan->outputs = calloc(program->n_outputs + 1, sizeof(*plan->outputs));
 
-    if (!plan->steps || !plan->buffers || !plan->codings || !plan->angles || !plan->groups ||
-        !plan->inputs || !plan->outputs)
+    if (!plan->steps || !plan->buffers || !plan->codings || !plan->angles || !plan->sites ||
+        !plan->groups || !plan->inputs || !plan->outputs)
         return fail_memory(err);
     return weights_init(&plan->weights, 2 * n_ops, err);
 }
@@ -470,7 +500,8 @@ static int plan_ops(struct planner *p, struct tenon_error *err)
     return TENON_OK;
 }
 
-int plan_init(struct plan *plan, const struct tenon_program *program, struct tenon_error *err)
+int plan_init(struct plan *plan, const struct tenon_program *program, bool takes_adapters,
+              struct tenon_error *err)
 {
     *plan = (struct plan){.n_groups = program->n_cache_groups, .n_indexes = {SIZE_MAX, SIZE_MAX}};
 
@@ -478,7 +509,8 @@ int plan_init(struct plan *plan, const struct tenon_program *program, struct ten
     if (status != TENON_OK)
         return status;
 
-    struct planner p = {program, plan, calloc(program->n_values + 1, sizeof(*p.values))};
+    struct planner p = {program, plan, calloc(program->n_values + 1, sizeof(*p.values)),
+                        takes_adapters};
     if (!p.values)
         return fail_memory(err);
 
@@ -499,6 +531,7 @@ void plan_destroy(struct plan *plan)
     free(plan->buffers);
     free(plan->codings);
     free(plan->angles);
+    free(plan->sites);
     free(plan->groups);
     free(plan->inputs);
     free(plan->outputs);

@@ -19,6 +19,7 @@ struct buffer {
     size_t last_step;
     bool is_used;
     bool is_read;
+    bool is_read_by_adapters;
     size_t offset; /* in the scratch region */
     uint8_t *data; /* once loaded */
 };
@@ -33,6 +34,7 @@ struct view {
 /* A value in each coding that some step wants, or NULL. Whoever computes it writes them all. */
 struct codings {
     struct buffer *buffers[N_CODINGS];
+    struct buffer *adapter_floats; /* which are among the buffers only in a batch with adapters */
 };
 
 /* What the angles of a ROPE op depend on. Ops that agree share a table, made once per batch, with
@@ -50,9 +52,18 @@ struct rope {
     size_t head_width;
 };
 
+/* A LINEAR op that takes adapters. */
+struct site {
+    uint32_t id;
+    size_t index; /* in the plan's list */
+    size_t input_width;
+    size_t width;
+};
+
 struct projection {
     const struct weight *matrix;
     const struct weight *bias;
+    const struct site *site; /* or NULL */
 };
 
 /* out = residual + residual_scale * (activation(main) * multiplier), less whatever is absent. */
@@ -71,6 +82,11 @@ struct linear_step {
     size_t first_column; /* of x, if it is taken as floats */
     size_t n_parts;
     struct linear_part parts[MAX_PARTS];
+
+    /* Those of the parts' projections, and x as they take it. */
+    size_t n_sites;
+    const struct site *sites[2 * MAX_PARTS];
+    struct view floats;
 };
 
 /* Its inputs are q, k and v. */
@@ -138,6 +154,8 @@ struct plan {
     size_t n_codings;
     struct angles *angles;
     size_t n_angles;
+    struct site *sites; /* none, unless it takes adapters */
+    size_t n_sites;
 
     struct cache_group *groups;
     size_t n_groups;
@@ -151,12 +169,16 @@ struct plan {
 };
 
 /* The program has passed check_program(). Reads no weights. */
-int plan_init(struct plan *plan, const struct tenon_program *program, struct tenon_error *err);
+int plan_init(struct plan *plan, const struct tenon_program *program, bool takes_adapters,
+              struct tenon_error *err);
 void plan_destroy(struct plan *plan);
 
 /* Gives every buffer an offset, so that those that are never alive together share memory. */
 int plan_place_buffers(struct plan *plan, const size_t max_rows[2], size_t *n_bytes,
                        struct tenon_error *err);
+
+/* Says whether steps are to write the floats that only adapters read. They begin by not. */
+void plan_set_adapted(struct plan *plan, bool is_adapted);
 
 static inline uint8_t *buffer_row(const struct buffer *buffer, size_t row)
 {

@@ -147,15 +147,22 @@ static const struct tenon_backend backend = {
     .import_page = instance_import_page,
 };
 
+static const struct tenon_lora lora = {
+    .size = TENON_LORA_SIZE,
+    .load_adapter = instance_load_adapter,
+};
+
 static const void *extension(const char *id)
 {
+    if (strcmp(id, TENON_LORA_ID) == 0)
+        return &lora;
     return strcmp(id, TENON_BACKEND_ID) == 0 ? &backend : NULL;
 }
 
 const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
                                               struct tenon_error *err)
 {
-    static const char *const features[] = {TENON_BACKEND_ID, NULL};
+    static const char *const features[] = {TENON_BACKEND_ID, TENON_LORA_ID, NULL};
     static const struct tenon_plugin plugin = {
         .size = TENON_PLUGIN_SIZE,
         .abi = TENON_ABI_MAJOR,

@@ -119,7 +119,7 @@ TEST(it_names_itself_and_refuses_a_host_of_another_abi)
     assert_string_equal(plugin->name, "cpu");
     assert_int_equal(plugin->abi, 1);
     assert_string_equal(plugin->features[0], TENON_BACKEND_ID);
-    assert_null(plugin->extension("tenon.lora/1"));
+    assert_non_null(plugin->extension("tenon.lora/1"));
 
     assert_null(rig_entry(2, 3, &err));
     assert_non_null(strstr(err.message, "2 to 3"));
@@ -256,7 +256,6 @@ TEST(what_it_does_not_do_is_refused_by_name)
 
     assert_bad_program(s->groups[1].kind, TENON_CACHE_RECURRENT, no, "recurrent cache groups");
     assert_bad_program(s->groups[1].kind, 3, no, "cache kind 3");
-    assert_bad_program(limits.n_adapter_slots, 1, no, "adapter slots");
     assert_bad_program(limits.kv_type, 1, no, "KV type 1");
     assert_bad_program(s->ops[3].abi.kind, 10, no, "op kind 10");
     assert_bad_program(s->ops[3].abi.kind, 0, no, "op kind 0");
@@ -341,7 +340,7 @@ TEST(malformed_batches_are_refused_and_the_next_one_runs)
     assert_spoils(submit(), sequence.position, 45, TENON_ELIMIT, "context is 64");
     assert_spoils(submit(), sequence.position, UINT32_MAX, TENON_ELIMIT, "context is 64");
     assert_spoils(submit(), sequence.pages, NULL, TENON_EINVAL, "no page table");
-    assert_spoils(submit(), sequence.adapter_slot, 1, TENON_EUNSUPPORTED, "adapter slots");
+    assert_spoils(submit(), sequence.adapter_slot, 1, TENON_EINVAL, "adapter slot");
     assert_spoils(submit(), sequence.read_slot, 1, TENON_EUNSUPPORTED, "recurrent");
     assert_spoils(submit(), sequence.write_slots, slots, TENON_EUNSUPPORTED, "recurrent");
 
