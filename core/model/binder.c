@@ -51,30 +51,38 @@ static struct module whole_module(const char *name, uint32_t n_rows)
     return (struct module){.name = name, .n_parts = 1, .n_rows = n_rows};
 }
 
-/* Leaves the tensor's usual name in `name`, also when there is no such tensor. */
-static const struct stored_tensor *find(const struct binder *binder, struct module module,
-                                        const char *kind, char name[NAME_BYTES])
+size_t naming_module(const struct naming *naming, bool is_gguf, struct module module,
+                     char name[MODULE_NAME_BYTES])
 {
-    const struct checkpoint *checkpoint = binder->checkpoint;
-    const struct naming *naming = checkpoint->naming;
     const struct module_name *entry = naming->modules;
 
     while (entry->gguf && strcmp(entry->gguf, module.name) != 0)
         entry++;
     ASSERT(entry->gguf != NULL);
 
-    bool is_gguf = checkpoint->is_gguf;
     const char *trunk = is_gguf || entry->place == MODULE_AT_TOP ? "" : naming->trunk;
     const char *own_name = is_gguf ? entry->gguf : entry->safetensors;
 
     if (entry->place == MODULE_IN_LAYER)
-        snprintf(name, NAME_BYTES, "%s%s%u.%s.%s", trunk, is_gguf ? "blk." : naming->layers,
-                 module.layer, own_name, kind);
+        snprintf(name, MODULE_NAME_BYTES, "%s%s%u.%s", trunk, is_gguf ? "blk." : naming->layers,
+                 module.layer, own_name);
     else
-        snprintf(name, NAME_BYTES, "%s%s.%s", trunk, own_name, kind);
+        snprintf(name, MODULE_NAME_BYTES, "%s%s", trunk, own_name);
+    return strlen(trunk);
+}
+
+/* Leaves the tensor's usual name in `name`, also when there is no such tensor. */
+static const struct stored_tensor *find(const struct binder *binder, struct module module,
+                                        const char *kind, char name[NAME_BYTES])
+{
+    const struct checkpoint *checkpoint = binder->checkpoint;
+    char module_name[MODULE_NAME_BYTES];
+    size_t trunk_len = naming_module(checkpoint->naming, checkpoint->is_gguf, module, module_name);
+
+    snprintf(name, NAME_BYTES, "%s.%s", module_name, kind);
 
     const struct stored_tensor *tensor = stored_find(&checkpoint->tensors, name);
-    return tensor ? tensor : stored_find(&checkpoint->tensors, name + strlen(trunk));
+    return tensor ? tensor : stored_find(&checkpoint->tensors, name + trunk_len);
 }
 
 bool binder_has(const struct binder *binder, struct module module, const char *kind)

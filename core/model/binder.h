@@ -63,6 +63,12 @@ struct binder {
          ? (void)((binder)->status = fail((binder)->err, (code), __VA_ARGS__))                     \
          : (void)0)
 
+enum { MODULE_NAME_BYTES = 96 };
+
+/* Writes the usual name of a module, less ".weight". Returns the length of the trunk in it. */
+size_t naming_module(const struct naming *naming, bool is_gguf, struct module module,
+                     char name[MODULE_NAME_BYTES]);
+
 bool checkpoint_is_weight(const struct checkpoint *checkpoint, const struct stored_tensor *tensor);
 
 /* The binder must stay where it is, and it owns the weights. */

@@ -26,7 +26,10 @@ struct program {
     struct node *last;
     uint32_t layer;
     bool is_skipping;
-    uint32_t n_adapter_sites;
+    uint32_t last_site_id;
+    struct adapter_site *sites;
+    size_t n_sites;
+    size_t sites_capacity;
     uint32_t *outputs; /* the logits, then the taps */
     const struct tenon_tensor *head;
     const float *frequencies;
@@ -155,6 +158,7 @@ void program_free(struct program *program)
 
     binder_free(&program->binder);
     arena_free(&program->arena);
+    free(program->sites);
     free(program);
 }
 
@@ -244,10 +248,31 @@ struct value build_embed_positions(struct program *program, uint32_t n_positions
                       binder_position_table(&program->binder, n_positions, width), width);
 }
 
-static struct value emit_linear(struct program *program, struct value x,
+const struct adapter_site *program_adapter_sites(const struct program *program, size_t *count)
+{
+    *count = program->n_sites;
+    return program->sites;
+}
+
+static uint32_t add_site(struct program *program, struct module module, uint32_t input_width)
+{
+    uint32_t id = ++program->last_site_id;
+
+    if (program->is_skipping)
+        return id;
+
+    if (array_reserve(program->sites, program->sites_capacity, program->n_sites + 1))
+        program->sites[program->n_sites++] = (struct adapter_site){id, module, input_width};
+    else
+        checked(program, NULL);
+    return id;
+}
+
+static struct value emit_linear(struct program *program, struct value x, struct module module,
                                 const struct tenon_tensor *weight, const struct tenon_tensor *bias)
 {
-    struct tenon_linear linear = {TENON_LINEAR_SIZE, ++program->n_adapter_sites, weight, bias};
+    struct tenon_linear linear = {TENON_LINEAR_SIZE, add_site(program, module, x.width), weight,
+                                  bias};
     uint32_t width = weight ? (uint32_t)weight->n_rows : 0;
 
     return emit(program, (struct emission){TENON_OP_LINEAR, width, 1, {x}, ATTRIBUTES(linear)});
@@ -256,7 +281,11 @@ static struct value emit_linear(struct program *program, struct value x,
 struct value build_head(struct program *program, struct value x, bool tied)
 {
     program->head = binder_head(&program->binder, tied);
-    return emit_linear(program, x, program->head, NULL);
+
+    uint32_t n_vocab = program->head ? (uint32_t)program->head->n_rows : 0;
+    struct module where = {"output", .n_parts = 1, .n_rows = n_vocab};
+
+    return emit_linear(program, x, where, program->head, NULL);
 }
 
 struct value build_linear_part(struct program *program, struct value x, const char *module,
@@ -267,7 +296,8 @@ struct value build_linear_part(struct program *program, struct value x, const ch
     const struct tenon_tensor *weight = binder_matrix(binder, where, x.width);
 
     has_bias |= binder->checkpoint->is_gguf && binder_has(binder, where, "bias");
-    return emit_linear(program, x, weight, has_bias ? binder_vector(binder, where, "bias") : NULL);
+    return emit_linear(program, x, where, weight,
+                       has_bias ? binder_vector(binder, where, "bias") : NULL);
 }
 
 struct value build_linear(struct program *program, struct value x, const char *module,

@@ -29,6 +29,15 @@ struct attention {
     uint32_t window;
 };
 
+/* A LINEAR op, as adapters know it. */
+struct adapter_site {
+    uint32_t id;
+    struct module module;
+    uint32_t input_width;
+};
+
+const struct adapter_site *program_adapter_sites(const struct program *program, size_t *count);
+
 /* NULL when memory runs out. Later errors go to err, and build_finish returns their status. */
 struct program *build_start(const struct checkpoint *checkpoint,
                             const struct program_options *options, struct tenon_error *err);

@@ -1,4 +1,9 @@
 libcore_a_SOURCES += \
+	core/engine/adapters.c core/engine/adapters.h \
+	core/model/adapter.h \
+	core/model/adapter/deltas.c \
+	core/model/adapter/files.c core/model/adapter/files.h \
+	core/model/adapter/peft.c core/model/adapter/peft.h \
 	core/model/arch/arch.c core/model/arch/arch.h \
 	core/model/arch/gpt2.c \
 	core/model/arch/llama.c \

@@ -291,6 +291,12 @@ const struct model_info *model_info(const struct model *model)
     return &model->info;
 }
 
+struct model_layout model_layout(const struct model *model)
+{
+    return (struct model_layout){model->architecture, model->hparams.head_width,
+                                 model->info.is_gguf};
+}
+
 static int check_layers(const struct model *model, struct layer_list list, const char *verb,
                         struct tenon_error *err)
 {

@@ -132,21 +132,12 @@ static int add_tensors(struct safetensors *files, const struct source *shard, js
     return TENON_OK;
 }
 
-static int open_shard(struct safetensors *files, const char *name, struct tenon_error *err)
+static int open_file(struct safetensors *files, const char *path, struct tenon_error *err)
 {
     json_t *header = NULL;
     uint64_t data_start = 0;
-
-    if (files->n_shards == MAX_SHARDS)
-        return fail(err, TENON_ELIMIT, "%s has more than %d shards", files->folder, MAX_SHARDS);
-
-    const char *path = arena_printf(&files->arena, "%s/%s", files->folder, name);
-    if (!path)
-        return fail_memory(err);
-
     int status = source_open(path, &files->shards[files->n_shards], err);
-    if (status == TENON_ENOTFOUND)
-        return fail(err, status, "shard %s is missing: download the model again", path);
+
     if (status != TENON_OK)
         return status;
 
@@ -156,6 +147,21 @@ static int open_shard(struct safetensors *files, const char *name, struct tenon_
         status = error_wrap(err, "%s", path);
 
     json_decref(header);
+    return status;
+}
+
+static int open_shard(struct safetensors *files, const char *name, struct tenon_error *err)
+{
+    if (files->n_shards == MAX_SHARDS)
+        return fail(err, TENON_ELIMIT, "%s has more than %d shards", files->folder, MAX_SHARDS);
+
+    const char *path = arena_printf(&files->arena, "%s/%s", files->folder, name);
+    if (!path)
+        return fail_memory(err);
+
+    int status = open_file(files, path, err);
+    if (status == TENON_ENOTFOUND)
+        return fail(err, status, "shard %s is missing: download the model again", path);
     return status;
 }
 
@@ -205,20 +211,26 @@ static int open_shards(struct safetensors *files, struct tenon_error *err)
     return status;
 }
 
-int safetensors_open(const char *folder, struct stored_table *table, struct safetensors **out,
+static int open_folder(struct safetensors *files, const char *folder, struct tenon_error *err)
+{
+    files->folder = folder;
+    return folder_has(folder, SINGLE_NAME) ? open_shard(files, SINGLE_NAME, err)
+                                           : open_shards(files, err);
+}
+
+static int open_with(int (*open_path)(struct safetensors *, const char *, struct tenon_error *),
+                     const char *path, struct stored_table *table, struct safetensors **out,
                      struct tenon_error *err)
 {
     struct safetensors *files = calloc(1, sizeof *files);
 
     if (!files)
         return fail_memory(err);
-    files->folder = folder;
     files->table = table;
 
-    int status = folder_has(folder, SINGLE_NAME) ? open_shard(files, SINGLE_NAME, err)
-                                                 : open_shards(files, err);
+    int status = open_path(files, path, err);
     if (status == TENON_OK && stored_finish(table, err) != TENON_OK)
-        status = error_wrap(err, "%s", folder);
+        status = error_wrap(err, "%s", path);
 
     if (status != TENON_OK) {
         stored_free(table);
@@ -227,6 +239,18 @@ int safetensors_open(const char *folder, struct stored_table *table, struct safe
     }
     *out = files;
     return TENON_OK;
+}
+
+int safetensors_open(const char *folder, struct stored_table *table, struct safetensors **out,
+                     struct tenon_error *err)
+{
+    return open_with(open_folder, folder, table, out, err);
+}
+
+int safetensors_open_file(const char *path, struct stored_table *table, struct safetensors **out,
+                          struct tenon_error *err)
+{
+    return open_with(open_file, path, table, out, err);
 }
 
 void safetensors_free(struct safetensors *files)

@@ -12,6 +12,10 @@ bool safetensors_present(const char *folder);
 /* Fills an empty table, which then borrows from *out. */
 int safetensors_open(const char *folder, struct stored_table *table, struct safetensors **out,
                      struct tenon_error *err);
+
+/* The same for one file, of any name. */
+int safetensors_open_file(const char *path, struct stored_table *table, struct safetensors **out,
+                          struct tenon_error *err);
 void safetensors_free(struct safetensors *files);
 
 #endif

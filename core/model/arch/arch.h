@@ -32,7 +32,8 @@ struct hparams {
 };
 
 struct architecture {
-    const char *name; /* model_type in config.json, and general.architecture in GGUF */
+    const char *name;      /* model_type in config.json */
+    const char *gguf_name; /* general.architecture */
     const struct naming *naming;
 
     /* hparams comes zeroed, apart from n_vocab. */
@@ -40,7 +41,18 @@ struct architecture {
 
     /* Returns the logits. */
     struct value (*build)(struct program *program, const struct hparams *hparams);
+
+    bool interleaved_in_gguf; /* the halves of each head in Q and K */
 };
+
+/* What an adapter has to know of a model, beside its program. */
+struct model_layout {
+    const struct architecture *architecture;
+    uint32_t head_width;
+    bool is_gguf;
+};
+
+struct model_layout model_layout(const struct model *model);
 
 extern const struct architecture ARCH_GPT2, ARCH_LLAMA, ARCH_MISTRAL, ARCH_QWEN2, ARCH_QWEN3;
 

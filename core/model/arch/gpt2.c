@@ -95,4 +95,6 @@ static struct value build_gpt2(struct program *p, const struct hparams *h)
     return build_head(p, build_norm(p, x, "output_norm", h->norm, h->width), h->tied);
 }
 
-const struct architecture ARCH_GPT2 = {"gpt2", &NAMING, read_gpt2, build_gpt2};
+const struct architecture ARCH_GPT2 = {
+    "gpt2", "gpt2", &NAMING, read_gpt2, build_gpt2, .interleaved_in_gguf = false,
+};

@@ -129,4 +129,6 @@ struct value llama_build(struct program *p, const struct hparams *h)
     return build_head(p, build_norm(p, x, "output_norm", h->norm, h->width), h->tied);
 }
 
-const struct architecture ARCH_LLAMA = {"llama", &LLAMA_NAMING, read_llama, llama_build};
+const struct architecture ARCH_LLAMA = {
+    "llama", "llama", &LLAMA_NAMING, read_llama, llama_build, .interleaved_in_gguf = true,
+};

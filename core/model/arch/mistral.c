@@ -12,4 +12,6 @@ static void read_mistral(struct metadata *m, struct hparams *h)
                       "\"llama\": convert the model again");
 }
 
-const struct architecture ARCH_MISTRAL = {"mistral", &LLAMA_NAMING, read_mistral, llama_build};
+const struct architecture ARCH_MISTRAL = {
+    "mistral", "llama", &LLAMA_NAMING, read_mistral, llama_build, .interleaved_in_gguf = true,
+};

@@ -34,5 +34,9 @@ static void read_qwen3(struct metadata *m, struct hparams *h)
     h->qk_norm = true;
 }
 
-const struct architecture ARCH_QWEN2 = {"qwen2", &LLAMA_NAMING, read_qwen2, llama_build};
-const struct architecture ARCH_QWEN3 = {"qwen3", &LLAMA_NAMING, read_qwen3, llama_build};
+const struct architecture ARCH_QWEN2 = {
+    "qwen2", "qwen2", &LLAMA_NAMING, read_qwen2, llama_build, .interleaved_in_gguf = false,
+};
+const struct architecture ARCH_QWEN3 = {
+    "qwen3", "qwen3", &LLAMA_NAMING, read_qwen3, llama_build, .interleaved_in_gguf = false,
+};
