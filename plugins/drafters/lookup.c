@@ -17,6 +17,7 @@ enum {
 
     COPY_TOKENS = 6,  /* a match of this length is taken for a passage that is being copied */
     EDIT_TOKENS = 12, /* the most that an edit puts into such a passage, or takes out */
+    MAX_EDITS = 2,    /* that a match is followed back across */
 
     N_GRADES = 7, /* of a match's length, by its highest bit */
     PRIOR_TRIES = 6,
@@ -145,6 +146,26 @@ static void learn(struct tenon_state *state, struct text text)
     state->length = MIN(state->length + n_known, MAX_LENGTH);
 }
 
+/* A match counts for more if the two passages also agree before a single token that was replaced,
+ * as they do when a name is changed throughout. Each replacement halves what lies before it. */
+static struct match weigh(struct text text, uint32_t next)
+{
+    struct text query = text;
+    struct match match = {next, ngrams_measure(text, next, query)};
+    uint32_t run = match.len;
+
+    for (int n_edits = 1; n_edits <= MAX_EDITS && run + 1 < next; n_edits++) {
+        next -= run + 1;
+        query.len -= run + 1;
+        if ((run = ngrams_measure(text, next, query)) == 0)
+            break;
+        match.len += MIN(run, EDIT_TOKENS) >> n_edits;
+    }
+
+    match.len = MIN(match.len, NGRAMS_MAX_MATCH);
+    return match;
+}
+
 /* After an edit, a copy tends to pick up close to where it broke off. The match there may still be
  * too short for the index, or no longer than those in other places. */
 static struct match resume_copy(const struct tenon_state *state, struct text text)
@@ -163,9 +184,9 @@ static struct match resume_copy(const struct tenon_state *state, struct text tex
         if (next < state->copy_next || next >= text.len)
             continue;
 
-        uint32_t len = ngrams_measure(text, (uint32_t)next, text);
-        if (len > best.len)
-            best = (struct match){(uint32_t)next, len};
+        struct match match = weigh(text, (uint32_t)next);
+        if (match.len > best.len)
+            best = match;
     }
     return best;
 }
@@ -175,6 +196,8 @@ static struct match find_in_request(struct tenon_state *state, struct text text)
     struct match best = ngrams_find(&state->index, text, text);
     struct match resumed = resume_copy(state, text);
 
+    if (best.len > 0)
+        best = weigh(text, best.next);
     if (resumed.len >= best.len)
         best = resumed;
 

@@ -178,6 +178,23 @@ TEST(a_copy_goes_on_from_the_first_token_after_an_edit)
     rig_end(rig);
 }
 
+TEST(a_copy_goes_on_at_once_after_one_token_was_replaced_but_not_after_two)
+{
+    struct rig *rig = *state;
+
+    rig_begin(rig, 1, 0, 100);
+    count_up(rig, 10, 20);
+    propose(rig);
+
+    count_up(rig, 5000, 1);
+    assert_true(propose(rig) > 0);
+    assert_int_equal(rig->proposed[0], 31);
+
+    count_up(rig, 5001, 1);
+    assert_int_equal(propose(rig), 0);
+    rig_end(rig);
+}
+
 TEST(a_short_cycle_is_proposed_past_the_end_of_the_text)
 {
     struct rig *rig = *state;
@@ -269,6 +286,7 @@ int main(void)
         cmocka_unit_test(the_index_finds_the_latest_longest_match_as_text_grows_and_is_cut),
         WITH_RIG(proposals_grow_while_right_and_shrink_and_lose_heart_while_wrong),
         WITH_RIG(a_copy_goes_on_from_the_first_token_after_an_edit),
+        WITH_RIG(a_copy_goes_on_at_once_after_one_token_was_replaced_but_not_after_two),
         WITH_RIG(a_short_cycle_is_proposed_past_the_end_of_the_text),
         WITH_RIG(tokens_that_were_rolled_back_are_forgotten),
         WITH_RIG(an_earlier_output_serves_only_its_own_scope_and_ends_where_it_ended),
