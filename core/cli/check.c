@@ -17,16 +17,20 @@ static void note_choice(void *report, const struct notice *notice)
         probe_set_text(report, "memory", notice->message);
     } else if (notice->kind == EVENT_MODEL_MEMORY_PRESSURE) {
         probe_set_text(report, "warning", notice->message);
+    } else if (notice->kind == EVENT_MODEL_DEGRADED) {
+        probe_set_text(report, "degraded", notice->message);
     }
 }
 
-static void plan_memory(const void *settings, json_t *report)
+static void plan_memory(const void *context, json_t *report)
 {
+    const struct assets *assets = context;
     struct notice_sink sink = {note_choice, report};
     struct tenon_error err = ERROR_INIT;
     struct setup setup = {0};
 
-    if (setup_init(&setup, settings, &(struct program_options){0}, &sink, &err) != TENON_OK) {
+    if (setup_init(&setup, &assets->settings, &assets->vocabulary, &(struct program_options){0},
+                   &sink, &err) != TENON_OK) {
         probe_set_text(report, "error", err.message);
         json_object_set_new(report, "status", json_integer(err.status));
     }
@@ -49,9 +53,9 @@ static int print_plan(const struct assets *assets, struct tenon_error *err)
     json_t *report;
     json_t *value;
 
-    int status = probe_run(plan_memory, &assets->settings, &report, err);
+    int status = probe_run(plan_memory, assets, &report, err);
     if (status != TENON_OK)
-        return error_wrap(err, "the backend failed");
+        return error_wrap(err, "a plugin failed");
 
     if (jsonx_get_text(report, "error")) {
         error_set(err, (int)json_integer_value(json_object_get(report, "status")), "%s",

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/cli.h"
 #include "engine/engine.h"
+#include "engine/models/models.h"
 #include "engine/protocol.h"
 
 #include <fcntl.h>
@@ -29,6 +30,7 @@ static int run_command(int argc, char **argv)
 {
     const char *word = argv[1];
 
+    models_offer();
     if (strcmp(word, ENGINE_ARGUMENT) == 0)
         return engine_main();
 

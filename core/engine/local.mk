@@ -1,15 +1,20 @@
 libcore_a_SOURCES += \
 	core/engine/channel.c core/engine/channel.h \
+	core/engine/compiler.c core/engine/compiler.h \
 	core/engine/disk.c core/engine/disk.h \
 	core/engine/dump.c core/engine/dump.h \
 	core/engine/engine.c core/engine/engine.h \
 	core/engine/identity.c core/engine/identity.h \
+	core/engine/load.c \
 	core/engine/page_file.c core/engine/page_file.h \
 	core/engine/page_io.h \
+	core/engine/plugins.c core/engine/plugins.h \
 	core/engine/protocol.c core/engine/protocol.h \
 	core/engine/settings.h \
 	core/engine/setup.c core/engine/setup.h \
+	core/engine/state.h \
 	core/engine/status.h \
+	core/engine/steps.c \
 	core/engine/swap.c core/engine/swap.h \
 	core/engine/tiers.c core/engine/tiers.h
 

@@ -1,5 +1,8 @@
 #include "engine/setup.h"
 
+#include "engine/adapters.h"
+#include "engine/models/models.h"
+#include "loader/lexicon.h"
 #include "loader/resolve.h"
 
 #include <stdio.h>
@@ -23,12 +26,16 @@ static int choose_backend(struct setup *setup, const struct engine_settings *set
     struct backend_query query = {
         .name = settings->backend,
         .plugin_path = settings->plugin_path,
+        .left_out = settings->left_out,
         .settings = setup->backend_settings,
     };
+    struct setting *next = setup->backend_settings;
 
     snprintf(setup->threads, sizeof setup->threads, "%u", settings->threads);
     if (settings->threads > 0)
-        setup->backend_settings[0] = (struct setting){"threads", setup->threads};
+        *next++ = (struct setting){"threads", setup->threads};
+    if (settings->device)
+        *next = (struct setting){"device", settings->device};
 
     int status = resolve_backend(&query, sink, &setup->backend, err);
     if (status != TENON_OK)
@@ -46,20 +53,6 @@ static int choose_backend(struct setup *setup, const struct engine_settings *set
     return TENON_OK;
 }
 
-/* On a CPU, Q8_0 runs several times as fast as 16-bit weights, at a loss that is hard to measure. A
- * GGUF file's types were chosen by someone, and stay. */
-static enum tenon_type choose_type(const struct setup *setup, enum quantize quantize)
-{
-    bool on_cpu = setup->backend.table->device_kind == TENON_DEVICE_CPU;
-
-    if (quantize == QUANTIZE_AUTO && on_cpu && !model_info(setup->model)->is_gguf)
-        quantize = QUANTIZE_Q8_0;
-
-    if (quantize == QUANTIZE_Q8_0)
-        return TENON_TYPE_Q8_0;
-    return quantize == QUANTIZE_Q4_0 ? TENON_TYPE_Q4_0 : TENON_TYPE_F32;
-}
-
 static void choose_limits(struct setup *setup, const struct engine_settings *settings)
 {
     uint32_t best_rows = setup->backend.info->best_rows;
@@ -75,14 +68,17 @@ static void choose_limits(struct setup *setup, const struct engine_settings *set
         .max_sequences = settings->max_running,
         .max_context = settings->context,
         .n_pages = &setup->n_pages,
+        .n_adapter_slots = adapters_are_taken_by(&setup->backend) ? settings->adapter_slots : 0,
     };
 }
 
 static int size_pool(struct setup *setup, const struct engine_settings *settings,
-                     const struct notice_sink *sink, struct tenon_error *err)
+                     struct models_plan others, const struct notice_sink *sink,
+                     struct tenon_error *err)
 {
     const struct tenon_device_info *device = setup->backend.info;
-    uint64_t fixed_bytes = setup->memory.weight_bytes + setup->memory.scratch_bytes;
+    uint64_t fixed_bytes =
+        setup->memory.weight_bytes + setup->memory.scratch_bytes + others.fixed_bytes;
     uint64_t spare_bytes = device->free_bytes - MIN(device->free_bytes, fixed_bytes);
     uint64_t wanted = howmany((uint64_t)settings->kv_tokens, device->page_tokens);
 
@@ -94,8 +90,11 @@ static int size_pool(struct setup *setup, const struct engine_settings *settings
         spare_bytes /= settings->n_models;
     }
 
-    uint64_t fitting = MIN(spare_bytes / MAX(setup->page_bytes, 1), MAX_PAGES);
-    if (fitting == 0)
+    uint64_t fitting = MIN(spare_bytes / MAX(setup->page_bytes + others.page_bytes, 1), MAX_PAGES);
+    uint64_t least = settings->needs_whole_context
+                         ? MIN(wanted, howmany((uint64_t)settings->context, device->page_tokens))
+                         : 1;
+    if (fitting < least)
         return fail(err, TENON_ENOMEM,
                     "the model needs %.0f MiB and room for its KV cache, but %s has %.0f MiB free: "
                     "use a smaller or more quantized model",
@@ -119,27 +118,58 @@ static int size_pool(struct setup *setup, const struct engine_settings *settings
     return TENON_OK;
 }
 
-static void report_memory(const struct setup *setup, const struct notice_sink *sink)
+static void report_memory(const struct setup *setup, struct models_plan others,
+                          const struct notice_sink *sink)
 {
     const char *quantized = setup->quantize_to == TENON_TYPE_Q8_0   ? " (quantize: q8_0)"
                             : setup->quantize_to == TENON_TYPE_Q4_0 ? " (quantize: q4_0)"
                                                                     : "";
-    char message[256];
+    uint64_t others_bytes = others.fixed_bytes + others.page_bytes * setup->n_pages;
+    char drafters[64] = "";
+    char message[320];
 
-    snprintf(
-        message, sizeof message,
-        "weights %.0f MiB%s, scratch %.0f MiB, KV cache up to %.0f MiB for %ju tokens, context %u",
-        (double)setup->memory.weight_bytes / MIB, quantized,
-        (double)setup->memory.scratch_bytes / MIB,
-        (double)(setup->n_pages * setup->page_bytes) / MIB,
-        (uintmax_t)setup->n_pages * setup->backend.info->page_tokens, setup->limits.max_context);
+    if (others_bytes > 0)
+        snprintf(drafters, sizeof drafters, ", drafters' models up to %.0f MiB",
+                 (double)others_bytes / MIB);
+
+    snprintf(message, sizeof message,
+             "weights %.0f MiB%s, scratch %.0f MiB, KV cache up to %.0f MiB for %ju tokens, "
+             "context %u%s",
+             (double)setup->memory.weight_bytes / MIB, quantized,
+             (double)setup->memory.scratch_bytes / MIB,
+             (double)(setup->n_pages * setup->page_bytes) / MIB,
+             (uintmax_t)setup->n_pages * setup->backend.info->page_tokens,
+             setup->limits.max_context, drafters);
     sink->emit(sink->context,
                &(struct notice){.kind = EVENT_MODEL_MEMORY_ALLOCATION_SUMMARY, .message = message});
 }
 
+static int open_plugins(struct setup *setup, const struct engine_settings *settings,
+                        const struct vocabulary *vocabulary, const struct notice_sink *sink,
+                        struct tenon_error *err)
+{
+    struct plugins *plugins = &setup->plugins;
+    struct tenon_vocabulary *lexicon = &plugins->strategies.lexicon;
+    struct models_target target = {&setup->backend, setup->model,   settings->path,
+                                   lexicon,         &setup->limits, settings->quantize};
+    int status;
+
+    if ((status = lexicon_init(lexicon, vocabulary, model_info(setup->model)->n_vocab, err)) !=
+            TENON_OK ||
+        (status = models_new(&target, &setup->models, err)) != TENON_OK ||
+        (status = plugins_open(plugins, settings, sink, err)) != TENON_OK)
+        return status;
+
+    if (plugins->missing.len > 0)
+        sink->emit(sink->context, &(struct notice){.kind = EVENT_MODEL_DEGRADED,
+                                                   .reason = "missing_plugin",
+                                                   .message = buf_text(&plugins->missing)});
+    return TENON_OK;
+}
+
 int setup_init(struct setup *setup, const struct engine_settings *settings,
-               const struct program_options *options, const struct notice_sink *sink,
-               struct tenon_error *err)
+               const struct vocabulary *vocabulary, const struct program_options *options,
+               const struct notice_sink *sink, struct tenon_error *err)
 {
     struct program_options chosen = *options;
     int status;
@@ -148,14 +178,19 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
         (status = model_open(settings->path, &setup->model, err)) != TENON_OK)
         return status;
 
+    choose_limits(setup, settings);
+    if ((status = open_plugins(setup, settings, vocabulary, sink, err)) != TENON_OK)
+        return status;
+
+    chosen.taps = (struct layer_list){setup->plugins.taps, setup->plugins.n_taps};
     chosen.digest_weights = engine_has_disk_tier(settings);
-    chosen.quantize_to = setup->quantize_to = choose_type(setup, settings->quantize);
+    chosen.quantize_to = setup->quantize_to =
+        models_choose_type(&setup->backend, model_info(setup->model)->is_gguf, settings->quantize);
     if ((status = model_program(setup->model, &chosen, &setup->program, err)) != TENON_OK)
         return status;
 
     const struct tenon_program *program = program_abi(setup->program);
     ASSERT(program->n_cache_groups == 1);
-    choose_limits(setup, settings);
 
     setup->memory =
         (struct tenon_memory){.size = TENON_MEMORY_SIZE, .page_bytes = &setup->page_bytes};
@@ -163,13 +198,16 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
         return error_wrap(err, "the %s backend cannot run %s", setup->backend.library->name,
                           settings->path);
 
-    if ((status = size_pool(setup, settings, sink, err)) == TENON_OK)
-        report_memory(setup, sink);
+    struct models_plan others = models_plan(setup->models);
+    if ((status = size_pool(setup, settings, others, sink, err)) == TENON_OK)
+        report_memory(setup, others, sink);
     return status;
 }
 
 void setup_clear(struct setup *setup)
 {
+    plugins_clear(&setup->plugins);
+    models_free(setup->models);
     program_free(setup->program);
     model_free(setup->model);
     backend_clear(&setup->backend);

@@ -2,6 +2,8 @@
 
 #include "loader/call.h"
 
+#include <tenon/picks.h>
+
 enum { MAX_PAGE_TOKENS = 65536 };
 
 /* Evaluates to the checked status of a call through the backend's table. */
@@ -62,6 +64,14 @@ void backend_clear(struct backend *backend)
     *backend = (struct backend){0};
 }
 
+const void *backend_feature(const struct backend *backend, const char *id)
+{
+    call_enter(backend->library->path);
+    const void *table = backend->library->plugin->extension(id);
+    call_leave();
+    return table;
+}
+
 int backend_measure(const struct backend *backend, const struct tenon_program *program,
                     const struct tenon_limits *limits, struct tenon_memory *memory,
                     struct tenon_error *err)
@@ -108,6 +118,37 @@ int backend_wait(const struct backend *backend, struct tenon_instance *instance,
 
     if (!*result || !TENON_HAS(*result, struct tenon_result, outputs) || !(*result)->outputs)
         return fail(err, TENON_EINTERNAL, "the backend gave no result");
+    return TENON_OK;
+}
+
+static bool is_answered(const struct tenon_pick *pick, const struct tenon_picked *picked)
+{
+    if (!picked || !TENON_HAS(picked, struct tenon_picked, row))
+        return false;
+    if ((pick->work & TENON_PICK_ROW) && !picked->row)
+        return false;
+    return !(pick->work & TENON_PICK_SCORE) || pick->n_top == 0 ||
+           picked->token == TENON_NO_TOKEN || (picked->top && picked->top_logits);
+}
+
+int backend_check_result(const struct tenon_batch *batch, uint32_t n_outputs,
+                         const struct tenon_result *result, struct tenon_error *err)
+{
+    uint32_t n_wanted = 0;
+
+    for (uint32_t i = 0; i < batch->n_sequences; i++)
+        n_wanted += batch->sequences[i]->n_wanted;
+
+    for (uint32_t i = batch->picks || n_wanted == 0; i < n_outputs; i++) {
+        if (!result->outputs[i])
+            return fail(err, TENON_EINTERNAL, "its result lacks output %u", i);
+    }
+
+    for (uint32_t i = 0; batch->picks && i < n_wanted; i++) {
+        if (!TENON_HAS(result, struct tenon_result, picked) || !result->picked ||
+            !is_answered(batch->picks[i], result->picked[i]))
+            return fail(err, TENON_EINTERNAL, "its result lacks the pick for row %u", i);
+    }
     return TENON_OK;
 }
 

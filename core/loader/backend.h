@@ -19,6 +19,9 @@ int backend_take(struct library *library, const struct notice_sink *sink, struct
                  struct tenon_error *err);
 void backend_clear(struct backend *backend);
 
+/* Its table for a feature id, or NULL. */
+const void *backend_feature(const struct backend *backend, const char *id);
+
 /* The ABI's calls, with their errors made safe to use. */
 int backend_measure(const struct backend *backend, const struct tenon_program *program,
                     const struct tenon_limits *limits, struct tenon_memory *memory,
@@ -31,6 +34,10 @@ int backend_submit(const struct backend *backend, struct tenon_instance *instanc
                    const struct tenon_batch *batch, struct tenon_error *err);
 int backend_wait(const struct backend *backend, struct tenon_instance *instance,
                  const struct tenon_result **result, struct tenon_error *err);
+
+/* Whether a result has all that its batch asked for. */
+int backend_check_result(const struct tenon_batch *batch, uint32_t n_outputs,
+                         const struct tenon_result *result, struct tenon_error *err);
 
 /* Of the first cache group. */
 int backend_export_page(const struct backend *backend, struct tenon_instance *instance,

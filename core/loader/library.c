@@ -201,8 +201,23 @@ static struct library *library_new(const struct found_library *found,
     return library;
 }
 
+static bool is_other_kind(const struct library *library, uint32_t kind)
+{
+    const struct tenon_plugin *plugin = library->plugin;
+
+    return kind != 0 && plugin && TENON_HAS(plugin, struct tenon_plugin, kind) &&
+           plugin->abi == TENON_ABI_MAJOR && plugin->kind != kind;
+}
+
 int library_open(const struct found_library *found, const struct setting *settings,
                  const struct notice_sink *sink, struct library **out, struct tenon_error *err)
+{
+    return library_open_kind(found, 0, settings, sink, out, err);
+}
+
+int library_open_kind(const struct found_library *found, uint32_t kind,
+                      const struct setting *settings, const struct notice_sink *sink,
+                      struct library **out, struct tenon_error *err)
 {
     struct library *library = library_new(found, settings);
     const char *reason =
@@ -211,13 +226,15 @@ int library_open(const struct found_library *found, const struct setting *settin
     if (library && !reason) {
         call_begin(library->path, err);
         reason = enter(library, err);
-        if (!reason)
+        if (!reason && !is_other_kind(library, kind))
             reason = negotiate(library, sink, err);
         call_end(TENON_OK, err);
     }
 
     if (library && !reason) {
-        *out = library;
+        *out = is_other_kind(library, kind) ? NULL : library;
+        if (!*out)
+            library_free(library);
         return TENON_OK;
     }
 

@@ -22,6 +22,12 @@ struct library {
  * native_library_unavailable, with the same message as err. Borrows the settings. */
 int library_open(const struct found_library *found, const struct setting *settings,
                  const struct notice_sink *sink, struct library **out, struct tenon_error *err);
+
+/* The same, but a plugin that says it is of another kind gives no event, and a NULL. */
+int library_open_kind(const struct found_library *found, uint32_t kind,
+                      const struct setting *settings, const struct notice_sink *sink,
+                      struct library **out, struct tenon_error *err);
+
 void library_free(struct library *library);
 
 const char *library_kind_name(uint32_t kind);

@@ -6,7 +6,8 @@ libcore_a_SOURCES += \
 	core/loader/lexicon.c core/loader/lexicon.h \
 	core/loader/library.c core/loader/library.h \
 	core/loader/resolve.c core/loader/resolve.h \
-	core/loader/search.c core/loader/search.h
+	core/loader/search.c core/loader/search.h \
+	core/loader/strategy.c core/loader/strategy.h
 
 # The prefix may change between one configure and the next.
 AM_CPPFLAGS += -DPLUGIN_DIR='"$(plugindir)"'

@@ -17,21 +17,19 @@ static void pass_over(struct resolution *resolution, const char *what, const cha
                why);
 }
 
-static void open_candidate(struct resolution *resolution, size_t index)
+/* Returns false, having said nothing, for a plugin of another kind. */
+static bool open_candidate(struct resolution *resolution, size_t index)
 {
     const struct found_library *found = &resolution->search.libraries[index];
     struct tenon_error err = ERROR_INIT;
-    struct library *library;
+    struct library **library = &resolution->candidates[index];
 
-    if (library_open(found, resolution->query->settings, resolution->sink, &library, &err) !=
-        TENON_OK) {
-        pass_over(resolution, found->path, err.message);
-    } else if (library->plugin->kind != TENON_KIND_BACKEND) {
-        pass_over(resolution, found->path, "it is not a backend");
-        library_free(library);
-    } else {
-        resolution->candidates[index] = library;
-    }
+    if (library_open_kind(found, TENON_KIND_BACKEND, resolution->query->settings, resolution->sink,
+                          library, &err) == TENON_OK)
+        return *library != NULL;
+
+    pass_over(resolution, found->path, err.message);
+    return true;
 }
 
 static bool try_candidate(struct resolution *resolution, size_t index, struct backend *backend)
@@ -64,28 +62,33 @@ static bool try_kind(struct resolution *resolution, uint32_t device_kind, struct
 
 static void report_missing(struct resolution *resolution, const char *name)
 {
-    const struct text_list *folders = &resolution->search.folders;
-    struct buf message = {0};
+    struct tenon_error err = ERROR_INIT;
 
-    buf_printf(&message, "there is no %s.so in ", name);
-    for (size_t i = 0; i < folders->len; i++)
-        buf_printf(&message, "%s%s", i > 0 ? " or " : "", folders->items[i]);
+    search_report_missing(&resolution->search, name, resolution->sink, &err);
+    pass_over(resolution, name, err.message);
+}
 
+static void leave_out(struct resolution *resolution, const struct found_library *found)
+{
     struct notice notice = {
-        .kind = EVENT_NATIVE_LIBRARY_UNAVAILABLE,
-        .library = name,
-        .reason = "missing_file",
-        .message = buf_text(&message),
+        .kind = EVENT_NATIVE_LIBRARY_REJECTED,
+        .library = found->path,
+        .reason = "crashed",
+        .message = "it is left out, because it keeps failing",
     };
+
     resolution->sink->emit(resolution->sink->context, &notice);
-    pass_over(resolution, name, notice.message);
-    buf_free(&message);
+    pass_over(resolution, found->path, notice.message);
 }
 
 static bool choose_automatically(struct resolution *resolution, struct backend *backend)
 {
     for (size_t i = 0; i < resolution->search.n_libraries; i++) {
-        if (!resolution->search.libraries[i].hidden_by)
+        const struct found_library *found = &resolution->search.libraries[i];
+
+        if (text_list_has(&resolution->query->left_out, found->path))
+            leave_out(resolution, found);
+        else if (!found->hidden_by)
             open_candidate(resolution, i);
     }
 
@@ -97,7 +100,7 @@ static bool choose_automatically(struct resolution *resolution, struct backend *
         if (resolution->candidates[i])
             pass_over(resolution, resolution->candidates[i]->path, "it is used only by name");
     }
-    if (resolution->search.n_libraries == 0)
+    if (!search_find(&resolution->search, "cpu"))
         report_missing(resolution, "cpu");
     return false;
 }
@@ -105,15 +108,17 @@ static bool choose_automatically(struct resolution *resolution, struct backend *
 /* Only the first library of that name counts: a named backend never falls back. */
 static bool choose_by_name(struct resolution *resolution, struct backend *backend)
 {
-    for (size_t i = 0; i < resolution->search.n_libraries; i++) {
-        if (strcmp(resolution->search.libraries[i].name, resolution->query->name) == 0) {
-            open_candidate(resolution, i);
-            return try_candidate(resolution, i, backend);
-        }
+    const struct found_library *found = search_find(&resolution->search, resolution->query->name);
+
+    if (!found) {
+        report_missing(resolution, resolution->query->name);
+        return false;
     }
 
-    report_missing(resolution, resolution->query->name);
-    return false;
+    size_t index = (size_t)(found - resolution->search.libraries);
+    if (!open_candidate(resolution, index))
+        pass_over(resolution, found->path, "it is not a backend");
+    return try_candidate(resolution, index, backend);
 }
 
 int resolve_backend(const struct backend_query *query, const struct notice_sink *sink,

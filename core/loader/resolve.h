@@ -8,6 +8,7 @@ struct backend_query {
     const char
         *name; /* or "auto": the first GPU backend that has a device, else the first CPU one */
     struct text_list plugin_path;
+    struct text_list left_out;      /* paths that "auto" passes over */
     const struct setting *settings; /* must outlive the backend */
 };
 

@@ -117,3 +117,41 @@ void search_clear(struct search *search)
     arena_free(&search->arena);
     *search = (struct search){0};
 }
+
+const struct found_library *search_find(const struct search *search, const char *name)
+{
+    for (size_t i = 0; i < search->n_libraries; i++) {
+        if (strcmp(search->libraries[i].name, name) == 0)
+            return &search->libraries[i];
+    }
+    return NULL;
+}
+
+int search_report_missing(const struct search *search, const char *name,
+                          const struct notice_sink *sink, struct tenon_error *err)
+{
+    struct buf folders = {0};
+    struct notice notice = {
+        .kind = EVENT_NATIVE_LIBRARY_UNAVAILABLE,
+        .library = name,
+        .reason = "missing_file",
+        .message = err->message,
+    };
+
+    for (size_t i = 0; i < search->folders.len; i++)
+        buf_printf(&folders, "%s%s", i > 0 ? " or " : "", search->folders.items[i]);
+    error_set(err, TENON_EUNAVAILABLE, "there is no %s.so in %s", name, buf_text(&folders));
+    buf_free(&folders);
+
+    sink->emit(sink->context, &notice);
+    return TENON_EUNAVAILABLE;
+}
+
+bool text_list_has(const struct text_list *list, const char *text)
+{
+    for (size_t i = 0; i < list->len; i++) {
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    }
+    return false;
+}

@@ -3,6 +3,7 @@
 #define LOADER_SEARCH_H
 
 #include "config/config.h"
+#include "events/events.h"
 
 struct found_library {
     const char *path;
@@ -21,5 +22,14 @@ struct search {
 /* A configured folder that cannot be read is an error. Clear the search either way. */
 int search_run(const struct text_list *plugin_path, struct search *search, struct tenon_error *err);
 void search_clear(struct search *search);
+
+/* The library that counts for that name, or NULL. */
+const struct found_library *search_find(const struct search *search, const char *name);
+
+/* Tells the sink that there is none, and fails with the same message. */
+int search_report_missing(const struct search *search, const char *name,
+                          const struct notice_sink *sink, struct tenon_error *err);
+
+bool text_list_has(const struct text_list *list, const char *text);
 
 #endif

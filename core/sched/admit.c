@@ -42,6 +42,9 @@ static void preempt(struct sched *sched, struct sequence *victim)
     stop_running(sched, victim);
     admit_requeue(sched, victim);
 
+    sched->stats.n_swapped += victim->n_swapped > 0;
+    sched->stats.n_recomputed += victim->n_swapped == 0;
+
     if (victim->n_swapped > 0)
         request_tell(sched, victim->request, EVENT_SESSION_IDLE, "swapped_out", n_computed);
     else
@@ -85,31 +88,60 @@ static bool yields_before(const struct sched *sched, const struct sequence *a,
     return a->n_computed <= b->n_computed;
 }
 
-/* An idle sequence yields to anyone, or it could hold up what it is waiting for. */
+/* A beam that waits for the others yields to them and to all that they queue behind, or it could
+ * hold up what it is waiting for. */
 static bool yields_to(const struct sched *sched, const struct sequence *running,
                       const struct sequence *waiting)
 {
-    return sequence_is_idle(running) ||
-           (class_of(running) < class_of(waiting) && !is_safe(sched, running));
+    if (running->request->paused)
+        return true;
+    if (class_of(running) != class_of(waiting))
+        return class_of(running) < class_of(waiting) &&
+               (sequence_is_idle(running) || !is_safe(sched, running));
+    return sequence_is_idle(running) && waiting->request->arrival <= running->request->arrival;
 }
 
-/* Among all, or with `waiting` among those that yield to it. Counts their pages in *n_pages. */
-static struct sequence *choose_victim(const struct sched *sched, const struct sequence *waiting,
-                                      uint64_t *n_pages)
+/* Among all, or with `waiting` among those that yield to it. */
+static struct sequence *choose_victim(const struct sched *sched, const struct sequence *waiting)
 {
     struct sequence *victim = NULL;
     struct sequence *sequence;
 
-    *n_pages = 0;
     TAILQ_FOREACH (sequence, &sched->running, link) {
-        if (waiting && !yields_to(sched, sequence, waiting))
-            continue;
-
-        *n_pages += sequence->n_pages + sequence->n_booked;
-        if (!victim || yields_before(sched, sequence, victim))
+        if ((!waiting || yields_to(sched, sequence, waiting)) &&
+            (!victim || yields_before(sched, sequence, victim)))
             victim = sequence;
     }
     return victim;
+}
+
+/* Counts those that yield out of their pages' holders, or back in. Returns how many pages that
+ * frees.
+ */
+static uint64_t count_yielding(struct sched *sched, const struct sequence *waiting, int change)
+{
+    struct sequence *sequence;
+    uint64_t n_freed = 0;
+
+    TAILQ_FOREACH (sequence, &sched->running, link) {
+        if (!yields_to(sched, sequence, waiting))
+            continue;
+
+        n_freed += sequence->n_booked;
+        for (uint32_t i = 0; i < sequence->n_pages; i++)
+            n_freed += (sched->pool.pages[sequence->pages[i]].n_holders += change) == 0;
+    }
+    return n_freed;
+}
+
+/* Whether it would have its pages if all that yield to it were gone. */
+static bool would_fit(struct sched *sched, struct sequence *waiting, uint32_t n_wanted)
+{
+    uint64_t n_freed = count_yielding(sched, waiting, -1);
+    bool fits = n_wanted - pages_count_shared(sched, waiting) <= pages_spare(sched) + n_freed;
+
+    count_yielding(sched, waiting, 1);
+    return fits;
 }
 
 /* A sequence that has outgrown its booking needs one more page. Someone has then made progress
@@ -117,7 +149,6 @@ static struct sequence *choose_victim(const struct sched *sched, const struct se
 static void grow_running(struct sched *sched)
 {
     struct sequence *sequence = TAILQ_FIRST(&sched->running);
-    uint64_t unused;
 
     while (sequence) {
         uint32_t n_needed = kv_pages_needed(&sched->pool, sequence_n_known(sequence));
@@ -127,7 +158,7 @@ static void grow_running(struct sched *sched)
         } else if (pages_spare(sched) > 0) {
             pages_book(sched, sequence, 1);
         } else {
-            struct sequence *victim = choose_victim(sched, NULL, &unused);
+            struct sequence *victim = choose_victim(sched, NULL);
 
             if (victim == sequence)
                 sequence = TAILQ_NEXT(sequence, link);
@@ -151,8 +182,7 @@ static bool make_room(struct sched *sched, struct sequence *head)
     uint32_t n_wanted = pages_to_book(sched, head);
 
     for (;;) {
-        uint64_t n_yielding;
-        struct sequence *victim = choose_victim(sched, head, &n_yielding);
+        struct sequence *victim = choose_victim(sched, head);
         bool has_slot = sched->n_running < sched->limits.max_sequences;
 
         if (!has_slot && !victim)
@@ -163,7 +193,7 @@ static bool make_room(struct sched *sched, struct sequence *head)
             return true;
 
         /* Nobody is preempted in vain. */
-        if (!victim || n_needed > pages_spare(sched) + n_yielding)
+        if (!victim || !would_fit(sched, head, n_wanted))
             return false;
         if (has_slot)
             report_pressure(sched);
@@ -182,8 +212,10 @@ static void start_running(struct sched *sched, struct sequence *sequence)
     if (sequence->preempted)
         sequence->safe_until_ns = sched->now_ns + sched->settings.policy.resume_safe_ms * NS_PER_MS;
 
-    if (!request->begun)
+    if (!request->begun) {
+        sched->stats.n_prompt_tokens += request->n_prompt;
         request_tell(sched, request, EVENT_SESSION_CREATED, NULL, 0);
+    }
     request->begun = true;
 
     /* The pages that it shares come off the booking again at once. */

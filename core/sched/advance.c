@@ -1,14 +1,8 @@
 #include "sched/advance.h"
 
 #include "sched/beam.h"
+#include "sched/pages.h"
 #include "sched/request.h"
-
-const struct tokens *advance_banned(const struct request *request, uint32_t position)
-{
-    static const struct tokens none;
-
-    return position < request->params.min_tokens ? &request->ending : &none;
-}
 
 enum finish advance_finish(const struct sched *sched, const struct request *request,
                            struct stop_matcher *stops, uint32_t position, uint32_t id)
@@ -23,83 +17,150 @@ enum finish advance_finish(const struct sched *sched, const struct request *requ
     return position + 1 == request->params.max_tokens ? FINISH_LENGTH : FINISH_NONE;
 }
 
-bool advance_fail_row(struct sched *sched, struct request *request)
+int advance_bad_row(struct tenon_error *err)
 {
-    struct tenon_error err = ERROR_INIT;
-
-    error_set(&err, TENON_EINTERNAL,
-              "the model's logits are not finite numbers, or leave no token to pick");
-    request_fail(sched, request, &err);
-    return false;
+    return fail(err, TENON_EINTERNAL,
+                "the logits are not finite numbers, or leave no token to pick");
 }
 
-static bool score_prompt(struct sched *sched, const struct sequence *sequence, const float *logits,
-                         struct output *output)
+static int score_prompt(struct sched *sched, struct sequence *sequence,
+                        const struct wanted_row *row, struct tenon_error *err)
 {
-    output->kind = OUTPUT_PROMPT_SCORE;
-    output->position = sequence->next_wanted + 1;
-    output->token.id = sequence->tokens.ids[output->position];
-    return pick_score(sched->picker, logits, sequence->request->params.n_top_logprobs,
-                      &output->token);
+    const struct request *request = sequence->request;
+    struct output output = request_output(request, OUTPUT_PROMPT_SCORE, ++sequence->next_wanted);
+
+    output.token.id = sequence->tokens.ids[output.position];
+    if (row->logits
+            ? !pick_score(sched->picker, row->logits, request->params.n_top_logprobs, &output.token)
+            : !pick_read(sched->picker, row->pick, row->picked, &output.token))
+        return advance_bad_row(err);
+
+    sched->settings.sink.output(sched->settings.sink.context, &output);
+    return TENON_OK;
 }
 
-static void dump_pick(struct sched *sched, const float *logits, const struct output *output)
+static void dump_pick(struct sched *sched, const struct sequence *sequence, const float *logits,
+                      uint32_t picked)
 {
     struct logit_dump dump = {
-        .attempt = output->attempt,
-        .position = output->position,
-        .picked = output->token.id,
+        .attempt = sequence->request->attempt,
+        .position = sequence_n_output(sequence),
+        .picked = picked,
     };
 
     dump.n_after = pick_last_draw(sched->picker, N_DUMPED, dump.after);
-    dump.n_before = pick_top(sched->picker, logits, NULL, N_DUMPED, dump.before);
+    dump.n_before = pick_top(sched->picker, logits, logits, N_DUMPED, dump.before);
     sched->settings.sink.dump(sched->settings.sink.context, &dump);
 }
 
-static bool pick_next(struct sched *sched, struct sequence *sequence, const float *logits,
-                      struct output *output)
+static int pick_next(struct sched *sched, const struct sequence *sequence,
+                     const struct wanted_row *row, struct scored_token *token,
+                     struct tenon_error *err)
 {
-    const struct request *request = sequence->request;
-    const struct params *params = &request->params;
-    struct scored_token *token = &output->token;
+    const struct params *params = &sequence->request->params;
+    uint32_t position = sequence_n_output(sequence);
 
-    output->kind = OUTPUT_TOKEN;
-    if (!pick_token(sched->picker, logits, &params->sampling, output->position,
-                    advance_banned(request, output->position), &token->id))
-        return false;
+    if (!row->logits)
+        return pick_read(sched->picker, row->pick, row->picked, token) ? TENON_OK
+                                                                       : advance_bad_row(err);
+
+    int status =
+        steering_edit(sched, sequence->request, sequence->steering, position, row->logits, err);
+    if (status != TENON_OK)
+        return status;
+
+    struct tenon_pick pick = pick_describe(&params->sampling, position);
+    if (!pick_token(sched->picker, edit_result(&sched->edit), &pick, &token->id))
+        return advance_bad_row(err);
 
     if (sched->settings.sink.dump)
-        dump_pick(sched, logits, output);
-    if (params->logprobs && !pick_score(sched->picker, logits, params->n_top_logprobs, token))
+        dump_pick(sched, sequence, row->logits, token->id);
+    if (sequence_needs_scores(sequence) &&
+        !pick_score(sched->picker, row->logits, params->n_top_logprobs, token))
+        return advance_bad_row(err);
+    return TENON_OK;
+}
+
+/* Returns whether the next row was computed from that very token. */
+static bool verify(struct request *request, struct draft *draft, uint32_t token)
+{
+    if (draft->n_right == 0)
+        request->n_rejected_drafts += draft->n_rows;
+    if (draft->n_right == draft->len)
         return false;
 
-    sequence->tokens.ids[sequence->tokens.len++] = token->id;
-    output->finish = advance_finish(sched, request, sequence->stops, output->position, token->id);
+    draft->was_wrong = draft->tokens[draft->n_right] != token;
+    if (draft->was_wrong || ++draft->n_right > draft->n_rows)
+        return false;
+
+    request->n_rejected_drafts--;
+    request->n_accepted_drafts++;
     return true;
 }
 
-bool advance(struct sched *sched, struct sequence *sequence, const float *logits)
+static int generate(struct sched *sched, struct sequence *sequence, struct draft *draft,
+                    const struct wanted_row *row, enum progress *progress, struct tenon_error *err)
 {
     struct request *request = sequence->request;
-    struct output output = request_output(request, OUTPUT_END, sequence_n_output(sequence));
-    bool usable = true;
+    struct scored_token token = {0};
+    struct ruling ruling = {0};
 
-    if (request->search)
-        return beam_search_advance(sched, sequence, logits);
+    int status = pick_next(sched, sequence, row, &token, err);
+    if (status != TENON_OK)
+        return status;
 
-    if (sequence->next_wanted + 1 < sequence_n_known(sequence))
-        usable = score_prompt(sched, sequence, logits, &output);
-    else if (output.position < request->params.max_tokens)
-        usable = pick_next(sched, sequence, logits, &output);
-    else
-        output.finish = FINISH_LENGTH;
-
-    if (!usable)
-        return advance_fail_row(sched, request);
-
+    bool drafted = verify(request, draft, token.id);
+    ruling.finish =
+        advance_finish(sched, request, sequence->stops, sequence_n_output(sequence), token.id);
+    sequence->tokens.ids[sequence->tokens.len++] = token.id;
     sequence->next_wanted++;
-    sched->settings.sink.output(sched->settings.sink.context, &output);
-    if (output.finish != FINISH_NONE)
+
+    if (sequence->steering && ruling.finish == FINISH_NONE &&
+        (status = steering_accept(sched, request, sequence->steering, token.id, token.logprob,
+                                  &ruling, err)) != TENON_OK)
+        return status;
+
+    if (ruling.finish == FINISH_NONE && ruling.n_taken_back > 0)
+        return outbox_roll_back(sched, sequence, &ruling, err);
+
+    if (ruling.finish != FINISH_NONE) {
+        *progress = PROGRESS_ENDED;
+    } else if (drafted) {
+        *progress = PROGRESS_MORE;
+        sequence->n_computed++;
+        pages_publish(sched, sequence);
+    }
+    return outbox_put(sched, request, &token, &ruling, err);
+}
+
+enum progress advance(struct sched *sched, struct sequence *sequence, struct draft *draft,
+                      const struct wanted_row *row)
+{
+    struct request *request = sequence->request;
+    enum progress progress = PROGRESS_DONE;
+    struct tenon_error *err = &sched->error;
+    int status = TENON_OK;
+
+    if (request->search) {
+        status = beam_search_advance(sched, sequence, row->logits, &progress, err);
+    } else if (sequence->next_wanted + 1 < sequence_n_known(sequence)) {
+        status = score_prompt(sched, sequence, row, err);
+        progress = PROGRESS_MORE;
+    } else if (sequence_n_output(sequence) < request->params.max_tokens) {
+        status = generate(sched, sequence, draft, row, &progress, err);
+    } else {
+        struct output output = request_output(request, OUTPUT_END, sequence_n_output(sequence));
+
+        output.finish = FINISH_LENGTH;
+        sched->settings.sink.output(sched->settings.sink.context, &output);
+        progress = PROGRESS_ENDED;
+    }
+
+    if (status != TENON_OK) {
+        request_fail(sched, request, err);
+        return PROGRESS_ENDED;
+    }
+    if (progress == PROGRESS_ENDED)
         request_end(sched, request, EVENT_SESSION_CLOSED, NULL);
-    return output.finish == FINISH_NONE;
+    return progress;
 }

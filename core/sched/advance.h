@@ -1,20 +1,32 @@
-/* advance.h: what a wanted row of logits does to its sequence. Every token is picked here. */
+/* advance.h: what a wanted row does to its sequence. Every token is picked here, and plain decode
+ * is the verifying of no drafts. */
 #ifndef SCHED_ADVANCE_H
 #define SCHED_ADVANCE_H
 
 #include "sched/state.h"
 
-/* Uses the row at next_wanted. Returns false if the request has ended, and so is gone. */
-bool advance(struct sched *sched, struct sequence *sequence, const float *logits);
+/* A wanted row: its logits, or else what the device made of them. */
+struct wanted_row {
+    const float *logits;
+    const struct tenon_pick *pick;
+    const struct tenon_picked *picked;
+};
 
-/* What may not be picked at that position of the output. */
-const struct tokens *advance_banned(const struct request *request, uint32_t position);
+enum progress {
+    PROGRESS_ENDED, /* the request has, and so is gone */
+    PROGRESS_DONE,  /* its further rows are of no use */
+    PROGRESS_MORE,
+};
+
+/* Uses the row at next_wanted, and notes in the draft whether that was right. */
+enum progress advance(struct sched *sched, struct sequence *sequence, struct draft *draft,
+                      const struct wanted_row *row);
 
 /* How a token at that position ends its choice, if it does. `stops` is fed its text. */
 enum finish advance_finish(const struct sched *sched, const struct request *request,
                            struct stop_matcher *stops, uint32_t position, uint32_t id);
 
-/* Ends the request for a row that cannot be used. Returns false. */
-bool advance_fail_row(struct sched *sched, struct request *request);
+/* The error for a row that cannot be used. */
+int advance_bad_row(struct tenon_error *err);
 
 #endif

@@ -2,12 +2,12 @@
 
 #include "base/arena.h"
 #include "sched/admit.h"
-#include "sched/advance.h"
 #include "sched/request.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Twice the beams, so that there are enough to go on with if half of them end. */
 enum { MAX_OFFERS = 2 * MAX_BEAMS };
@@ -17,13 +17,14 @@ struct node {
     const struct node *before;
     const struct scored_token *row; /* the likeliest tokens where it was chosen */
     struct candidate token;
-    double total; /* of the line's logprobs */
+    double total; /* of the line's logprobs, after the processors */
 };
 
 struct beam {
     const struct node *last;
     const struct scored_token *row;
     struct candidate offers[MAX_OFFERS];
+    float raw_logprobs[MAX_OFFERS];
     uint32_t n_offers; /* 0 until it has had its row */
     uint32_t n_taken;
 };
@@ -115,6 +116,14 @@ static uint32_t best_beam(const struct beam_search *search, uint32_t n_beams)
     return best;
 }
 
+/* Under ignore_eos, a grammar allows an end token only where its text cannot go on. */
+static bool ends_grammar(const struct sched *sched, const struct sequence *sequence, uint32_t id)
+{
+    return sequence->steering && sequence->steering->constraint.grammar &&
+           tokens_contain(&sched->settings.vocabulary->end_tokens, id) &&
+           constraint_can_stop(&sequence->steering->constraint);
+}
+
 /* Goes down the offers, the best first. One that ends counts only if it would have been a beam.
  * Returns false when memory runs out. */
 static bool choose(const struct sched *sched, struct request *request, struct continuation *next,
@@ -129,10 +138,12 @@ static bool choose(const struct sched *sched, struct request *request, struct co
         struct beam *beam = &search->beams[parent];
         struct node node = {beam->last, beam->row, beam->offers[beam->n_taken], next_total(beam)};
 
-        beam->n_taken++;
+        node.token.logprob = beam->raw_logprobs[beam->n_taken++];
         stop_matcher_copy(search->trial, request->sequences[parent].stops);
         enum finish finish =
             advance_finish(sched, request, search->trial, search->len, node.token.id);
+        if (ends_grammar(sched, &request->sequences[parent], node.token.id))
+            finish = FINISH_STOP_TOKEN;
         if (finish != FINISH_NONE && rank >= n_beams)
             continue;
 
@@ -158,12 +169,14 @@ static void drop_beam(struct sched *sched, struct sequence *sequence)
         request_tell(sched, sequence->request, EVENT_SESSION_TRIMMED, "beam_dropped", 0);
 
     admit_release(sched, sequence);
+    steering_free(sequence->steering);
+    sequence->steering = NULL;
     sequence->tokens.len = 0;
     sequence->next_wanted = 0;
     sequence->n_keys = 0;
 }
 
-static void copy_beam(struct sequence *copy, const struct sequence *parent)
+static int copy_beam(struct sequence *copy, const struct sequence *parent, struct tenon_error *err)
 {
     memcpy(copy->tokens.ids, parent->tokens.ids, parent->tokens.len * sizeof *copy->tokens.ids);
     memcpy(copy->keys, parent->keys, parent->n_keys * sizeof *copy->keys);
@@ -172,14 +185,32 @@ static void copy_beam(struct sequence *copy, const struct sequence *parent)
     copy->next_wanted = parent->next_wanted;
     copy->n_keys = parent->n_keys;
     copy->preempted = false;
+    return parent->steering ? steering_clone(parent->steering, &copy->steering, err) : TENON_OK;
 }
 
-static void go_on(struct sched *sched, struct request *request, const struct continuation *next,
-                  uint32_t n_next)
+static int extend_beam(struct sched *sched, struct sequence *sequence, struct candidate token,
+                       struct tenon_error *err)
+{
+    const struct request *request = sequence->request;
+    struct ruling unused;
+
+    advance_finish(sched, request, sequence->stops, request->search->len - 1, token.id);
+    sequence->tokens.ids[sequence->tokens.len++] = token.id;
+    admit_requeue(sched, sequence);
+
+    if (!sequence->steering)
+        return TENON_OK;
+    return steering_accept(sched, request, sequence->steering, token.id, token.logprob, &unused,
+                           err);
+}
+
+static int go_on(struct sched *sched, struct request *request, const struct continuation *next,
+                 uint32_t n_next, struct tenon_error *err)
 {
     struct beam_search *search = request->search;
     const struct node *placed[MAX_BEAMS] = {0};
     uint32_t spare = 0;
+    int status = TENON_OK;
 
     for (uint32_t i = 0; i < n_next; i++) {
         if (!placed[next[i].parent])
@@ -190,42 +221,38 @@ static void go_on(struct sched *sched, struct request *request, const struct con
             drop_beam(sched, &request->sequences[i]);
     }
 
-    for (uint32_t i = 0; i < n_next; i++) {
+    for (uint32_t i = 0; status == TENON_OK && i < n_next; i++) {
         if (placed[next[i].parent] == next[i].node)
             continue;
         while (placed[spare])
             spare++;
         placed[spare] = next[i].node;
-        copy_beam(&request->sequences[spare], &request->sequences[next[i].parent]);
+        status = copy_beam(&request->sequences[spare], &request->sequences[next[i].parent], err);
     }
 
-    for (uint32_t i = 0; i < request->n_sequences; i++) {
-        struct sequence *sequence = &request->sequences[i];
-
+    for (uint32_t i = 0; status == TENON_OK && i < request->n_sequences; i++) {
         search->beams[i] = (struct beam){.last = placed[i]};
-        if (placed[i]) {
-            advance_finish(sched, request, sequence->stops, search->len - 1, placed[i]->token.id);
-            sequence->tokens.ids[sequence->tokens.len++] = placed[i]->token.id;
-            admit_requeue(sched, sequence);
-        }
+        if (placed[i])
+            status = extend_beam(sched, &request->sequences[i], placed[i]->token, err);
     }
     search->n_awaited = n_next;
+    return status;
 }
 
 static int emit_choices(struct sched *sched, const struct request *request, struct tenon_error *err)
 {
     struct beam_search *search = request->search;
 
-    if (search->n_ended < request->n_sequences)
-        return fail(err, TENON_EINTERNAL, "the beam search found only %u ways to end",
-                    search->n_ended);
+    if (search->n_ended == 0)
+        return fail(err, TENON_EINTERNAL, "the beam search found no way to end");
 
     const struct node **line = arena_alloc(&search->nodes, search->len, sizeof *line);
     if (!line)
         return fail_memory(err);
 
-    for (uint32_t choice = 0; choice < search->n_ended; choice++) {
-        const struct hypothesis *hypothesis = &search->ended[choice];
+    /* A grammar may have fewer texts than there are beams. The last then stands for the rest. */
+    for (uint32_t choice = 0; choice < request->n_sequences; choice++) {
+        const struct hypothesis *hypothesis = &search->ended[MIN(choice, search->n_ended - 1)];
         uint32_t at = hypothesis->len;
 
         for (const struct node *node = hypothesis->last; node; node = node->before)
@@ -240,6 +267,7 @@ static int emit_choices(struct sched *sched, const struct request *request, stru
             output.token.logprob = line[at]->token.logprob;
             output.choice = choice;
             output.finish = at + 1 == hypothesis->len ? hypothesis->finish : FINISH_NONE;
+            sched->stats.n_output_tokens++;
             sched->settings.sink.output(sched->settings.sink.context, &output);
         }
     }
@@ -247,52 +275,56 @@ static int emit_choices(struct sched *sched, const struct request *request, stru
 }
 
 /* It ends once the best beam, if it ended now, would not be among the choices. */
-static bool next_round(struct sched *sched, struct request *request)
+static int next_round(struct sched *sched, struct request *request, enum progress *progress,
+                      struct tenon_error *err)
 {
     const struct beam_search *search = request->search;
-    struct tenon_error err = ERROR_INIT;
     struct continuation next[MAX_BEAMS];
     uint32_t n_next = 0;
-    int status = choose(sched, request, next, &n_next) ? TENON_OK : fail_memory(&err);
 
-    if (status == TENON_OK && n_next > 0 &&
-        (search->n_ended < request->n_sequences ||
-         search->ended[search->n_ended - 1].score <
-             score_of(&request->params, next[0].node->total, search->len))) {
-        go_on(sched, request, next, n_next);
-        return true;
-    }
+    if (!choose(sched, request, next, &n_next))
+        return fail_memory(err);
 
-    if (status == TENON_OK && emit_choices(sched, request, &err) == TENON_OK)
-        request_end(sched, request, EVENT_SESSION_CLOSED, NULL);
-    else
-        request_fail(sched, request, &err);
-    return false;
+    if (n_next > 0 && (search->n_ended < request->n_sequences ||
+                       search->ended[search->n_ended - 1].score <
+                           score_of(&request->params, next[0].node->total, search->len)))
+        return go_on(sched, request, next, n_next, err);
+
+    *progress = PROGRESS_ENDED;
+    return emit_choices(sched, request, err);
 }
 
-bool beam_search_advance(struct sched *sched, struct sequence *sequence, const float *logits)
+int beam_search_advance(struct sched *sched, struct sequence *sequence, const float *logits,
+                        enum progress *progress, struct tenon_error *err)
 {
     struct request *request = sequence->request;
     struct beam_search *search = request->search;
     struct beam *beam = &search->beams[sequence - request->sequences];
     struct scored_token row = {0};
 
-    beam->n_offers = pick_top(sched->picker, logits, advance_banned(request, search->len),
-                              2 * request->n_sequences, beam->offers);
+    int status = steering_edit(sched, request, sequence->steering, search->len, logits, err);
+    if (status != TENON_OK)
+        return status;
+
+    const float *edited = edit_result(&sched->edit);
+    beam->n_offers =
+        pick_top(sched->picker, logits, edited, 2 * request->n_sequences, beam->offers);
     if (beam->n_offers == 0)
-        return advance_fail_row(sched, request);
+        return advance_bad_row(err);
+
+    for (uint32_t i = 0; i < beam->n_offers; i++) {
+        struct candidate offer = beam->offers[i];
+
+        beam->raw_logprobs[i] = offer.logprob + (logits[offer.id] - edited[offer.id]);
+    }
 
     if (request->params.n_top_logprobs > 0) {
-        struct tenon_error err = ERROR_INIT;
-
-        row.n_top = pick_top(sched->picker, logits, NULL, request->params.n_top_logprobs, row.top);
-        if (!(beam->row = arena_copy(&search->nodes, &row, sizeof row))) {
-            error_set(&err, TENON_ENOMEM, "out of memory");
-            request_fail(sched, request, &err);
-            return false;
-        }
+        row.n_top =
+            pick_top(sched->picker, logits, logits, request->params.n_top_logprobs, row.top);
+        if (!(beam->row = arena_copy(&search->nodes, &row, sizeof row)))
+            return fail_memory(err);
     }
 
     sequence->next_wanted++;
-    return --search->n_awaited > 0 || next_round(sched, request);
+    return --search->n_awaited > 0 ? TENON_OK : next_round(sched, request, progress, err);
 }

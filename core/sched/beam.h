@@ -7,13 +7,15 @@
 #ifndef SCHED_BEAM_H
 #define SCHED_BEAM_H
 
-#include "sched/state.h"
+#include "sched/advance.h"
 
 /* NULL when memory runs out. */
 struct beam_search *beam_search_new(const struct params *params);
 void beam_search_free(struct beam_search *search);
 
-/* Like advance(), for a beam. The choices are emitted at the end, the best first. */
-bool beam_search_advance(struct sched *sched, struct sequence *sequence, const float *logits);
+/* Uses a beam's row. If the search has then ended, it has emitted the choices, the best first, and
+ * sets *progress. */
+int beam_search_advance(struct sched *sched, struct sequence *sequence, const float *logits,
+                        enum progress *progress, struct tenon_error *err);
 
 #endif

@@ -43,6 +43,11 @@ void pace_learn(struct pace *pace, const struct step_load *load, uint64_t elapse
 {
     double elapsed = fmax((double)elapsed_ns, 1);
 
+    if (load->n_draft_rows > 0 && load->n_prefill_rows <= 1) {
+        pace->decode_age += pace->decode_age < MAX_DECODE_AGE;
+        return;
+    }
+
     /* The oldest prefill always gets a row, and that one counts for nothing. */
     if (load->n_streams > 0 && load->n_prefill_rows <= 1) {
         pace->decode_ns =

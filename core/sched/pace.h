@@ -26,7 +26,8 @@ struct pace {
 struct step_load {
     uint32_t n_streams;
     uint32_t n_prefill_rows;
-    double prefill_work;
+    uint32_t n_draft_rows;
+    double prefill_work; /* of both */
 };
 
 double pace_work(const struct pace *pace, uint32_t position, uint32_t n_rows);

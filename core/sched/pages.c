@@ -2,6 +2,8 @@
 
 #include "sched/request.h"
 
+#include <sys/param.h>
+
 uint32_t pages_spare(const struct sched *sched)
 {
     ASSERT(sched->n_booked <= sched->pool.n_free + sched->pool.n_cached);
@@ -72,8 +74,10 @@ uint32_t pages_count_shared(const struct sched *sched, struct sequence *sequence
 void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_tokens)
 {
     /* What it finds again after a preemption, or as a new beam, may be its own work. */
-    if (!sequence->preempted && sequence_n_output(sequence) == 0)
+    if (!sequence->preempted && sequence_n_output(sequence) == 0) {
         sequence->request->n_cached += n_tokens - sequence->n_computed;
+        sched->stats.n_cached_tokens += n_tokens - sequence->n_computed;
+    }
 
     sequence->n_computed = n_tokens;
     pages_publish(sched, sequence);
@@ -115,6 +119,21 @@ void pages_publish(struct sched *sched, struct sequence *sequence)
 
         *page = kv_publish(&sched->pool, *page, &name);
     }
+}
+
+void pages_cut(struct sched *sched, struct sequence *sequence, uint32_t n_tokens)
+{
+    uint32_t n_full = n_tokens / sched->pool.page_tokens;
+
+    sequence->n_keys = MIN(sequence->n_keys, n_full);
+    sequence->n_computed = MIN(sequence->n_computed, n_tokens);
+    if (sequence->n_published <= n_full)
+        return;
+
+    while (sequence->n_pages > n_full)
+        kv_unref(&sched->pool, sequence->pages[--sequence->n_pages]);
+    sequence->n_published = n_full;
+    sequence->n_computed = n_full * sched->pool.page_tokens;
 }
 
 void pages_release(struct sched *sched, struct sequence *sequence)

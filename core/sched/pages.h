@@ -31,6 +31,10 @@ void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_to
 /* Shares the pages that have become full. */
 void pages_publish(struct sched *sched, struct sequence *sequence);
 
+/* Keeps at most its first n_tokens as computed. A shared page that they end in is given up whole.
+ */
+void pages_cut(struct sched *sched, struct sequence *sequence, uint32_t n_tokens);
+
 /* Gives back its pages and its booking. */
 void pages_release(struct sched *sched, struct sequence *sequence);
 

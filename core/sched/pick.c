@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define MAX_WEIGHT 0x1p30F
+#define MAX_SHARE 0x1p40F     /* of a row's total */
 #define MIN_TEMPERATURE 1e-6F /* below it, the pick is greedy */
 
 enum { DIGIT_BITS = 11, N_DIGITS = 1 << DIGIT_BITS };
@@ -19,8 +20,7 @@ struct entry {
 
 struct picker {
     uint32_t n_vocab;
-    float *edited; /* all four are [n_vocab] */
-    float *exps;
+    float *exps;        /* all three are [n_vocab] */
     struct entry *kept; /* in order of id */
     struct entry *undecided;
     uint32_t n_kept;
@@ -34,12 +34,11 @@ struct picker *picker_new(uint32_t n_vocab)
         return NULL;
 
     picker->n_vocab = n_vocab;
-    picker->edited = calloc(n_vocab, sizeof(float));
     picker->exps = calloc(n_vocab, sizeof(float));
     picker->kept = calloc(n_vocab, sizeof(struct entry));
     picker->undecided = calloc(n_vocab, sizeof(struct entry));
 
-    if (!picker->edited || !picker->exps || !picker->kept || !picker->undecided) {
+    if (!picker->exps || !picker->kept || !picker->undecided) {
         picker_free(picker);
         return NULL;
     }
@@ -51,7 +50,6 @@ void picker_free(struct picker *picker)
     if (!picker)
         return;
 
-    free(picker->edited);
     free(picker->exps);
     free(picker->kept);
     free(picker->undecided);
@@ -68,11 +66,11 @@ static uint64_t rank_of(float logit, uint32_t id)
     return (uint64_t)bits << 32 | (uint32_t)~id;
 }
 
-static void keep_all(struct picker *picker, const float *logits, float max, float temperature)
+static void keep_all(struct picker *picker, const float *logits, float max, float scale)
 {
     uint32_t n = 0;
 
-    row_exp(logits, picker->n_vocab, max, 1 / fminf(temperature, FLT_MAX), picker->exps);
+    row_exp(logits, picker->n_vocab, max, scale, picker->exps);
     for (uint32_t id = 0; id < picker->n_vocab; id++) {
         uint32_t weight = (uint32_t)(picker->exps[id] * MAX_WEIGHT);
 
@@ -139,24 +137,38 @@ static uint64_t mix(uint64_t x)
     return x ^ x >> 31;
 }
 
-static uint32_t draw(struct picker *picker, const struct sampling *sampling, uint32_t position)
+struct tenon_pick pick_describe(const struct sampling *sampling, uint32_t position)
 {
-    if (sampling->top_k > 0 && sampling->top_k < picker->n_kept)
-        keep_from(picker, rank_reaching(picker, sampling->top_k, false), 0);
+    bool greedy = !(sampling->temperature >= MIN_TEMPERATURE) || sampling->top_k == 1;
 
-    if (sampling->top_p < 1) {
-        double share = ceil((double)sampling->top_p * (double)kept_weight(picker));
+    return (struct tenon_pick){
+        .size = TENON_PICK_SIZE,
+        .work = TENON_PICK_DRAW,
+        .random = mix(mix(sampling->seed) ^ ((uint64_t)sampling->choice << 32 | position)),
+        .scale = greedy ? 0 : 1 / fminf(sampling->temperature, 1 / FLT_MIN),
+        .top_p = sampling->top_p,
+        .top_k = sampling->top_k,
+        .min_weight = (uint32_t)ceilf(fminf(fmaxf(sampling->min_p, 0), 1) * MAX_WEIGHT),
+    };
+}
+
+static uint32_t draw(struct picker *picker, const struct tenon_pick *pick)
+{
+    if (pick->top_k > 0 && pick->top_k < picker->n_kept)
+        keep_from(picker, rank_reaching(picker, pick->top_k, false), 0);
+
+    if (pick->top_p < 1) {
+        double share = ceil((double)pick->top_p * (double)kept_weight(picker));
 
         keep_from(picker, rank_reaching(picker, (uint64_t)fmax(share, 1), true), 0);
     }
-    if (sampling->min_p > 0)
-        keep_from(picker, 0, (uint32_t)ceilf(fminf(sampling->min_p, 1) * MAX_WEIGHT));
+    if (pick->min_weight > 0)
+        keep_from(picker, 0, pick->min_weight);
 
     uint64_t total = kept_weight(picker);
     ASSERT(total > 0);
 
-    uint64_t random = mix(mix(sampling->seed) ^ ((uint64_t)sampling->choice << 32 | position));
-    uint64_t left = random % total;
+    uint64_t left = pick->random % total;
     const struct entry *entry = picker->kept;
 
     for (; left >= entry->weight; entry++)
@@ -164,32 +176,17 @@ static uint32_t draw(struct picker *picker, const struct sampling *sampling, uin
     return ~(uint32_t)entry->rank;
 }
 
-/* The row itself, with no copy, if nothing is banned. */
-static const float *without(struct picker *picker, const float *logits, const struct tokens *banned)
-{
-    if (!banned || banned->len == 0)
-        return logits;
-
-    memcpy(picker->edited, logits, picker->n_vocab * sizeof(float));
-    for (size_t i = 0; i < banned->len; i++) {
-        if (banned->ids[i] < picker->n_vocab)
-            picker->edited[banned->ids[i]] = -INFINITY;
-    }
-    return picker->edited;
-}
-
-bool pick_token(struct picker *picker, const float *logits, const struct sampling *sampling,
-                uint32_t position, const struct tokens *banned, uint32_t *id)
+bool pick_token(struct picker *picker, const float *logits, const struct tenon_pick *pick,
+                uint32_t *id)
 {
     float max;
 
-    logits = without(picker, logits, banned);
     if (!row_max(logits, picker->n_vocab, &max))
         return false;
 
-    if (sampling->temperature >= MIN_TEMPERATURE && sampling->top_k != 1) {
-        keep_all(picker, logits, max, sampling->temperature);
-        *id = draw(picker, sampling, position);
+    if (pick->scale > 0) {
+        keep_all(picker, logits, max, pick->scale);
+        *id = draw(picker, pick);
     } else {
         *id = row_find(logits, picker->n_vocab, max);
         picker->kept[0] = (struct entry){rank_of(max, *id), 1};
@@ -210,9 +207,14 @@ static void offer(struct candidate *top, uint32_t *len, uint32_t n, uint32_t id,
     top[at] = (struct candidate){id, value};
 }
 
+static double log_total_of(float max, uint64_t total)
+{
+    return max + log((double)total / MAX_SHARE);
+}
+
 static bool find_log_total(struct picker *picker, const float *logits, double *log_total)
 {
-    double sum = 0;
+    int64_t total = 0;
     float max;
 
     if (!row_max(logits, picker->n_vocab, &max))
@@ -220,8 +222,8 @@ static bool find_log_total(struct picker *picker, const float *logits, double *l
 
     row_exp(logits, picker->n_vocab, max, 1, picker->exps);
     for (uint32_t id = 0; id < picker->n_vocab; id++)
-        sum += picker->exps[id];
-    *log_total = max + log(sum);
+        total += (int64_t)(picker->exps[id] * MAX_SHARE);
+    *log_total = log_total_of(max, (uint64_t)total);
     return true;
 }
 
@@ -254,14 +256,42 @@ bool pick_score(struct picker *picker, const float *logits, uint32_t n_top,
     return true;
 }
 
-uint32_t pick_top(struct picker *picker, const float *logits, const struct tokens *banned,
-                  uint32_t n, struct candidate *top)
+bool pick_read(const struct picker *picker, const struct tenon_pick *pick,
+               const struct tenon_picked *picked, struct scored_token *token)
+{
+    if (picked->token >= picker->n_vocab)
+        return false;
+    if (pick->work & TENON_PICK_DRAW)
+        token->id = picked->token;
+    if (!(pick->work & TENON_PICK_SCORE))
+        return true;
+
+    double log_total = log_total_of(picked->max, picked->total);
+    uint32_t n_top = pick->n_top < picker->n_vocab ? pick->n_top : picker->n_vocab;
+
+    token->logprob = (float)(picked->logit - log_total);
+    for (token->n_top = 0; token->n_top < n_top && picked->top_logits[token->n_top] > -INFINITY;
+         token->n_top++) {
+        uint32_t i = token->n_top;
+
+        if (picked->top[i] >= picker->n_vocab)
+            return false;
+        token->top[i] =
+            (struct candidate){picked->top[i], (float)(picked->top_logits[i] - log_total)};
+    }
+    return isfinite(log_total) && !isnan(token->logprob);
+}
+
+uint32_t pick_top(struct picker *picker, const float *raw, const float *edited, uint32_t n,
+                  struct candidate *top)
 {
     double log_total;
+    float max;
 
-    if (!find_log_total(picker, logits, &log_total))
+    if (!find_log_total(picker, raw, &log_total) ||
+        (edited != raw && !row_max(edited, picker->n_vocab, &max)))
         return 0;
-    return find_top(picker, without(picker, logits, banned), log_total, n, top);
+    return find_top(picker, edited, log_total, n, top);
 }
 
 uint32_t pick_last_draw(const struct picker *picker, uint32_t n, struct candidate *top)

@@ -1,17 +1,14 @@
 /* pick.h: from a row of logits to a token, and to its logprobs.
  *
- * The draw is defined so that any code which finds the same candidates picks the same token:
- *  1. A token's weight is the integer part of 2^30 * exp((logit - max) / temperature).
- *  2. Tokens rank by logit, then by lowest id. top_k keeps the first k. top_p keeps the fewest of
- * those whose weights reach that share of their sum. min_p keeps weights of at least min_p * 2^30.
- *  3. A number below the sum of the kept weights comes from (seed, choice, output position). It
- * selects a token by walking the kept ones in order of id. The sums are of integers, so their order
- * does not matter.
+ * tenon/picks.h defines the arithmetic, so that any code which follows it picks the same token. The
+ * random number comes from the seed, the choice and the position in the output.
  */
 #ifndef SCHED_PICK_H
 #define SCHED_PICK_H
 
 #include "sched/params.h"
+
+#include <tenon/picks.h>
 
 /* Scratch space for rows of one width. */
 struct picker;
@@ -19,20 +16,27 @@ struct picker;
 struct picker *picker_new(uint32_t n_vocab);
 void picker_free(struct picker *picker);
 
+/* The draw for that position of the output, with no edits. */
+struct tenon_pick pick_describe(const struct sampling *sampling, uint32_t position);
+
 /* Each is false for a row with a NaN or an infinite maximum. */
 
-/* Never picks one of the banned tokens. */
-bool pick_token(struct picker *picker, const float *logits, const struct sampling *sampling,
-                uint32_t position, const struct tokens *banned, uint32_t *id);
+/* The row has had its edits, so those of the pick are not looked at. */
+bool pick_token(struct picker *picker, const float *logits, const struct tenon_pick *pick,
+                uint32_t *id);
+
+/* Takes a device's answer. Also false for one that is out of range. */
+bool pick_read(const struct picker *picker, const struct tenon_pick *pick,
+               const struct tenon_picked *picked, struct scored_token *token);
 
 /* Fills in the logprob of token->id, and the n_top likeliest tokens. */
 bool pick_score(struct picker *picker, const float *logits, uint32_t n_top,
                 struct scored_token *token);
 
-/* The n likeliest tokens that are possible and not banned, with their raw logprobs, the best first.
- * Returns how many there are, and 0 for a row that cannot be used. `banned` may be NULL. */
-uint32_t pick_top(struct picker *picker, const float *logits, const struct tokens *banned,
-                  uint32_t n, struct candidate *top);
+/* The n best tokens that are possible in the edited row, the best first, with logprobs against the
+ * raw row's total. Returns how many there are, and 0 for a row that cannot be used. */
+uint32_t pick_top(struct picker *picker, const float *raw, const float *edited, uint32_t n,
+                  struct candidate *top);
 
 /* The same for what the latest pick_token() drew from, with the logprobs of that draw. */
 uint32_t pick_last_draw(const struct picker *picker, uint32_t n, struct candidate *top);

@@ -2,6 +2,7 @@
 
 #include "sched/pages.h"
 #include "sched/request.h"
+#include "sched/restore.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,8 +11,10 @@
 
 enum { OLDEST_SHARE = 4 }; /* the oldest prefill is sure of one part in this many */
 
-bool plan_init(struct plan *plan, const struct tenon_limits *limits)
+bool plan_init(struct plan *plan, const struct sched *sched)
 {
+    const struct tenon_limits *limits = &sched->limits;
+
     plan->entries = calloc(limits->max_sequences, sizeof *plan->entries);
     plan->sequences = calloc(limits->max_sequences, sizeof *plan->sequences);
     plan->prefills = calloc(limits->max_sequences, sizeof *plan->prefills);
@@ -21,11 +24,13 @@ bool plan_init(struct plan *plan, const struct tenon_limits *limits)
         .tokens = plan->tokens,
         .sequences = plan->sequences,
     };
-    return plan->entries && plan->sequences && plan->prefills && plan->tokens;
+    return plan->entries && plan->sequences && plan->prefills && plan->tokens &&
+           (!sched->settings.device_picks || offload_init(&plan->offload, sched));
 }
 
 void plan_clear(struct plan *plan)
 {
+    offload_clear(&plan->offload);
     free(plan->entries);
     free(plan->sequences);
     free(plan->prefills);
@@ -38,13 +43,23 @@ void plan_reset(struct plan *plan)
     plan->batch.n_rows = 0;
     plan->batch.n_sequences = 0;
     plan->n_wanted = 0;
+    plan->n_before = 0;
     plan->load = (struct step_load){0};
+    memset(plan->spending, 0, sizeof plan->spending);
+}
+
+void plan_add_rows(struct plan *plan, struct plan_entry *entry, uint32_t n_rows, uint32_t n_wanted)
+{
+    entry->abi.n_rows += n_rows;
+    entry->abi.n_wanted += n_wanted;
+    plan->batch.n_rows += n_rows;
+    plan->n_wanted += n_wanted;
 }
 
 /* Gives it up to max_rows more rows, within the batch's limits. Returns how many it got. */
 static uint32_t extend(struct sched *sched, struct plan_entry *entry, uint32_t max_rows)
 {
-    struct plan *plan = &sched->plan;
+    struct plan *plan = sched->plan;
     const struct sequence *sequence = entry->sequence;
     uint32_t start = sequence->n_computed + entry->abi.n_rows;
 
@@ -54,16 +69,11 @@ static uint32_t extend(struct sched *sched, struct plan_entry *entry, uint32_t m
     n = MIN(n, sched->limits.max_rows - plan->batch.n_rows);
     n = MIN(n, first_wanted - start + sched->limits.max_wanted_rows - plan->n_wanted);
 
-    uint32_t n_wanted = start + n - MIN(start + n, first_wanted);
-    entry->abi.n_rows += n;
-    entry->abi.n_wanted += n_wanted;
-    plan->batch.n_rows += n;
-    plan->n_wanted += n_wanted;
+    plan_add_rows(plan, entry, n, start + n - MIN(start + n, first_wanted));
     return n;
 }
 
-/* The place for its entry, which counts once keep_entry() has found rows in it. */
-static struct plan_entry *open_entry(struct plan *plan, struct sequence *sequence)
+struct plan_entry *plan_open_entry(struct plan *plan, struct sequence *sequence)
 {
     struct plan_entry *entry = &plan->entries[plan->batch.n_sequences];
 
@@ -73,11 +83,13 @@ static struct plan_entry *open_entry(struct plan *plan, struct sequence *sequenc
         .size = TENON_SEQUENCE_SIZE,
         .position = sequence->n_computed,
         .pages = &entry->pages,
+        .adapter_slot = sequence->request->params.adapter_slot,
     };
+    entry->draft = (struct draft){0};
     return entry;
 }
 
-static bool keep_entry(struct plan *plan, struct plan_entry *entry)
+bool plan_keep_entry(struct plan *plan, struct plan_entry *entry)
 {
     if (entry->abi.n_rows > 0)
         plan->sequences[plan->batch.n_sequences++] = &entry->abi;
@@ -87,7 +99,7 @@ static bool keep_entry(struct plan *plan, struct plan_entry *entry)
 static void extend_prefill(struct sched *sched, struct plan_entry *entry, double budget,
                            uint32_t min_rows, uint32_t max_rows)
 {
-    struct step_load *load = &sched->plan.load;
+    struct step_load *load = &sched->plan->load;
     uint32_t start = entry->abi.position + entry->abi.n_rows;
     uint32_t n = MIN(pace_rows(&sched->pace, start, budget - load->prefill_work), max_rows);
 
@@ -100,7 +112,7 @@ static void extend_prefill(struct sched *sched, struct plan_entry *entry, double
  * then waits, and finds that page in the cache. */
 static bool is_following(struct sched *sched, struct sequence *sequence)
 {
-    const struct plan *plan = &sched->plan;
+    const struct plan *plan = sched->plan;
     uint32_t index = sequence->n_published;
 
     if (index >= pages_reusable(sched, sequence))
@@ -133,9 +145,17 @@ static int compare_prefills(const void *left, const void *right)
     return (a->id > b->id) - (a->id < b->id);
 }
 
+/* A prompt that is being scored wants every row, and there are fewer of those. */
+static uint32_t rows_left_for(const struct sched *sched, const struct sequence *sequence)
+{
+    if (sequence->next_wanted + 1 < sequence_n_known(sequence))
+        return sched->limits.max_wanted_rows - sched->plan->n_wanted;
+    return sched->limits.max_rows - sched->plan->batch.n_rows;
+}
+
 static void add_prefills(struct sched *sched, uint32_t n_prefills)
 {
-    struct plan *plan = &sched->plan;
+    struct plan *plan = sched->plan;
     struct sequence **prefills = plan->prefills;
     struct sequence *oldest = prefills[0];
 
@@ -146,27 +166,32 @@ static void add_prefills(struct sched *sched, uint32_t n_prefills)
     }
 
     /* Chunks are as large as they may be, unless a stream or a higher class would wait for them. */
-    bool mixed = prefills[0]->in_queue.major != prefills[n_prefills - 1]->in_queue.major;
-    double budget = plan->load.n_streams > 0 || mixed
-                        ? pace_budget(&sched->pace, plan->load.n_streams)
-                        : INFINITY;
+    uint32_t n_streams = plan->load.n_streams;
+    double paced = pace_budget(&sched->pace, n_streams);
+    double first_budget = n_streams > 0 ? paced : INFINITY;
+    uint64_t first_class = prefills[0]->in_queue.major;
 
     /* With only the one row of a step that times decode, a cost that was misjudged would never be
      * corrected. */
-    struct plan_entry *oldest_entry = open_entry(plan, oldest);
-    extend_prefill(sched, oldest_entry, budget / OLDEST_SHARE, budget > 0 ? 2 : 1,
-                   (sched->limits.max_rows - plan->batch.n_rows) / OLDEST_SHARE);
-    if (!keep_entry(plan, oldest_entry))
+    uint32_t min_rows = first_budget > 0 ? 2 : 1;
+    struct plan_entry *oldest_entry = plan_open_entry(plan, oldest);
+    extend_prefill(sched, oldest_entry,
+                   (oldest->in_queue.major == first_class ? first_budget : paced) / OLDEST_SHARE,
+                   min_rows, rows_left_for(sched, oldest) / OLDEST_SHARE);
+    if (!plan_keep_entry(plan, oldest_entry))
         oldest_entry = NULL;
 
     for (uint32_t i = 0; i < n_prefills && plan->batch.n_rows < sched->limits.max_rows; i++) {
+        double budget = prefills[i]->in_queue.major == first_class ? first_budget : paced;
+
         if (prefills[i] == oldest && oldest_entry) {
             extend_prefill(sched, oldest_entry, budget, 0, UINT32_MAX);
         } else if (!is_following(sched, prefills[i])) {
-            struct plan_entry *entry = open_entry(plan, prefills[i]);
+            struct plan_entry *entry = plan_open_entry(plan, prefills[i]);
 
-            extend_prefill(sched, entry, budget, 0, UINT32_MAX);
-            keep_entry(plan, entry);
+            /* The first in order advances too, even where the oldest has spent the whole budget. */
+            extend_prefill(sched, entry, budget, i == 0 && budget > 0 ? min_rows : 0, UINT32_MAX);
+            plan_keep_entry(plan, entry);
         }
     }
 }
@@ -174,15 +199,18 @@ static void add_prefills(struct sched *sched, uint32_t n_prefills)
 /* Only now are pages taken, since that may evict what another sequence was about to find. */
 static void write_rows(struct sched *sched)
 {
-    struct plan *plan = &sched->plan;
+    struct plan *plan = sched->plan;
     uint32_t *tokens = plan->tokens;
 
     for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
         const struct tenon_sequence *rows = &plan->entries[i].abi;
         struct sequence *sequence = plan->entries[i].sequence;
+        const struct draft *draft = &plan->entries[i].draft;
+        uint32_t n_known = rows->n_rows - draft->n_rows;
 
         pages_cover(sched, sequence, rows->position + rows->n_rows);
-        memcpy(tokens, sequence->tokens.ids + rows->position, rows->n_rows * sizeof *tokens);
+        memcpy(tokens, sequence->tokens.ids + rows->position, n_known * sizeof *tokens);
+        memcpy(tokens + n_known, draft->tokens, draft->n_rows * sizeof *tokens);
         tokens += rows->n_rows;
 
         if (!sequence->active)
@@ -193,8 +221,9 @@ static void write_rows(struct sched *sched)
 
 void plan_fill(struct sched *sched)
 {
-    struct plan *plan = &sched->plan;
+    struct plan *plan = sched->plan;
     struct sequence *sequence;
+    uint32_t n_ready = 0;
     uint32_t n_prefills = 0;
 
     /* Streams get their rows first. */
@@ -203,17 +232,25 @@ void plan_fill(struct sched *sched)
             continue;
 
         pages_catch_up(sched, sequence);
+        if (sequence->awaits_load)
+            restore_load(sched, sequence);
+        if (sequence->awaits_load || sequence->restoring_until > 0)
+            continue;
+
+        n_ready++;
         if (sequence_n_output(sequence) > 0 &&
             sequence->n_computed + 1 == sequence_n_known(sequence)) {
-            struct plan_entry *entry = open_entry(plan, sequence);
+            struct plan_entry *entry = plan_open_entry(plan, sequence);
 
             extend(sched, entry, 1);
-            plan->load.n_streams += keep_entry(plan, entry);
+            plan->load.n_streams += plan_keep_entry(plan, entry);
         } else {
             plan->prefills[n_prefills++] = sequence;
         }
     }
 
+    plan->is_all_streams = plan->load.n_streams == n_ready;
+    drafting_plan(sched, n_prefills > 0);
     if (n_prefills > 0)
         add_prefills(sched, n_prefills);
     write_rows(sched);

@@ -21,17 +21,35 @@ struct request *request_find(const struct sched *sched, uint64_t attempt)
     return *find_link(sched, attempt);
 }
 
-static void request_free(struct request *request)
+void request_visit_all(struct sched *sched, void (*visit)(struct sched *, struct request *))
 {
+    for (uint32_t i = 0; sched->n_requests > 0 && i < sched->n_buckets; i++) {
+        for (struct request *next, *request = sched->buckets[i]; request; request = next) {
+            next = request->next_in_bucket;
+            visit(sched, request);
+        }
+    }
+}
+
+static void request_free(struct sched *sched, struct request *request)
+{
+    drafting_end(sched, request);
+
     for (uint32_t i = 0; i < request->n_sequences; i++) {
         struct sequence *sequence = &request->sequences[i];
 
+        steering_free(sequence->steering);
         stop_matcher_free(sequence->stops);
         tokens_free(&sequence->tokens);
         free(sequence->pages);
         free(sequence->keys);
     }
 
+    if (request->rules)
+        sched->settings.rules.unref(sched->settings.rules.context, request->rules);
+
+    outbox_clear(&request->outbox);
+    tokens_free(&request->trail);
     beam_search_free(request->search);
     params_clear(&request->params);
     tokens_free(&request->ending);
@@ -60,24 +78,32 @@ static bool sequence_init(struct sched *sched, struct sequence *sequence, struct
            array_reserve(sequence->tokens.ids, sequence->tokens.capacity, most_tokens);
 }
 
+void request_rematch_stops(const struct sched *sched, struct sequence *sequence)
+{
+    stop_matcher_reset(sequence->stops);
+
+    for (size_t i = sequence->request->n_prompt; i < sequence->tokens.len; i++) {
+        size_t len;
+        const char *bytes =
+            vocabulary_bytes(sched->settings.vocabulary, sequence->tokens.ids[i], &len);
+
+        if (stop_matcher_feed(sequence->stops, bytes, len))
+            break;
+    }
+}
+
 /* Other beams have no tokens yet, which makes them idle. */
 static bool start_first_sequence(const struct sched *sched, struct sequence *sequence,
                                  const struct submit *submit)
 {
     bool scoring = submit->params.prompt_logprobs && submit->tokens.len == submit->n_prompt;
 
-    /* The earlier output held no whole stop string, or it would have ended there. */
-    for (size_t i = submit->n_prompt; i < submit->tokens.len; i++) {
-        size_t len;
-        const char *bytes =
-            vocabulary_bytes(sched->settings.vocabulary, submit->tokens.ids[i], &len);
+    if (!tokens_append(&sequence->tokens, submit->tokens.ids, submit->tokens.len))
+        return false;
 
-        if (stop_matcher_feed(sequence->stops, bytes, len))
-            break;
-    }
-
-    sequence->next_wanted = scoring ? 0 : (uint32_t)submit->tokens.len - 1;
-    return tokens_append(&sequence->tokens, submit->tokens.ids, submit->tokens.len);
+    sequence->next_wanted = scoring ? 0 : sequence_n_known(sequence) - 1;
+    request_rematch_stops(sched, sequence);
+    return true;
 }
 
 static bool request_init(struct sched *sched, struct request *request, const struct submit *submit)
@@ -88,6 +114,7 @@ static bool request_init(struct sched *sched, struct request *request, const str
     request->attempt = submit->attempt;
     request->arrival = submit->arrival;
     request->n_prompt = submit->n_prompt;
+    request->compiling = true;
     request->by_deadline = (struct heap_node){params->deadline_ns, submit->attempt, request, 0};
 
     /* With the cache off, only its own beams can have its keys. */
@@ -104,6 +131,7 @@ static bool request_init(struct sched *sched, struct request *request, const str
         return false;
 
     return start_first_sequence(sched, &request->sequences[0], submit) &&
+           tokens_append(&request->trail, submit->trail.ids, submit->trail.len) &&
            tokens_append(&request->ending, params->stop_tokens.ids, params->stop_tokens.len) &&
            tokens_append(&request->ending, model_ends->ids,
                          params->ignore_eos ? 0 : model_ends->len) &&
@@ -111,8 +139,49 @@ static bool request_init(struct sched *sched, struct request *request, const str
            heap_reserve(&sched->deadlines, sched->n_requests + 1);
 }
 
+static int begin_strategies(struct sched *sched, struct request *request, struct tenon_error *err)
+{
+    struct sequence *first = &request->sequences[0];
+    int status;
+
+    if (request->rules && request->rules->error.status != TENON_OK) {
+        *err = request->rules->error;
+        return error_status(err);
+    }
+
+    if ((status = steering_new(sched, request, &first->steering, err)) != TENON_OK ||
+        (status = outbox_replay(sched, first, &request->trail, err)) != TENON_OK)
+        return status;
+    return drafting_begin(sched, request, err);
+}
+
+void request_start_if_ready(struct sched *sched, struct request *request)
+{
+    struct tenon_error err = ERROR_INIT;
+
+    if (!request->compiling || (request->rules && !request->rules->is_done))
+        return;
+
+    if (begin_strategies(sched, request, &err) != TENON_OK) {
+        request_fail(sched, request, &err);
+        return;
+    }
+
+    request->compiling = false;
+    tokens_free(&request->trail);
+    admit_requeue(sched, &request->sequences[0]);
+    sched->is_stirred = true;
+
+    if (request->params.fields.len > 0) {
+        struct output output = request_output(request, OUTPUT_ACCEPTED, 0);
+
+        sched->settings.sink.output(sched->settings.sink.context, &output);
+    }
+}
+
 int request_add(struct sched *sched, struct submit *submit, struct tenon_error *err)
 {
+    const struct rules_source *rules = &sched->settings.rules;
     uint32_t n_sequences = MAX(submit->params.n_beams, 1);
     struct request *request = calloc(1, sizeof *request + n_sequences * sizeof(struct sequence));
 
@@ -120,10 +189,15 @@ int request_add(struct sched *sched, struct submit *submit, struct tenon_error *
         return fail_memory(err);
 
     request->n_sequences = n_sequences;
-    if (!request_init(sched, request, submit)) {
-        request_free(request);
-        return fail_memory(err);
+    int status = request_init(sched, request, submit) ? TENON_OK : fail_memory(err);
+
+    if (status == TENON_OK && rules->ref)
+        status = rules->ref(rules->context, &submit->params, &request->rules, err);
+    if (status != TENON_OK) {
+        request_free(sched, request);
+        return status;
     }
+
     request->params = submit->params;
     submit->params = (struct params){0};
 
@@ -133,9 +207,20 @@ int request_add(struct sched *sched, struct submit *submit, struct tenon_error *
     if (request->params.deadline_ns != 0)
         heap_push(&sched->deadlines, &request->by_deadline);
 
-    admit_requeue(sched, &request->sequences[0]);
     request_tell(sched, request, EVENT_SESSION_REQUESTED, NULL, request->n_prompt);
+    request_start_if_ready(sched, request);
     return TENON_OK;
+}
+
+/* Its rows that are in flight, or further on in the batch that is being committed, are dropped. */
+static void leave_plan(struct plan *plan, const struct request *request)
+{
+    for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
+        struct plan_entry *entry = &plan->entries[i];
+
+        if (entry->sequence && entry->sequence->request == request)
+            entry->sequence = NULL;
+    }
 }
 
 void request_end(struct sched *sched, struct request *request, enum event_kind kind,
@@ -151,13 +236,9 @@ void request_end(struct sched *sched, struct request *request, enum event_kind k
         heap_remove(&sched->queue, &sequence->in_queue);
     }
 
-    /* Its other beams may be further on in the batch that is being committed. */
-    for (uint32_t i = 0; request->n_sequences > 1 && i < sched->plan.batch.n_sequences; i++) {
-        struct plan_entry *entry = &sched->plan.entries[i];
-
-        if (entry->sequence && entry->sequence->request == request)
-            entry->sequence = NULL;
-    }
+    leave_plan(sched->plan, request);
+    leave_plan(sched->ahead, request);
+    sched->is_stirred = true;
 
     request_tell(sched, request, kind, reason, 0);
     if (n_kept > 0 && sched->pool.caches)
@@ -168,7 +249,7 @@ void request_end(struct sched *sched, struct request *request, enum event_kind k
     *find_link(sched, request->attempt) = request->next_in_bucket;
     sched->n_requests--;
     sched->n_sequences -= request->n_sequences;
-    request_free(request);
+    request_free(sched, request);
 }
 
 struct output request_output(const struct request *request, enum output_kind kind,
@@ -180,6 +261,8 @@ struct output request_output(const struct request *request, enum output_kind kin
         .position = position,
         .kind = kind,
         .n_cached = request->n_cached,
+        .n_accepted_drafts = request->n_accepted_drafts,
+        .n_rejected_drafts = request->n_rejected_drafts,
     };
 }
 
@@ -194,10 +277,38 @@ void request_fail(struct sched *sched, struct request *request, const struct ten
     request_end(sched, request, EVENT_SESSION_FAILED, events_reason(err->status));
 }
 
+/* Its time is up: `what` happened while it was in some state. */
+static void reclaim(struct sched *sched, struct request *request, int status, const char *what)
+{
+    struct tenon_error err = ERROR_INIT;
+
+    error_set(&err, status, "%s while the request was %s", what, request_state(request));
+    if (request->begun)
+        request_tell(sched, request, EVENT_SESSION_RECLAIMED, events_reason(status), 0);
+    request_fail(sched, request, &err);
+}
+
+void request_end_for_drain(struct sched *sched, struct request *request)
+{
+    reclaim(sched, request, TENON_EUNAVAILABLE, "the server stopped");
+}
+
+void request_end_overdue(struct sched *sched)
+{
+    struct request *due;
+
+    if (sched->now_ns >= sched->drain_deadline_ns)
+        request_visit_all(sched, request_end_for_drain);
+    while ((due = heap_top(&sched->deadlines)) && sched->now_ns >= due->params.deadline_ns)
+        reclaim(sched, due, ERROR_DEADLINE, "the timeout passed");
+}
+
 const char *request_state(const struct request *request)
 {
     const struct sequence *sequence = &request->sequences[0];
 
+    if (request->compiling)
+        return "waiting for its grammar to be compiled";
     if (!request->begun)
         return "queued";
     if (request->paused)

@@ -40,12 +40,34 @@ static bool begin_swap_in(struct sched *sched, struct sequence *sequence)
     return true;
 }
 
-static void begin_load(struct sched *sched, struct sequence *sequence)
+/* Requests that come together with one prefix read it once. */
+static bool is_being_loaded(struct sched *sched, struct sequence *sequence)
+{
+    uint32_t index = sequence->n_published;
+    const struct sequence *other;
+
+    if (index >= pages_reusable(sched, sequence))
+        return false;
+
+    struct digest key = pages_name(sched, sequence, index).key;
+    TAILQ_FOREACH (other, &sched->running, link) {
+        if (other->n_swapped == 0 && index < other->restoring_until / sched->pool.page_tokens &&
+            digest_equal(other->keys[index], key))
+            return true;
+    }
+    return false;
+}
+
+void restore_load(struct sched *sched, struct sequence *sequence)
 {
     const struct page_store *store = sched->settings.store;
     uint32_t page_tokens = sched->pool.page_tokens;
     uint32_t first = sequence->n_published;
     uint32_t end = first;
+
+    sequence->awaits_load = is_being_loaded(sched, sequence);
+    if (sequence->awaits_load)
+        return;
 
     for (; end < pages_reusable(sched, sequence); end++) {
         struct kv_name name = pages_name(sched, sequence, end);
@@ -72,7 +94,7 @@ void restore_begin(struct sched *sched, struct sequence *sequence)
     }
 
     restore_forget(sched, sequence);
-    begin_load(sched, sequence);
+    restore_load(sched, sequence);
 }
 
 void restore_finish(struct sched *sched, struct sequence *sequence, uint32_t n_pages)
@@ -98,4 +120,5 @@ void restore_forget(struct sched *sched, struct sequence *sequence)
         store->forget(store->context, sequence->id);
     sequence->n_swapped = 0;
     sequence->restoring_until = 0;
+    sequence->awaits_load = false;
 }

@@ -14,4 +14,8 @@ void restore_finish(struct sched *sched, struct sequence *sequence, uint32_t n_p
 /* Drops what it has in the store, or on its way from there. */
 void restore_forget(struct sched *sched, struct sequence *sequence);
 
+/* The part of restore_begin() that reads the disk tier. Call it again for one that awaits a load.
+ */
+void restore_load(struct sched *sched, struct sequence *sequence);
+
 #endif

@@ -2,13 +2,12 @@
 
 #include "base/clock.h"
 #include "sched/admit.h"
-#include "sched/advance.h"
-#include "sched/pages.h"
 #include "sched/plan.h"
 #include "sched/request.h"
 #include "sched/restore.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum { MAX_BUCKETS = 65536 };
@@ -16,6 +15,39 @@ enum { MAX_BUCKETS = 65536 };
 static size_t capacity(const struct sched *sched)
 {
     return (size_t)sched->limits.max_sequences + sched->settings.policy.queue;
+}
+
+static bool find_line_breaks(struct sched *sched)
+{
+    for (uint32_t id = 0; id < sched->settings.n_vocab; id++) {
+        size_t len;
+        const char *bytes = vocabulary_bytes(sched->settings.vocabulary, id, &len);
+        bool is_breaks = len > 0 && bytes[0] == '\n' && memcmp(bytes, bytes + 1, len - 1) == 0;
+
+        if (is_breaks && !tokens_push(&sched->line_breaks, id))
+            return false;
+    }
+    return true;
+}
+
+static bool allocate(struct sched *sched)
+{
+    const struct sched_settings *settings = &sched->settings;
+    uint32_t n_sequences = sched->limits.max_sequences;
+
+    sched->n_buckets = (uint32_t)MIN(capacity(sched), MAX_BUCKETS);
+    sched->buckets = calloc(sched->n_buckets, sizeof *sched->buckets);
+    sched->picker = picker_new(settings->n_vocab);
+    sched->grammar_mask = calloc(TENON_MASK_WORDS(settings->n_vocab), sizeof *sched->grammar_mask);
+    sched->questions = calloc(n_sequences, sizeof *sched->questions);
+    sched->asked = calloc(n_sequences, sizeof *sched->asked);
+    sched->drafts = calloc(n_sequences, sizeof *sched->drafts);
+
+    return sched->buckets && sched->picker && sched->grammar_mask && sched->questions &&
+           sched->asked && sched->drafts && edit_init(&sched->edit, settings->n_vocab) &&
+           kv_init(&sched->pool, sched->limits.n_pages[0], settings->page_tokens) &&
+           plan_init(sched->plan, sched) && plan_init(sched->ahead, sched) &&
+           find_line_breaks(sched);
 }
 
 int sched_new(const struct sched_settings *settings, struct sched **out, struct tenon_error *err)
@@ -30,14 +62,12 @@ int sched_new(const struct sched_settings *settings, struct sched **out, struct 
     sched->drain_deadline_ns = SCHED_NEVER;
     sched->pace.target_gap_ns = (double)(settings->policy.stream_gap_ms * NS_PER_MS);
     sched->pace.doubling_position = settings->doubling_position;
+    sched->plan = &sched->plans[0];
+    sched->ahead = &sched->plans[1];
+    sched->error = (struct tenon_error)ERROR_INIT;
     TAILQ_INIT(&sched->running);
 
-    sched->n_buckets = (uint32_t)MIN(capacity(sched), MAX_BUCKETS);
-    sched->buckets = calloc(sched->n_buckets, sizeof *sched->buckets);
-    sched->picker = picker_new(settings->n_vocab);
-
-    if (!sched->buckets || !sched->picker || !plan_init(&sched->plan, &sched->limits) ||
-        !kv_init(&sched->pool, sched->limits.n_pages[0], settings->page_tokens)) {
+    if (!allocate(sched)) {
         sched_free(sched);
         return fail_memory(err);
     }
@@ -50,17 +80,6 @@ int sched_new(const struct sched_settings *settings, struct sched **out, struct 
     return TENON_OK;
 }
 
-/* `visit` may end the request that it is given. */
-static void visit_requests(struct sched *sched, void (*visit)(struct sched *, struct request *))
-{
-    for (uint32_t i = 0; sched->n_requests > 0 && i < sched->n_buckets; i++) {
-        for (struct request *next, *request = sched->buckets[i]; request; request = next) {
-            next = request->next_in_bucket;
-            visit(sched, request);
-        }
-    }
-}
-
 static void abandon(struct sched *sched, struct request *request)
 {
     request_end(sched, request, EVENT_SESSION_ABANDONED, NULL);
@@ -68,7 +87,7 @@ static void abandon(struct sched *sched, struct request *request)
 
 void sched_cancel_all(struct sched *sched)
 {
-    visit_requests(sched, abandon);
+    request_visit_all(sched, abandon);
 }
 
 void sched_free(struct sched *sched)
@@ -80,10 +99,42 @@ void sched_free(struct sched *sched)
     heap_clear(&sched->queue);
     heap_clear(&sched->deadlines);
     kv_clear(&sched->pool);
-    plan_clear(&sched->plan);
+    plan_clear(sched->plan);
+    plan_clear(sched->ahead);
+    tokens_free(&sched->line_breaks);
+    edit_clear(&sched->edit);
+    free(sched->grammar_mask);
+    free(sched->questions);
+    free(sched->asked);
+    free(sched->drafts);
     picker_free(sched->picker);
     free(sched->buckets);
     free(sched);
+}
+
+static bool is_taken(const struct strategy_set *plugins, const char *field)
+{
+    for (uint32_t i = 0; i < plugins->len; i++) {
+        if (strategy_takes_field(&plugins->items[i], field))
+            return true;
+    }
+    return false;
+}
+
+/* The front asked an earlier engine which it takes, and nothing may run unconstrained. */
+static int check_fields(const struct sched *sched, const struct pairs *fields,
+                        struct tenon_error *err)
+{
+    const struct strategies *strategies = sched->settings.strategies;
+
+    for (size_t i = 0; i < fields->len; i++) {
+        const char *name = fields->items[i].name;
+
+        if (!is_taken(&strategies->processors, name) && !is_taken(&strategies->grammars, name) &&
+            !is_taken(&strategies->drafters, name))
+            return fail(err, TENON_EUNSUPPORTED, "no plugin that is loaded takes `%s`", name);
+    }
+    return TENON_OK;
 }
 
 static int check_submit(const struct sched *sched, const struct submit *submit,
@@ -101,6 +152,9 @@ static int check_submit(const struct sched *sched, const struct submit *submit,
         (params->n_beams > 0 && (resumed || params->prompt_logprobs || params->max_tokens == 0)))
         return fail(err, TENON_EINVAL, "a beam search cannot do what the request asks");
 
+    if (params->adapter_slot > sched->limits.n_adapter_slots)
+        return fail(err, TENON_EUNSUPPORTED, "the backend has no slot for the request's adapter");
+
     if (most_tokens > sched->limits.max_context)
         return fail(err, TENON_ELIMIT, "%ju tokens do not fit in a context of %u",
                     (uintmax_t)most_tokens, sched->limits.max_context);
@@ -115,14 +169,14 @@ static int check_submit(const struct sched *sched, const struct submit *submit,
         return fail(err, TENON_EUNAVAILABLE, "the server is stopping");
     if (sched->n_requests >= capacity(sched) && !resumed && !submit->resumed)
         return fail(err, TENON_EBUSY, "the queue is full");
-    return TENON_OK;
+    return check_fields(sched, &params->fields, err);
 }
 
 void sched_take(struct sched *sched, struct submit *submit)
 {
     struct tenon_error err = ERROR_INIT;
 
-    ASSERT(sched->plan.batch.n_sequences == 0 && !request_find(sched, submit->attempt));
+    ASSERT(!request_find(sched, submit->attempt));
 
     if (check_submit(sched, submit, &err) != TENON_OK ||
         request_add(sched, submit, &err) != TENON_OK) {
@@ -143,7 +197,6 @@ void sched_cancel(struct sched *sched, uint64_t attempt)
 {
     struct request *request = request_find(sched, attempt);
 
-    ASSERT(sched->plan.batch.n_sequences == 0);
     if (request)
         abandon(sched, request);
 }
@@ -152,11 +205,11 @@ void sched_pause(struct sched *sched, uint64_t attempt, bool paused)
 {
     struct request *request = request_find(sched, attempt);
 
-    ASSERT(sched->plan.batch.n_sequences == 0);
     if (!request || request->paused == paused)
         return;
 
     request->paused = paused;
+    sched->is_stirred = true;
     for (uint32_t i = 0; i < request->n_sequences; i++) {
         request->sequences[i].active = false;
         admit_requeue(sched, &request->sequences[i]);
@@ -165,36 +218,20 @@ void sched_pause(struct sched *sched, uint64_t attempt, bool paused)
         request_tell(sched, request, EVENT_SESSION_IDLE, "slow_reader", 0);
 }
 
-/* Its time is up: `what` happened while it was in some state. */
-static void reclaim(struct sched *sched, struct request *request, int status, const char *what)
-{
-    struct tenon_error err = ERROR_INIT;
-
-    error_set(&err, status, "%s while the request was %s", what, request_state(request));
-    if (request->begun)
-        request_tell(sched, request, EVENT_SESSION_RECLAIMED, events_reason(status), 0);
-    request_fail(sched, request, &err);
-}
-
-static void end_for_drain(struct sched *sched, struct request *request)
-{
-    reclaim(sched, request, TENON_EUNAVAILABLE, "the server stopped");
-}
-
 static void begin_drain(struct sched *sched, struct request *request)
 {
     if (request->begun)
         request_tell(sched, request, EVENT_SESSION_DRAINING, NULL, 0);
     else
-        end_for_drain(sched, request);
+        request_end_for_drain(sched, request);
 }
 
 void sched_drain(struct sched *sched, uint64_t deadline_ns)
 {
-    ASSERT(sched->plan.batch.n_sequences == 0 && deadline_ns != SCHED_NEVER);
+    ASSERT(deadline_ns != SCHED_NEVER);
 
     if (sched->drain_deadline_ns == SCHED_NEVER)
-        visit_requests(sched, begin_drain);
+        request_visit_all(sched, begin_drain);
     sched->drain_deadline_ns = MIN(sched->drain_deadline_ns, deadline_ns);
 }
 
@@ -205,64 +242,15 @@ void sched_restored(struct sched *sched, uint64_t id, uint32_t n_pages)
     while (sequence && sequence->id != id)
         sequence = TAILQ_NEXT(sequence, link);
 
-    ASSERT(sched->plan.batch.n_sequences == 0 && sequence && sequence->restoring_until > 0);
+    ASSERT(sequence && sequence->restoring_until > 0);
     restore_finish(sched, sequence, n_pages);
+    sched->is_stirred = true;
 }
 
-const struct tenon_batch *sched_plan(struct sched *sched, uint64_t now_ns)
+void sched_compiled(struct sched *sched, const struct rules *rules)
 {
-    struct request *due;
-
-    ASSERT(sched->plan.batch.n_sequences == 0);
-    sched->now_ns = now_ns;
-
-    if (now_ns >= sched->drain_deadline_ns)
-        visit_requests(sched, end_for_drain);
-    while ((due = heap_top(&sched->deadlines)) && now_ns >= due->params.deadline_ns)
-        reclaim(sched, due, ERROR_DEADLINE, "the timeout passed");
-
-    admit_all(sched);
-    plan_fill(sched);
-    return sched->plan.batch.n_sequences > 0 ? &sched->plan.batch : NULL;
-}
-
-void sched_commit(struct sched *sched, const float *logits, uint64_t now_ns)
-{
-    struct plan *plan = &sched->plan;
-    size_t first_row = 0;
-
-    pace_learn(&sched->pace, &plan->load, now_ns - sched->now_ns);
-
-    for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
-        struct sequence *sequence = plan->entries[i].sequence;
-        size_t row = first_row;
-
-        first_row += plan->entries[i].abi.n_wanted;
-        if (!sequence)
-            continue;
-
-        plan->entries[i].sequence = NULL;
-        sequence->n_computed += plan->entries[i].abi.n_rows;
-        pages_publish(sched, sequence);
-
-        while (row < first_row && advance(sched, sequence, logits + row * sched->settings.n_vocab))
-            row++;
-    }
-    plan_reset(plan);
-}
-
-void sched_abort(struct sched *sched, const struct tenon_error *err)
-{
-    struct plan *plan = &sched->plan;
-
-    for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
-        const struct sequence *sequence = plan->entries[i].sequence;
-
-        plan->entries[i].sequence = NULL;
-        if (sequence)
-            request_fail(sched, sequence->request, err);
-    }
-    plan_reset(plan);
+    ASSERT(rules->is_done);
+    request_visit_all(sched, request_start_if_ready);
 }
 
 uint64_t sched_wake_ns(const struct sched *sched)
@@ -284,6 +272,11 @@ struct sched_counts sched_counts(const struct sched *sched)
         .n_cached_pages = sched->pool.n_cached,
         .n_booked_pages = sched->n_booked,
     };
+}
+
+const struct sched_stats *sched_stats(const struct sched *sched)
+{
+    return &sched->stats;
 }
 
 const struct kv_pool *sched_pool(const struct sched *sched)

@@ -9,6 +9,7 @@
 
 #include "sched/message.h"
 #include "sched/policy.h"
+#include "sched/rules.h"
 #include "sched/stats.h"
 #include "sched/store.h"
 #include "text/vocabulary.h"
@@ -19,7 +20,7 @@
 
 struct sched;
 
-/* The vocabulary and the store must outlive the scheduler. */
+/* What it points to must outlive the scheduler. */
 struct sched_settings {
     const struct tenon_limits *limits; /* with one cache group, that has room for a whole context */
     uint32_t page_tokens;
@@ -29,13 +30,19 @@ struct sched_settings {
     struct sched_policy policy;
     const struct vocabulary *vocabulary;
     const struct page_store *store;
+    const struct strategies *strategies;
+    struct rules_source rules; /* needed only if there are grammars */
+    uint32_t hidden_width;     /* of the taps, which are the program's outputs after the first */
+    bool device_picks;         /* the backend has TENON_PICKS_ID */
+    uint64_t (*stopwatch_ns)(void); /* optional: for what drafting and picking cost */
     struct sched_sink sink;
 };
 
 int sched_new(const struct sched_settings *settings, struct sched **out, struct tenon_error *err);
 void sched_free(struct sched *sched);
 
-/* Commands. None may come between a plan and its commit, and an unknown attempt is ignored. */
+/* Commands. One may come while a batch is in flight only with device_picks. An unknown attempt is
+ * ignored. */
 
 /* Takes what the submit holds. One that it cannot run ends at once, with an error output:
  * TENON_EBUSY if the queue is full. */
@@ -52,14 +59,23 @@ void sched_drain(struct sched *sched, uint64_t deadline_ns);
 /* The store has filled the first n_pages of those that it was asked for, and will fill no more. */
 void sched_restored(struct sched *sched, uint64_t sequence, uint32_t n_pages);
 
+/* These rules, which requests may be waiting for, are done. */
+void sched_compiled(struct sched *sched, const struct rules *rules);
+
 /* Steps. */
 
-/* The next batch, which one of the two calls below must follow. NULL if there is nothing to do
- * before the next command, or before sched_wake_ns(). */
+/* With no batch in flight: the next one, which sched_commit() or sched_abort() must end. NULL if
+ * there is nothing to do before the next command, or before sched_wake_ns(). */
 const struct tenon_batch *sched_plan(struct sched *sched, uint64_t now_ns);
 
-/* logits is [wanted rows, n_vocab]. now_ns tells how long the step took. */
-void sched_commit(struct sched *sched, const float *logits, uint64_t now_ns);
+/* With one batch in flight: another that can follow it at once, or NULL. They end in order. */
+const struct tenon_batch *sched_plan_ahead(struct sched *sched, uint64_t now_ns);
+
+/* That other one could not be submitted. */
+void sched_drop_ahead(struct sched *sched);
+
+/* now_ns tells how long the step took. */
+void sched_commit(struct sched *sched, const struct tenon_result *result, uint64_t now_ns);
 
 /* The batch could not be computed: its requests end with that error. */
 void sched_abort(struct sched *sched, const struct tenon_error *err);
@@ -68,6 +84,7 @@ void sched_abort(struct sched *sched, const struct tenon_error *err);
 uint64_t sched_wake_ns(const struct sched *sched);
 
 struct sched_counts sched_counts(const struct sched *sched);
+const struct sched_stats *sched_stats(const struct sched *sched);
 const struct kv_pool *sched_pool(const struct sched *sched);
 
 #endif

@@ -3,6 +3,10 @@
 #define SCHED_STATE_H
 
 #include "base/heap.h"
+#include "sched/drafting.h"
+#include "sched/edit.h"
+#include "sched/offload.h"
+#include "sched/outbox.h"
 #include "sched/pace.h"
 #include "sched/pick.h"
 #include "sched/sched.h"
@@ -23,6 +27,7 @@ struct sequence {
     uint32_t n_computed; /* how many of them are in its pages */
     uint32_t next_wanted;       /* the first position whose logits are still needed */
     struct stop_matcher *stops; /* has seen its output */
+    struct steering *steering;  /* likewise, or NULL */
 
     uint32_t *pages;
     uint32_t n_pages;
@@ -37,6 +42,7 @@ struct sequence {
 
     uint32_t n_swapped;       /* tokens that the store holds for it */
     uint32_t restoring_until; /* if not 0, the store is filling its pages up to this token */
+    bool awaits_load;         /* another is reading its next pages from disk */
     bool preempted;           /* at any time */
     uint64_t safe_until_ns;
 
@@ -53,7 +59,15 @@ struct request {
     struct tokens ending; /* the tokens that end it */
     struct digest root;   /* the key before its first page */
 
-    bool begun; /* it has been admitted */
+    struct rules *rules; /* or NULL */
+    struct tokens trail; /* until its strategies have begun */
+    struct drafter_state drafters[MAX_DRAFTERS];
+    struct outbox outbox;
+    uint32_t n_accepted_drafts;
+    uint32_t n_rejected_drafts;
+
+    bool compiling; /* it waits for its rules */
+    bool begun;     /* it has been admitted */
     bool paused;
     uint32_t n_cached;
     struct heap_node by_deadline;
@@ -67,17 +81,30 @@ struct plan_entry {
     struct tenon_sequence abi;
     const uint32_t *pages;     /* the one cache group's table, which abi.pages points to */
     struct sequence *sequence; /* NULL once its request has ended */
+    struct draft draft;        /* its n_rows are the entry's last */
 };
 
 struct plan {
     struct tenon_batch batch;
     struct plan_entry *entries; /* [batch.n_sequences] */
     struct step_load load;
+    struct spending spending[N_SOURCES];
     uint32_t n_wanted;
+    uint64_t start_ns;
+    bool is_all_streams; /* it has a row for each sequence that wants one, and all are in decode */
+    uint32_t n_before;   /* the plans that it runs ahead of, in one unbroken run */
 
+    struct offload offload;
     uint32_t *tokens;
     const struct tenon_sequence **sequences;
     struct sequence **prefills;
+};
+
+/* One sequence's part in a call of a drafter. */
+struct question {
+    struct tenon_draft abi;
+    struct plan_entry *entry;
+    struct draft draft;
 };
 
 struct sched {
@@ -102,8 +129,24 @@ struct sched {
     uint64_t next_pressure_notice_ns;
 
     struct pace pace;
-    struct plan plan;
+    struct plan plans[2];
+    struct plan *plan;  /* the one that is being made, or that ends next */
+    struct plan *ahead; /* the one after it */
+    bool is_stirred;    /* since the last sched_plan(), a request has come, gone or changed */
+
+    struct control control;
+    bool drafter_failed[MAX_DRAFTERS];
+    struct tokens line_breaks; /* the tokens that are nothing else */
+    struct sched_stats stats;
+
+    /* Scratch space. The lists are [max_sequences]. */
     struct picker *picker;
+    struct edit edit;
+    uint32_t *grammar_mask;
+    struct question *questions;
+    struct tenon_draft **asked;
+    struct draft **drafts;
+    struct tenon_error error;
 };
 
 static inline uint32_t sequence_n_known(const struct sequence *sequence)
@@ -116,10 +159,23 @@ static inline uint32_t sequence_n_output(const struct sequence *sequence)
     return sequence_n_known(sequence) - sequence->request->n_prompt;
 }
 
-/* It wants no rows for now: its reader is slow, or it is a beam that waits for the others. */
+/* It wants no rows for now: its reader is slow, its grammar is not ready, or it is a beam that
+ * waits for the others. */
 static inline bool sequence_is_idle(const struct sequence *sequence)
 {
-    return sequence->request->paused || sequence->next_wanted == sequence_n_known(sequence);
+    return sequence->request->paused || sequence->request->compiling ||
+           sequence->next_wanted == sequence_n_known(sequence);
+}
+
+static inline bool sequence_needs_scores(const struct sequence *sequence)
+{
+    return sequence->request->params.logprobs ||
+           (sequence->steering && (sequence->steering->needs & TENON_NEEDS_LOGPROB));
+}
+
+static inline uint64_t sched_stopwatch_ns(const struct sched *sched)
+{
+    return sched->settings.stopwatch_ns ? sched->settings.stopwatch_ns() : 0;
 }
 
 #endif

@@ -67,6 +67,7 @@ static int compare_times(const void *a, const void *b)
 static void run(struct sched *sched, uint32_t n_queued)
 {
     static const float logits[MAX_ROWS * N_VOCAB];
+    const struct tenon_result result = {.outputs = (const float *[]){logits}};
     static uint64_t times_ns[N_STEPS];
     uint64_t n_submitted = 0;
     double total_ns = 0;
@@ -80,7 +81,7 @@ static void run(struct sched *sched, uint32_t n_queued)
         const struct tenon_batch *batch = sched_plan(sched, step * STEP_NS);
         ASSERT(batch);
         n_sequences += batch->n_sequences;
-        sched_commit(sched, logits, (step + 1) * STEP_NS);
+        sched_commit(sched, &result, (step + 1) * STEP_NS);
 
         times_ns[step] = clock_now_ns() - start_ns;
         total_ns += (double)times_ns[step];
@@ -94,6 +95,7 @@ static void run(struct sched *sched, uint32_t n_queued)
 int main(int argc, char **argv)
 {
     static const struct vocabulary vocabulary;
+    static const struct strategies strategies;
     static const struct page_store store = {.swap_cost_ns = never_swap, .has = has_nothing};
     uint32_t batch = argc == 4 ? (uint32_t)strtoul(argv[1], NULL, 10) : 0;
     uint32_t n_queued = argc == 4 ? (uint32_t)strtoul(argv[2], NULL, 10) : 0;
@@ -118,9 +120,15 @@ int main(int argc, char **argv)
         .page_tokens = PAGE_TOKENS,
         .n_vocab = N_VOCAB,
         .doubling_position = 1500,
-        .policy = {n_queued, MAX_OUTPUT, 100, 1000, true},
+        .policy = {.queue = n_queued,
+                   .watermark_tokens = MAX_OUTPUT,
+                   .stream_gap_ms = 100,
+                   .resume_safe_ms = 1000,
+                   .draft_control = true,
+                   .prefix_cache = true},
         .vocabulary = &vocabulary,
         .store = &store,
+        .strategies = &strategies,
         .sink = {.output = ignore_output, .notice = ignore_notice},
     };
     struct tenon_error err = ERROR_INIT;

@@ -106,10 +106,14 @@ static uint64_t sample(struct picker *picker, const struct submit *request, stru
 
     while (line->finish == FINISH_NONE) {
         struct output output = {.kind = OUTPUT_TOKEN, .position = line->len - request->n_prompt};
-        struct tokens banned = {.ids = &end_token, .len = bans_end(request, line)};
+        struct tenon_pick pick = pick_describe(&params->sampling, output.position);
+        float edited[N_VOCAB];
 
         model_logits(line->cached[line->len - 1], logits);
-        pick_token(picker, logits, &params->sampling, output.position, &banned, &output.token.id);
+        memcpy(edited, logits, sizeof edited);
+        if (bans_end(request, line))
+            edited[end_token] = -INFINITY;
+        pick_token(picker, edited, &pick, &output.token.id);
         pick_score(picker, logits, 0, &output.token);
         append(line, output.token.id);
         output.finish = line->finish = finish_of(line, request);

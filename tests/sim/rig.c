@@ -124,6 +124,7 @@ struct rig *rig_new(void)
 void rig_start(struct rig *rig)
 {
     struct tenon_error err = ERROR_INIT;
+    static const struct strategies none;
     struct sched_settings settings = {
         .limits = &rig->limits,
         .page_tokens = PAGE_TOKENS,
@@ -133,6 +134,7 @@ void rig_start(struct rig *rig)
         .policy = rig->policy,
         .vocabulary = &model_vocabulary,
         .store = &rig->device.store,
+        .strategies = &none,
         .sink = {on_output, on_notice, NULL, rig},
     };
 
@@ -259,7 +261,8 @@ uint32_t rig_step(struct rig *rig, bool fails)
         error_set(&err, TENON_EINTERNAL, "the step failed");
         sched_abort(rig->sched, &err);
     } else {
-        sched_commit(rig->sched, logits, rig->now_ns);
+        sched_commit(rig->sched, &(struct tenon_result){.outputs = (const float *[]){logits}},
+                     rig->now_ns);
     }
     rig->aborting = false;
     return n_rows;

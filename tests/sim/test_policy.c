@@ -259,6 +259,105 @@ TEST(a_short_prompt_passes_a_long_one_which_still_advances)
     rig_finish(rig);
 }
 
+TEST(a_short_prompt_passes_a_long_one_that_is_being_scored)
+{
+    struct rig *rig = rig_new();
+
+    rig->limits.max_sequences = rig->limits.max_wanted_rows = 4;
+    rig_start(rig);
+    ask_with(rig, 0, 0, 90, (struct params){.prompt_logprobs = true, .priority = PRIORITY_NORMAL});
+    steps(rig, 1);
+
+    struct client *quick = ask(rig, 8, 1, PRIORITY_NORMAL);
+    steps(rig, 1);
+    assert_true(quick->ended);
+    rig_finish(rig);
+}
+
+TEST(a_critical_prompt_passes_a_long_one_on_a_device_too_slow_for_the_target_gap)
+{
+    for (int with_stream = 0; with_stream < 2; with_stream++) {
+        struct rig *rig = rig_new();
+
+        rig->policy.stream_gap_ms = 1;
+        rig->limits.max_rows = rig->limits.max_wanted_rows = 16;
+        rig_start(rig);
+        if (with_stream)
+            ask(rig, 1, 90, PRIORITY_NORMAL);
+        steps(rig, 2);
+        struct client *long_prompt = ask(rig, 95, 1, PRIORITY_BACKGROUND);
+        steps(rig, 2);
+
+        /* Only a stream is a reason for small chunks. */
+        struct client *urgent = ask(rig, 8, 1, PRIORITY_CRITICAL);
+        steps(rig, with_stream ? 8 : 1);
+        assert_true(urgent->ended && !long_prompt->ended);
+        rig_finish(rig);
+    }
+}
+
+TEST(nobody_is_preempted_for_pages_that_others_hold_too)
+{
+    struct rig *rig = started_with(SEQUENCE_PAGES, 8);
+    struct params params = {.max_tokens = 8, .priority = PRIORITY_HIGH};
+    struct client *high = ask_with(rig, 7, 60, 1, params);
+
+    steps(rig, 1);
+    params.priority = PRIORITY_BACKGROUND;
+    struct client *low = ask_with(rig, 7, 60, 1, params);
+    steps(rig, 1);
+
+    ask(rig, 40, 1, PRIORITY_NORMAL);
+    while (!high->ended) {
+        assert_int_equal(n_preempted(low), 0);
+        steps(rig, 1);
+    }
+    rig_finish(rig);
+}
+
+TEST(a_beam_that_waits_for_the_others_keeps_its_slot_from_later_requests)
+{
+    struct rig *rig = rig_new();
+
+    rig->limits.max_sequences = 4;
+    rig->limits.max_rows = rig->limits.max_wanted_rows = 3;
+    rig_start(rig);
+    struct client *beams = ask_with(
+        rig, 0, 0, 2, (struct params){.max_tokens = 8, .n_beams = 4, .priority = PRIORITY_HIGH});
+    steps(rig, 1);
+
+    ask(rig, 2, 40, PRIORITY_BACKGROUND);
+    rig_run(rig);
+    assert_int_equal(n_preempted(beams), 0);
+    rig_finish(rig);
+}
+
+TEST(requests_that_arrive_together_read_their_prefix_from_disk_once)
+{
+    struct rig *rig = rig_new();
+    uint32_t n_reads = 0;
+
+    rig->n_pages = SEQUENCE_PAGES;
+    rig->device.n_disk_places = MAX_STORED;
+    rig_start(rig);
+    ask_stem(rig, 7, 12, 1);
+    rig_run(rig);
+    ask(rig, CONTEXT - 1, 1, PRIORITY_NORMAL);
+    rig_run(rig);
+
+    struct client *first = &rig->clients[rig->n_clients];
+    for (int i = 0; i < 4; i++)
+        ask_stem(rig, 7, 12, 1);
+    rig_run(rig);
+
+    for (int i = 0; i < 4; i++) {
+        assert_int_equal(first[i].n_cached, 12);
+        n_reads += first[i].n_events[EVENT_SESSION_RESTORED_FROM_CHECKPOINT];
+    }
+    assert_int_equal(n_reads, 1);
+    rig_finish(rig);
+}
+
 TEST(a_paused_request_gives_way_even_to_a_lower_class)
 {
     struct rig *rig = started_with(MAX_PAGES, 1);
@@ -342,6 +441,12 @@ int main(void)
         cmocka_unit_test(the_least_recently_used_leaves_are_evicted_first),
         cmocka_unit_test(prefill_keeps_a_stream_near_its_target_gap),
         cmocka_unit_test(a_short_prompt_passes_a_long_one_which_still_advances),
+        cmocka_unit_test(a_short_prompt_passes_a_long_one_that_is_being_scored),
+        cmocka_unit_test(
+            a_critical_prompt_passes_a_long_one_on_a_device_too_slow_for_the_target_gap),
+        cmocka_unit_test(nobody_is_preempted_for_pages_that_others_hold_too),
+        cmocka_unit_test(a_beam_that_waits_for_the_others_keeps_its_slot_from_later_requests),
+        cmocka_unit_test(requests_that_arrive_together_read_their_prefix_from_disk_once),
         cmocka_unit_test(a_paused_request_gives_way_even_to_a_lower_class),
         cmocka_unit_test(a_deadline_or_a_drain_names_the_state_that_it_found),
         cmocka_unit_test(a_record_goes_on_where_it_was_left_even_past_a_full_queue),

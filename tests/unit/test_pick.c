@@ -1,6 +1,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "random.h"
+#include "sched/edit.h"
 #include "sched/pick.h"
 #include "sched/row.h"
 #include "unit.h"
@@ -9,7 +10,13 @@
 
 enum { N_VOCAB = 203, N_DRAWS = 20000 };
 
-static const struct tokens none;
+static bool draw(struct picker *picker, const float *logits, const struct sampling *sampling,
+                 uint32_t position, uint32_t *id)
+{
+    struct tenon_pick pick = pick_describe(sampling, position);
+
+    return pick_token(picker, logits, &pick, id);
+}
 
 /* In steps of a quarter, so that there are many ties. */
 static void fill_row(float *logits, uint64_t seed)
@@ -75,7 +82,7 @@ TEST(draws_follow_the_textbook_distribution)
         fill_row(logits, c);
         expected_shares(logits, &cases[c], shares);
         for (uint32_t position = 0; position < N_DRAWS; position++) {
-            assert_true(pick_token(picker, logits, &cases[c], position, &none, &id));
+            assert_true(draw(picker, logits, &cases[c], position, &id));
             counts[id]++;
         }
 
@@ -101,7 +108,7 @@ TEST(seed_choice_and_position_each_change_the_draw)
         for (uint32_t v = 0; v < 5; v++) {
             struct sampling sampling = {i + (v == 0), v == 1, 0, 1, 1, 0};
 
-            assert_true(pick_token(picker, logits, &sampling, v == 2, &none, &ids[v]));
+            assert_true(draw(picker, logits, &sampling, v == 2, &ids[v]));
         }
         for (int v = 0; v < 4; v++)
             n_same[v] += ids[v] == ids[4];
@@ -122,12 +129,18 @@ TEST(greedy_takes_the_lowest_best_id_that_is_not_banned)
 
     fill_row(logits, 1);
     sort_ids(logits, ids);
+    struct edit edit;
+    assert_true(edit_init(&edit, N_VOCAB));
+    edit_begin(&edit, logits);
+    assert_ptr_equal(edit_result(&edit), logits);
+
     for (size_t n_banned = 0; n_banned < N_VOCAB; n_banned++) {
-        assert_true(
-            pick_token(picker, logits, &greedy, 0, &(struct tokens){ids, n_banned, 0}, &id));
+        assert_true(draw(picker, edit_result(&edit), &greedy, 0, &id));
         assert_int_equal(id, ids[n_banned]);
+        edit_bias(&edit, id, -INFINITY);
     }
-    assert_false(pick_token(picker, logits, &greedy, 0, &(struct tokens){ids, N_VOCAB, 0}, &id));
+    assert_false(draw(picker, edit_result(&edit), &greedy, 0, &id));
+    edit_clear(&edit);
     picker_free(picker);
 }
 

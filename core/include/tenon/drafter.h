@@ -65,7 +65,7 @@ struct tenon_drafter {
     void (*end)(struct tenon_state *state, const uint32_t *tokens, uint32_t n_tokens);
 
     /* At most once a step, for the whole batch. It may run a model (tenon/models.h). If it fails,
-     * the step goes on without its drafts. */
+     * the step goes on without its drafts, and a token past the vocabulary ends a draft. */
     int32_t (*propose)(struct tenon_strategy *strategy, struct tenon_draft *const *drafts,
                        uint32_t n_drafts, struct tenon_error *err);
 

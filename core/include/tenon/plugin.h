@@ -7,7 +7,8 @@
  *    `reserved`, which is 0.
  *  - Zero in a field means the behaviour from before that field existed.
  *  - Read a field that is younger than the struct only if TENON_HAS says that it is there.
- *  - Refuse a request that sets fields you do not know (tenon_understood).
+ *  - A backend refuses work that sets fields it does not know (tenon_understood). What a strategy
+ * is given only informs it, so it may ignore such fields.
  *  - Whoever allocates frees. Strings are UTF-8 and end in NUL.
  */
 #ifndef TENON_PLUGIN_H

@@ -27,10 +27,13 @@ enum tenon_need {
 struct tenon_edit {
     uint32_t size;
     uint32_t n_biases;
-    const uint32_t *biased;  /* [n_biases] tokens */
+    const uint32_t *biased;  /* [n_biases] tokens; one may come twice */
     const float *biases;     /* [n_biases], each added to its token's logit; -INFINITY bans it */
     const uint32_t *allowed; /* a mask, or NULL to allow all */
-    uint32_t forced;         /* the only token to allow; it comes as TENON_NO_TOKEN */
+
+    /* The token to pick, whatever other processors do, unless the grammar or min_tokens rule it
+     * out. The first processor to force one wins. It comes as TENON_NO_TOKEN. */
+    uint32_t forced;
 };
 #define TENON_EDIT_SIZE TENON_SIZE(struct tenon_edit, forced)
 
@@ -46,11 +49,12 @@ struct tenon_verdict {
     uint32_t kind;
 
     /* With TENON_GO_ON: how many of the last tokens a later verdict might still take back. They are
-     * not sent to the client yet, and what has been sent is never taken back. */
+     * not sent to the client yet, and a rollback stops short of what has been sent. */
     uint32_t n_open;
 
     /* With TENON_ROLL_BACK. Every state is wound back, and this one then gets the note in recall().
-     * Unless the note changes a pick, the same tokens come again. */
+     * Unless the note changes a pick, the same tokens come again, and the 65th rollback fails the
+     * request. A state that is rebuilt gets its notes where the output went on from them. */
     uint32_t n_tokens;
     uint64_t note;
 
@@ -74,14 +78,15 @@ struct tenon_processor {
                      struct tenon_state **state, uint32_t *needs, struct tenon_error *err);
     void (*end)(struct tenon_state *state);
 
-    /* Before each pick, and perhaps more than once. `logits` is the row as the processors before it
-     * left it, or NULL without TENON_NEEDS_LOGITS. */
+    /* Before each pick, and perhaps more than once. `logits` is NULL without TENON_NEEDS_LOGITS.
+     * Otherwise it is the row as the processors before left it, with -INFINITY for each token that
+     * the grammar or min_tokens rule out. */
     int32_t (*adjust)(struct tenon_state *state, float *logits, struct tenon_edit *edit,
                       struct tenon_error *err);
 
-    /* Adds a token of output. `logprob` is that of the raw logits, or 0 without
-     * TENON_NEEDS_LOGPROB.
-     */
+    /* Adds a token of output, other than one that ends it. It may be a draft, which is then wound
+     * back and its verdict ignored. `logprob` is that of the raw logits, and the same when a state
+     * is rebuilt, or 0 without TENON_NEEDS_LOGPROB. */
     int32_t (*accept)(struct tenon_state *state, uint32_t token, float logprob,
                       struct tenon_verdict *verdict, struct tenon_error *err);
 

@@ -1,0 +1,247 @@
+/* load.c: from an engine's first command to a scheduler that is ready, and back again. */
+#include "base/clock.h"
+#include "engine/compiler.h"
+#include "engine/dump.h"
+#include "engine/identity.h"
+#include "engine/models/models.h"
+#include "engine/state.h"
+#include "engine/tiers.h"
+#include "model/summary.h"
+
+#include <tenon/picks.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define PROGRESS_GAP_NS (100 * NS_PER_MS)
+
+static void tell(struct engine *engine, enum event_kind kind, const char *message)
+{
+    engine_send_notice(engine, &(struct notice){.kind = kind, .message = message});
+}
+
+static bool quantizes(const struct engine *engine)
+{
+    return engine->setup.quantize_to != TENON_TYPE_F32;
+}
+
+/* On the backend's threads, while the loop's own waits in load() and so leaves the channel alone.
+ */
+static void send_progress(void *context, uint64_t read_bytes, uint64_t total_bytes)
+{
+    struct engine *engine = context;
+    struct notice notice = {
+        .kind = EVENT_MODEL_LOAD_PROGRESS,
+        .progress_unit = "bytes",
+        .progress_current = read_bytes,
+        .progress_total = total_bytes,
+    };
+
+    pthread_mutex_lock(&engine->progress_lock);
+    engine->status->n_beats++;
+
+    if (!engine->status->n_pages && clock_now_ns() - engine->progress_sent_ns >= PROGRESS_GAP_NS) {
+        engine->progress_sent_ns = clock_now_ns();
+        engine_send_notice(engine, &notice);
+        notice.kind = EVENT_MODEL_PREPARATION_PROGRESS;
+        if (quantizes(engine))
+            engine_send_notice(engine, &notice);
+    }
+    pthread_mutex_unlock(&engine->progress_lock);
+}
+
+/* A page that cannot be moved is recomputed, and a lost device shows in the next step. */
+static bool export_page(void *context, uint32_t page, void *out)
+{
+    struct engine *engine = context;
+    struct tenon_error err = ERROR_INIT;
+
+    return backend_export_page(&engine->setup.backend, engine->instance, page, out, &err) ==
+           TENON_OK;
+}
+
+static bool import_page(void *context, uint32_t page, const void *bytes)
+{
+    struct engine *engine = context;
+    struct tenon_error err = ERROR_INIT;
+
+    return backend_import_page(&engine->setup.backend, engine->instance, page, bytes, &err) ==
+           TENON_OK;
+}
+
+static void on_restored(void *context, uint64_t sequence, uint32_t n_pages)
+{
+    struct engine *engine = context;
+
+    sched_restored(engine->sched, sequence, n_pages);
+    steps_soon(engine);
+}
+
+static void write_dump(void *context, const struct logit_dump *pick)
+{
+    dump_write(((struct engine *)context)->dump, pick);
+}
+
+static void on_compiled(void *context, const struct rules *rules)
+{
+    struct engine *engine = context;
+
+    sched_compiled(engine->sched, rules);
+    steps_soon(engine);
+}
+
+static int start_scheduler(struct engine *engine, const struct engine_settings *settings,
+                           struct digest identity, struct tenon_error *err)
+{
+    const struct setup *setup = &engine->setup;
+    const struct tenon_device_info *device = setup->backend.info;
+    struct tiers_host tiers = {
+        .base = engine->base,
+        .io = {NULL, device->page_tokens, setup->page_bytes, export_page, import_page, engine},
+        .identity = identity,
+        .on_restored = on_restored,
+    };
+    struct compiler_host compiler = {engine->base, &setup->plugins.strategies.grammars, identity,
+                                     on_compiled, engine};
+    int status;
+
+    if ((status = tiers_new(&tiers, settings, &engine->tiers, err)) != TENON_OK ||
+        (status = compiler_new(&compiler, &engine->compiler, err)) != TENON_OK)
+        return status;
+
+    struct sched_settings sched = {
+        .limits = &setup->limits,
+        .page_tokens = device->page_tokens,
+        .n_vocab = model_info(setup->model)->n_vocab,
+        .doubling_position = summary_doubling_position(program_abi(setup->program)),
+        .identity = identity,
+        .policy = settings->policy,
+        .vocabulary = &engine->load.load.vocabulary,
+        .store = tiers_store(engine->tiers),
+        .strategies = &setup->plugins.strategies,
+        .rules = compiler_source(engine->compiler),
+        .hidden_width = model_info(setup->model)->width,
+        .device_picks = backend_feature(&setup->backend, TENON_PICKS_ID) != NULL,
+        .stopwatch_ns = clock_now_ns,
+        .sink = {steps_keep_output, engine_send_notice, engine->dump ? write_dump : NULL, engine},
+    };
+
+    sched.policy.run_ahead &= device->max_in_flight > 1;
+    return sched_new(&sched, &engine->sched, err);
+}
+
+static void publish_status(struct engine *engine)
+{
+    const struct setup *setup = &engine->setup;
+    const struct strategy_set *drafters = &setup->plugins.strategies.drafters;
+    struct engine_status *status = engine->status;
+
+    status->page_tokens = setup->backend.info->page_tokens;
+    status->n_pages = setup->n_pages;
+    status->weight_bytes = setup->memory.weight_bytes;
+    status->scratch_bytes = setup->memory.scratch_bytes;
+    status->pool_bytes = setup->n_pages * setup->page_bytes;
+    status->counts.n_free_pages = setup->n_pages;
+
+    for (uint32_t i = 0; i < drafters->len; i++)
+        snprintf(status->drafter_names[i], sizeof status->drafter_names[i], "%s",
+                 drafters->items[i].name);
+    if (setup->plugins.strategies.grammars.len > 0)
+        snprintf(status->drafter_names[MAX_DRAFTERS], sizeof status->drafter_names[0], "grammar");
+}
+
+static int load_weights(struct engine *engine, const struct engine_settings *settings,
+                        struct tenon_error *err)
+{
+    struct setup *setup = &engine->setup;
+
+    tell(engine, EVENT_MODEL_LOAD_PHASE_CHANGED, "weights");
+    if (quantizes(engine))
+        tell(engine, EVENT_MODEL_PREPARATION_STARTED, "quantizing the weights as they are read");
+
+    if (backend_load(&setup->backend, program_abi(setup->program), &setup->limits,
+                     &engine->instance, err) != TENON_OK)
+        return error_wrap(err, "the %s backend cannot load %s", setup->backend.library->name,
+                          settings->path);
+
+    if (quantizes(engine))
+        tell(engine, EVENT_MODEL_PREPARATION_COMPLETED, NULL);
+    tell(engine, EVENT_NATIVE_MODEL_LOADED, NULL);
+    publish_status(engine);
+    return TENON_OK;
+}
+
+static int start_serving(struct engine *engine, const struct engine_settings *settings,
+                         struct tenon_error *err)
+{
+    struct setup *setup = &engine->setup;
+    struct message ready = {
+        .type = EFFECT_READY,
+        .ready = {.context = setup->limits.max_context,
+                  .takes_adapters = setup->limits.n_adapter_slots > 0},
+    };
+    int status;
+
+    /* Before a drafter's model reads any of the same weights again. */
+    struct digest identity =
+        identity_make(setup, engine_has_disk_tier(settings) ? settings->state_dir : NULL);
+
+    tell(engine, EVENT_MODEL_LOAD_PHASE_CHANGED, "serving layer");
+    tell(engine, EVENT_RUST_BACKEND_INITIALIZATION_STARTED, NULL);
+
+    if ((status = models_load(setup->models, err)) != TENON_OK ||
+        (status = start_scheduler(engine, settings, identity, err)) != TENON_OK ||
+        (status = plugins_list_fields(&setup->plugins, &ready.ready.fields, err)) != TENON_OK)
+        return status;
+
+    channel_send(engine->channel, &ready);
+    free(ready.ready.fields.items);
+    return TENON_OK;
+}
+
+int load_model(struct engine *engine, const struct message *command, struct tenon_error *err)
+{
+    const struct engine_settings *settings = &engine->load.load.settings;
+    struct program_options options = {.on_progress = send_progress, .context = engine};
+    struct notice_sink sink = {engine_send_notice, engine};
+    struct buf *bytes = &engine->load_bytes;
+    int status;
+
+    protocol_encode(command, bytes);
+    if (bytes->failed || protocol_decode(bytes->data, bytes->len, &engine->load, err) != TENON_OK)
+        return fail_memory(err);
+
+    log_configure(settings->log_level, settings->log_format);
+    if (settings->logit_dump &&
+        (status = dump_open(engine->base, settings->logit_dump, settings->name, &engine->dump,
+                            err)) != TENON_OK)
+        return status;
+
+    if ((status = setup_init(&engine->setup, settings, &engine->load.load.vocabulary, &options,
+                             &sink, err)) != TENON_OK)
+        return status;
+
+    engine_send_notice(engine, &(struct notice){.kind = EVENT_RUNTIME_INITIALIZED,
+                                                .library = engine->setup.backend.library->path});
+
+    if ((status = load_weights(engine, settings, err)) != TENON_OK)
+        return status;
+    return start_serving(engine, settings, err);
+}
+
+/* The scheduler goes after the backend, since a batch that is in flight points into it. */
+void load_clear(struct engine *engine)
+{
+    if (engine->sched)
+        sched_cancel_all(engine->sched);
+    compiler_free(engine->compiler);
+    tiers_free(engine->tiers, engine->sched && !engine->failed ? sched_pool(engine->sched) : NULL);
+    dump_free(engine->dump);
+
+    backend_unload(&engine->setup.backend, engine->instance);
+    sched_free(engine->sched);
+    setup_clear(&engine->setup);
+
+    protocol_clear(&engine->load);
+    buf_free(&engine->load_bytes);
+}
