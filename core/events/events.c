@@ -5,7 +5,6 @@
 #include "base/digest.h"
 #include "base/log.h"
 #include "events/history.h"
-#include "events/recap.h"
 
 #include <string.h>
 
@@ -34,16 +33,17 @@ const char *events_family_name(enum event_kind kind)
 int events_remember(struct events *events, struct tenon_error *err)
 {
     events->history = history_new();
-    events->recaps = json_object();
-    return events->history && events->recaps ? TENON_OK : fail_memory(err);
+    events->progress = json_object();
+    return events->history && events->progress ? TENON_OK : fail_memory(err);
 }
 
-void events_clear(struct events *events)
+void events_forget(struct events *events)
 {
     ASSERT(LIST_EMPTY(&events->subscriptions));
     history_free(events->history);
-    json_decref(events->recaps);
-    *events = (struct events){0};
+    json_decref(events->progress);
+    events->history = NULL;
+    events->progress = NULL;
 }
 
 const char *events_reason(int status)
@@ -190,8 +190,11 @@ static void remember(struct events *events, const struct notice *notice, json_t 
     jsonx_append(&json, record);
     entry.json = buf_release(&json);
     history_take(events->history, lane, entry);
-    if (notice->model && lane != LANE_SESSIONS)
-        recap_update(events->recaps, notice->model, notice->kind, record);
+
+    if (notice->model && lane == LANE_PROGRESS)
+        json_object_set(events->progress, notice->model, record);
+    else if (notice->model && json_object_get(record, "duration_ms"))
+        json_object_del(events->progress, notice->model);
 
     LIST_FOREACH (subscription, &events->subscriptions, link)
         subscription->on_event(subscription->context);

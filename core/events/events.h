@@ -56,7 +56,7 @@ struct events {
 
     /* From events_remember() on. */
     struct history *history;
-    json_t *recaps;
+    json_t *progress; /* by model: the latest such event, while its operation lasts */
     LIST_HEAD(, subscription) subscriptions;
 };
 
@@ -66,9 +66,9 @@ struct operation {
     uint64_t start_ns;
 };
 
-/* Starts to keep the history and the recaps, until events_clear(). */
+/* Starts to keep the history and each model's progress, until events_forget(). */
 int events_remember(struct events *events, struct tenon_error *err);
-void events_clear(struct events *events);
+void events_forget(struct events *events);
 
 const char *events_kind_name(enum event_kind kind);
 const char *events_family_name(enum event_kind kind);

@@ -2,7 +2,6 @@ libcore_a_SOURCES += \
 	core/base/spool.c core/base/spool.h \
 	core/events/events.c core/events/events.h \
 	core/events/history.c core/events/history.h \
-	core/events/kinds.h \
-	core/events/recap.c core/events/recap.h
+	core/events/kinds.h
 
 UNIT_TESTS += tests/unit/test_events

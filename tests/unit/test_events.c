@@ -5,7 +5,6 @@
 #include "base/spool.h"
 #include "events/events.h"
 #include "events/history.h"
-#include "events/recap.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -20,20 +19,20 @@ static int set_up(void **state)
 
     (void)state;
     log_configure(TENON_LOG_ERROR, LOG_TEXT);
-    events.unlogged_errors = true;
+    events = (struct events){0};
     return events_remember(&events, &err);
 }
 
 static int tear_down(void **state)
 {
     (void)state;
-    events_clear(&events);
+    events_forget(&events);
     return 0;
 }
 
-static void emit(enum event_kind kind, const char *library)
+static void emit(enum event_kind kind)
 {
-    events_emit(&events, NULL, &(struct notice){.kind = kind, .model = "m", .library = library});
+    events_emit(&events, NULL, &(struct notice){.kind = kind, .model = "m"});
 }
 
 static void report_progress(const char *model, uint64_t current)
@@ -64,10 +63,10 @@ static size_t count_kept(enum event_kind kind)
 
 TEST(sessions_do_not_push_out_other_events)
 {
-    emit(EVENT_MODEL_AVAILABLE, NULL);
+    emit(EVENT_MODEL_AVAILABLE);
     for (int i = 0; i < SESSION_EVENTS_KEPT + 5; i++)
-        emit(EVENT_SESSION_ACTIVE, NULL);
-    emit(EVENT_MODEL_AVAILABLE, NULL);
+        emit(EVENT_SESSION_ACTIVE);
+    emit(EVENT_MODEL_AVAILABLE);
 
     assert_int_equal(count_kept(EVENT_MODEL_AVAILABLE), 2);
     assert_int_equal(count_kept(EVENT_SESSION_ACTIVE), SESSION_EVENTS_KEPT);
@@ -92,24 +91,6 @@ TEST(progress_is_paced_and_keeps_only_its_latest_value)
     assert_int_equal(count_kept(EVENT_MODEL_LOAD_PROGRESS), 2);
     assert_non_null(strstr(history_next(events.history, 1)->json, wanted));
     assert_int_equal(history_last_forgotten(events.history, EVENT_MODEL_LOAD_PROGRESS), 0);
-}
-
-static const char *first_library_tried(void)
-{
-    return jsonx_get_text(json_array_get(recap_backend_choice(events.recaps, "m"), 0), "library");
-}
-
-TEST(a_failed_search_does_not_hide_the_choice_in_use)
-{
-    emit(EVENT_RUNTIME_RESOLUTION_STARTED, NULL);
-    emit(EVENT_NATIVE_LIBRARY_LOADED, "good");
-    emit(EVENT_MODEL_AVAILABLE, NULL);
-    emit(EVENT_RUNTIME_RESOLUTION_STARTED, NULL);
-    emit(EVENT_NATIVE_LIBRARY_REJECTED, "bad");
-    assert_string_equal(first_library_tried(), "good");
-
-    emit(EVENT_MODEL_UNAVAILABLE, NULL);
-    assert_string_equal(first_library_tried(), "bad");
 }
 
 /* Fills the file and then the queue while nobody reads, and then reads it all. */
@@ -154,7 +135,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_EVENTS(sessions_do_not_push_out_other_events),
         WITH_EVENTS(progress_is_paced_and_keeps_only_its_latest_value),
-        WITH_EVENTS(a_failed_search_does_not_hide_the_choice_in_use),
         cmocka_unit_test(a_spool_waits_for_no_reader_and_keeps_lines_whole_and_in_order),
     };
 

@@ -7,7 +7,7 @@
 /* Before the server listens and before any model loads. May set host->admin. */
 int admin_start(struct call_host *host, struct tenon_error *err);
 
-/* The server waits for its replies to end, so those that never would must. May be called twice. */
+/* Ends the streams of events, which have no end of their own. */
 void admin_drain(struct call_host *host);
 
 /* After the last call has ended, also if admin_start() failed or was never called. */

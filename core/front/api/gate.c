@@ -2,20 +2,131 @@
 
 #include "front/api/access.h"
 
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+
+static bool is_local_address(const struct sockaddr *address)
+{
+    const struct sockaddr_in *v4 = (const void *)address;
+    const struct sockaddr_in6 *v6 = (const void *)address;
+
+    if (address->sa_family == AF_INET)
+        return ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    if (address->sa_family != AF_INET6)
+        return address->sa_family == AF_UNIX;
+    if (IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr))
+        return v6->sin6_addr.s6_addr[12] == IN_LOOPBACKNET;
+    return IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+}
+
+enum caller { CALLER_REMOTE, CALLER_LOOPBACK, CALLER_UNIX };
+
+static enum caller find_caller(const struct http_request *request)
+{
+    struct sockaddr_storage address = {0};
+    socklen_t len = sizeof address;
+
+    if (getpeername(http_socket(request), (struct sockaddr *)&address, &len) != 0 ||
+        !is_local_address((struct sockaddr *)&address))
+        return CALLER_REMOTE;
+    return address.ss_family == AF_UNIX ? CALLER_UNIX : CALLER_LOOPBACK;
+}
+
+/* Whoever owns a name can point it at 127.0.0.1, and a page of theirs is then of the same origin as
+ * we are. Nobody owns an address or "localhost". */
+static bool is_unowned_host(const char *host)
+{
+    bool is_v6 = host[0] == '[';
+    size_t len = strcspn(host + is_v6, is_v6 ? "]" : ":");
+    char name[INET6_ADDRSTRLEN];
+    struct in6_addr address;
+
+    if (len >= sizeof name)
+        return false;
+    snprintf(name, sizeof name, "%.*s", (int)len, host + is_v6);
+    return strcasecmp(name, "localhost") == 0 ||
+           inet_pton(is_v6 ? AF_INET6 : AF_INET, name, &address) == 1;
+}
+
+/* A page cannot set either header. Sec-Fetch-Site comes first, since a proxy may rewrite Host. */
+static bool is_from_other_page(const struct http_request *request)
+{
+    const char *site = http_header(request, "Sec-Fetch-Site");
+    const char *origin = http_header(request, "Origin");
+    const char *host = http_header(request, "Host");
+    const char *authority = origin ? strstr(origin, "://") : NULL;
+
+    if (site)
+        return strcmp(site, "same-origin") != 0 && strcmp(site, "none") != 0;
+    return origin && !(authority && host && strcasecmp(authority + strlen("://"), host) == 0);
+}
+
+/* Why a caller is not an admin where there are no keys, or NULL. */
+static const char *judge_keyless_admin(const struct http_request *request)
+{
+    const char *host = http_header(request, "Host");
+    enum caller caller = find_caller(request);
+
+    if (caller == CALLER_REMOTE)
+        return "only on loopback and Unix sockets";
+    if (http_header(request, "Forwarded") || http_header(request, "X-Forwarded-For"))
+        return "no request that a proxy has forwarded";
+    if (caller == CALLER_LOOPBACK && host && !is_unowned_host(host))
+        return "only when the Host is localhost or an IP address";
+    return NULL;
+}
+
+static void check_admin(const struct api_key *key, const struct http_request *request,
+                        struct problem *problem)
+{
+    const char *limit = key ? NULL : judge_keyless_admin(request);
+
+    if (is_from_other_page(request))
+        problem_set(problem, PROBLEM_FORBIDDEN, NULL,
+                    "admin routes are closed to pages from other origins");
+    else if (key && !key->admin)
+        problem_set(problem, PROBLEM_FORBIDDEN, NULL, "this route needs a key with `admin: true`");
+    else if (limit)
+        problem_set(problem, PROBLEM_FORBIDDEN, NULL, "without api_keys, admin routes answer %s",
+                    limit);
+}
+
 void gate_check(const struct config *config, struct call *call, enum access_level level,
                 struct problem *problem)
 {
     const struct api_key *key = access_find_key(config, call->request);
 
     call->is_trusted = key || config->n_api_keys == 0;
-    call->key_name = key ? key->name : "";
+    call->key_name = key && !config->share_cache_across_keys ? key->name : "";
     call->max_priority = key ? key->max_priority : PRIORITY_CRITICAL;
 
     if (!call->is_trusted && level != ACCESS_OPEN) {
         http_set_header(call->request, "WWW-Authenticate", "Bearer");
         problem_set(problem, PROBLEM_BAD_KEY, NULL,
                     "a valid API key is required, as `Authorization: Bearer KEY` or `x-api-key`");
-    } else if (level == ACCESS_ADMIN && !(key && key->admin)) {
-        problem_set(problem, PROBLEM_BAD_KEY, NULL, "this route needs a key with `admin: true`");
+    } else if (level == ACCESS_ADMIN) {
+        check_admin(key, call->request, problem);
     }
+}
+
+int gate_check_listeners(const struct config *config, const struct listener_list *listeners,
+                         struct tenon_error *err)
+{
+    if (config->n_api_keys > 0 || config->allow_unauthenticated)
+        return TENON_OK;
+
+    for (size_t i = 0; i < listeners->len; i++) {
+        struct sockaddr_storage address = {0};
+        socklen_t len = sizeof address;
+
+        if (getsockname(listeners->items[i].fd, (struct sockaddr *)&address, &len) != 0 ||
+            !is_local_address((struct sockaddr *)&address))
+            return fail(err, ERROR_BAD_SETTING,
+                        "other machines could reach %s, and there are no api_keys: add a key, or "
+                        "set allow_unauthenticated to true",
+                        listeners->items[i].url);
+    }
+    return TENON_OK;
 }

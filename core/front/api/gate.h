@@ -9,4 +9,9 @@
 void gate_check(const struct config *config, struct call *call, enum access_level level,
                 struct problem *problem);
 
+/* Fails with ERROR_BAD_SETTING if other machines could call without a key, and the settings do not
+ * say that this is meant. */
+int gate_check_listeners(const struct config *config, const struct listener_list *listeners,
+                         struct tenon_error *err);
+
 #endif
