@@ -32,8 +32,8 @@ struct adapters_host {
     void *context;
 };
 
-/* Both copy what they need, and read no file. Reconfiguring leaves resident adapters in place,
- * unless the source that was configured for one has changed or gone. */
+/* Both keep a reference to the configuration, and read no file. Reconfiguring leaves resident
+ * adapters in place, unless the source that was configured for one has changed or gone. */
 int adapters_new(const struct adapters_host *host, const struct config *config,
                  const struct model_config *model, struct adapters **out, struct tenon_error *err);
 int adapters_reconfigure(struct adapters *adapters, const struct config *config,
