@@ -143,6 +143,7 @@ static int run(int argc, char **argv)
     if (status != OPTIONS_GO_ON)
         return status;
 
+    log_stop_blocking();
     status = start(&daemon, &err);
     if (status == TENON_OK)
         event_base_dispatch(daemon.base);

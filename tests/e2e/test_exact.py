@@ -25,7 +25,7 @@ class Recorder:
 
     def run(self, model, prompts, request, env=None, **settings):
         """Returns the choices, each row's position and hash, and the largest batch."""
-        settings |= {"plugin_path": self.plugins.folder, "backend": "recorder"}
+        settings |= {"plugin_path": self.plugins.folder, "backend": "recorder", "drafters": "[]"}
         with Daemon(self.tenon, model, env=self.plugins.env | (env or {}), **settings) as daemon:
             choices = daemon.complete(prompt=prompts, **request)["choices"]
             rows = re.findall(r"^row (\d+) (\w+) (\d+)$", daemon.log, re.MULTILINE)

@@ -192,6 +192,7 @@ int api_new(struct event_base *base, struct supervisor *supervisor, struct api *
     };
 
     if ((status = listeners_open(listeners, config->listen, config->n_listen, err)) != TENON_OK ||
+        (status = gate_check_listeners(config, listeners, err)) != TENON_OK ||
         (status = call_host_start(&api->host, err)) != TENON_OK ||
         (status = admin_start(&api->host, err)) != TENON_OK ||
         (status = http_server_new(base, &limits, &handler, &api->server, err)) != TENON_OK)
@@ -214,7 +215,6 @@ fail:
 void api_drain(struct api *api, void (*on_done)(void *context), void *context)
 {
     api->is_stopping = true;
-    admin_drain(&api->host);
     http_server_drain(api->server, on_done, context);
     listeners_close(&api->listeners);
 }
@@ -222,7 +222,6 @@ void api_drain(struct api *api, void (*on_done)(void *context), void *context)
 void api_stop(struct api *api, void (*on_done)(void *context), void *context)
 {
     api->is_stopping = true;
-    admin_drain(&api->host);
     http_server_stop(api->server, on_done, context);
     listeners_close(&api->listeners);
     call_host_fail_all(&api->host, &stopping);
@@ -233,6 +232,7 @@ void api_free(struct api *api)
     if (!api)
         return;
 
+    admin_drain(&api->host);
     http_server_free(api->server);
     listeners_close(&api->listeners);
     call_host_clear(&api->host);
