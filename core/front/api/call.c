@@ -59,7 +59,10 @@ static void on_silence(void *context)
 {
     struct call *call = context;
 
-    call->dialect->write_keep_alive(&call->reply);
+    if (call->steps && call->steps->write_keep_alive)
+        call->steps->write_keep_alive(&call->reply, call->state);
+    else
+        call->dialect->write_keep_alive(&call->reply);
     call_stream_send(call);
 }
 
@@ -236,7 +239,10 @@ void call_fail(struct call *call, const struct problem *problem)
     struct buf out = {0}; /* a worker may be writing call->reply */
 
     if (call->is_streaming) {
-        call->dialect->write_problem_event(&out, problem);
+        if (call->steps && call->steps->write_problem_event)
+            call->steps->write_problem_event(&out, call->state, problem);
+        else
+            call->dialect->write_problem_event(&out, problem);
         http_stream_send(call->request, &out);
         http_stream_end(call->request);
     } else {

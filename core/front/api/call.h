@@ -56,6 +56,10 @@ struct call_steps {
     /* Optional. */
     void (*on_caught_up)(void *state);
     void (*free_state)(void *state);
+
+    /* Optional, in place of the dialect's: for a stream whose events depend on those before. */
+    void (*write_keep_alive)(struct buf *out, void *state);
+    void (*write_problem_event)(struct buf *out, void *state, const struct problem *problem);
 };
 
 struct call {
