@@ -17,10 +17,10 @@ struct runner {
 
     uint32_t *tokens; /* [max_rows] */
 
-    /* If the first output can be logits, one of these finds the best of a row. */
+    /* If the first output can be logits. */
     uint32_t n_logits;
-    const struct tenon_pick **picks; /* [max_wanted_rows] */
     struct picker *picker;
+    const struct tenon_pick **picks; /* [max_wanted_rows], or NULL if the device does not pick */
 };
 
 static const struct tenon_pick GREEDY = {
@@ -33,14 +33,15 @@ static bool prepare_picks(struct runner *runner, const struct tenon_model *model
 {
     const struct tenon_program *program = model->program;
     const struct tenon_value *first = program->values[program->outputs[0]];
-    const struct tenon_plugin *backend = model->set->target.backend->library->plugin;
 
     if (first->rows != TENON_ROWS_WANTED)
         return true;
 
     runner->n_logits = first->width;
-    if (!backend->extension(TENON_PICKS_ID))
-        return (runner->picker = picker_new(first->width)) != NULL;
+    if (!(runner->picker = picker_new(first->width)))
+        return false;
+    if (!backend_feature(model->set->target.backend, TENON_PICKS_ID))
+        return true;
 
     runner->picks = arena_alloc(&runner->arena, model->info.max_wanted_rows, sizeof *runner->picks);
     for (uint32_t i = 0; runner->picks && i < model->info.max_wanted_rows; i++)
@@ -165,22 +166,16 @@ static const uint32_t *known_tokens(const struct tenon_model *model, const uint3
     return model->runner->tokens;
 }
 
-static struct candidate find_best(const struct runner *runner, const struct tenon_result *result,
-                                  uint32_t row)
+static bool find_best(const struct runner *runner, const struct tenon_result *result, uint32_t row,
+                      struct scored_token *best)
 {
-    struct candidate none = {TENON_NO_TOKEN, -INFINITY};
-    struct candidate best;
+    if (runner->picks)
+        return TENON_HAS(result, struct tenon_result, picked) && result->picked &&
+               pick_read(runner->picker, &GREEDY, result->picked[row], best);
 
-    if (runner->picker) {
-        const float *logits = result->outputs[0] + (size_t)row * runner->n_logits;
-
-        return pick_top(runner->picker, logits, NULL, 1, &best) == 1 ? best : none;
-    }
-
-    const struct tenon_picked *picked = result->picked[row];
-    if (picked->token >= runner->n_logits)
-        return none;
-    return (struct candidate){picked->token, -logf(ldexpf((float)picked->total, -40))};
+    const float *logits = result->outputs[0] + (size_t)row * runner->n_logits;
+    return pick_token(runner->picker, logits, &GREEDY, &best->id) &&
+           pick_score(runner->picker, logits, 0, best);
 }
 
 int runner_run(struct tenon_model *model, struct tenon_run *run, struct tenon_error *err)
@@ -215,10 +210,11 @@ int runner_run(struct tenon_model *model, struct tenon_run *run, struct tenon_er
         return status;
 
     for (uint32_t row = 0; run->best && row < n_wanted; row++) {
-        struct candidate best = find_best(runner, result, row);
+        struct scored_token best;
+        bool found = find_best(runner, result, row, &best);
 
-        run->best[row] = best.id;
-        run->chances[row] = expf(best.logprob);
+        run->best[row] = found ? best.id : TENON_NO_TOKEN;
+        run->chances[row] = found ? expf(best.logprob) : 0;
     }
     run->outputs = result->outputs;
     return TENON_OK;

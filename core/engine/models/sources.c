@@ -29,14 +29,17 @@ struct tensor_file {
     size_t capacity;
 };
 
-/* Only the front downloads. */
+/* Only the front downloads. A path that leads nowhere is a mistake in the settings, while a hub that
+ * could not be reached is nobody's, and the target can be served without the plugin. */
 static int resolve(const char *source, char **path, struct tenon_error *err)
 {
     int status = hub_resolve(source, &(struct hub_options){.offline = true}, path, err);
 
-    if (status == TENON_ENOTFOUND && source[0] != '/' && source[0] != '.')
-        return error_wrap(err, "if %s is on the hub, run tenon pull on it", source);
-    return status;
+    if (status != TENON_ENOTFOUND)
+        return status;
+    if (source[0] == '/' || source[0] == '.')
+        return err->status = TENON_EINVAL;
+    return error_wrap(err, "run tenon pull %s", source);
 }
 
 static int compare_vocabularies(const struct tenon_vocabulary *target,
