@@ -71,20 +71,24 @@ void cli_progress_show(struct cli_progress *progress, const char *label, uint64_
 
     double share = complete ? 1 : (double)done_bytes / (double)total_bytes;
     struct buf name = {0};
+    struct buf line = {0};
 
     log_append_escaped(&name, label);
     if (terminal)
-        fprintf(stderr, "\r\033[K[%-*.*s] ", bar_width, (int)(share * bar_width), bar);
-    fprintf(stderr, "%3.0f%% of %.0f MB  %.40s%s", share * 100, (double)total_bytes / 1e6,
-            buf_text(&name), terminal ? "" : "\n");
+        buf_printf(&line, "\r\033[K[%-*.*s] ", bar_width, (int)(share * bar_width), bar);
+    buf_printf(&line, "%3.0f%% of %.0f MB  %.40s%s", share * 100, (double)total_bytes / 1e6,
+               buf_text(&name), terminal ? "" : "\n");
+    log_write_bytes(buf_text(&line), line.len);
+
     progress->line_open = terminal;
+    buf_free(&line);
     buf_free(&name);
 }
 
 void cli_progress_end(struct cli_progress *progress)
 {
     if (progress->line_open)
-        fputc('\n', stderr);
+        log_write_bytes("\n", 1);
     *progress = (struct cli_progress){0};
 }
 

@@ -19,11 +19,13 @@ struct cli_command {
 };
 
 extern const struct cli_command cli_check;
+extern const struct cli_command cli_events;
 extern const struct cli_command cli_plugins;
 extern const struct cli_command cli_pull;
 extern const struct cli_command cli_render;
 extern const struct cli_command cli_run;
 extern const struct cli_command cli_serve;
+extern const struct cli_command cli_status;
 extern const struct cli_command cli_tokenize;
 
 void cli_print_help(const struct cli_command *command);

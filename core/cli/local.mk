@@ -1,10 +1,13 @@
 tenon_SOURCES += \
 	core/cli/check.c \
 	core/cli/cli.c core/cli/cli.h \
+	core/cli/events.c \
 	core/cli/main.c \
 	core/cli/options.c core/cli/options.h \
 	core/cli/plugins.c \
 	core/cli/probe.c core/cli/probe.h \
+	core/cli/remote.c core/cli/remote.h \
 	core/cli/run.c \
 	core/cli/serve.c \
+	core/cli/status.c \
 	core/cli/talk.c core/cli/talk.h

@@ -212,6 +212,7 @@ int load_model(struct engine *engine, const struct message *command, struct teno
         return fail_memory(err);
 
     log_configure(settings->log_level, settings->log_format);
+    log_stop_blocking();
     if (settings->logit_dump &&
         (status = dump_open(engine->base, settings->logit_dump, settings->name, &engine->dump,
                             err)) != TENON_OK)
