@@ -15,7 +15,8 @@ test_plugins_odd_odd_so_LDADD =
 UNIT_TESTS += tests/unit/test_abi
 
 RIG = tests/sim/device.c tests/sim/device.h tests/sim/model.c tests/sim/model.h \
-	tests/sim/rig.c tests/sim/rig.h
+	tests/sim/plugins.c tests/sim/plugins.h tests/sim/rig.c tests/sim/rig.h \
+	tests/sim/steer.c tests/sim/steer.h
 
 UNIT_TESTS += tests/sim/test_policy tests/sim/test_traffic
 tests_sim_test_policy_SOURCES = tests/sim/test_policy.c $(RIG)

@@ -47,9 +47,11 @@ static void dump_pick(struct sched *sched, const struct sequence *sequence, cons
         .position = sequence_n_output(sequence),
         .picked = picked,
     };
+    double log_total;
 
     dump.n_after = pick_last_draw(sched->picker, N_DUMPED, dump.after);
-    dump.n_before = pick_top(sched->picker, logits, logits, N_DUMPED, dump.before);
+    if (pick_log_total(sched->picker, logits, &log_total))
+        dump.n_before = pick_top(sched->picker, logits, log_total, N_DUMPED, dump.before);
     sched->settings.sink.dump(sched->settings.sink.context, &dump);
 }
 

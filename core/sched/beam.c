@@ -301,26 +301,24 @@ int beam_search_advance(struct sched *sched, struct sequence *sequence, const fl
     struct beam_search *search = request->search;
     struct beam *beam = &search->beams[sequence - request->sequences];
     struct scored_token row = {0};
+    double log_total = 0;
 
     int status = steering_edit(sched, request, sequence->steering, search->len, logits, err);
     if (status != TENON_OK)
         return status;
 
-    const float *edited = edit_result(&sched->edit);
-    beam->n_offers =
-        pick_top(sched->picker, logits, edited, 2 * request->n_sequences, beam->offers);
+    if (pick_log_total(sched->picker, logits, &log_total))
+        beam->n_offers = pick_top(sched->picker, edit_result(&sched->edit), log_total,
+                                  2 * request->n_sequences, beam->offers);
     if (beam->n_offers == 0)
         return advance_bad_row(err);
 
-    for (uint32_t i = 0; i < beam->n_offers; i++) {
-        struct candidate offer = beam->offers[i];
-
-        beam->raw_logprobs[i] = offer.logprob + (logits[offer.id] - edited[offer.id]);
-    }
+    for (uint32_t i = 0; i < beam->n_offers; i++)
+        beam->raw_logprobs[i] = (float)(logits[beam->offers[i].id] - log_total);
 
     if (request->params.n_top_logprobs > 0) {
         row.n_top =
-            pick_top(sched->picker, logits, logits, request->params.n_top_logprobs, row.top);
+            pick_top(sched->picker, logits, log_total, request->params.n_top_logprobs, row.top);
         if (!(beam->row = arena_copy(&search->nodes, &row, sizeof row)))
             return fail_memory(err);
     }

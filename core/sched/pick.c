@@ -212,7 +212,7 @@ static double log_total_of(float max, uint64_t total)
     return max + log((double)total / MAX_SHARE);
 }
 
-static bool find_log_total(struct picker *picker, const float *logits, double *log_total)
+bool pick_log_total(struct picker *picker, const float *logits, double *log_total)
 {
     int64_t total = 0;
     float max;
@@ -248,7 +248,7 @@ bool pick_score(struct picker *picker, const float *logits, uint32_t n_top,
     double log_total;
 
     ASSERT(n_top <= MAX_TOP_LOGPROBS && token->id < picker->n_vocab);
-    if (!find_log_total(picker, logits, &log_total))
+    if (!pick_log_total(picker, logits, &log_total))
         return false;
 
     token->logprob = (float)(logits[token->id] - log_total);
@@ -282,16 +282,12 @@ bool pick_read(const struct picker *picker, const struct tenon_pick *pick,
     return isfinite(log_total) && !isnan(token->logprob);
 }
 
-uint32_t pick_top(struct picker *picker, const float *raw, const float *edited, uint32_t n,
+uint32_t pick_top(const struct picker *picker, const float *logits, double log_total, uint32_t n,
                   struct candidate *top)
 {
-    double log_total;
     float max;
 
-    if (!find_log_total(picker, raw, &log_total) ||
-        (edited != raw && !row_max(edited, picker->n_vocab, &max)))
-        return 0;
-    return find_top(picker, edited, log_total, n, top);
+    return row_max(logits, picker->n_vocab, &max) ? find_top(picker, logits, log_total, n, top) : 0;
 }
 
 uint32_t pick_last_draw(const struct picker *picker, uint32_t n, struct candidate *top)

@@ -33,9 +33,12 @@ bool pick_read(const struct picker *picker, const struct tenon_pick *pick,
 bool pick_score(struct picker *picker, const float *logits, uint32_t n_top,
                 struct scored_token *token);
 
-/* The n best tokens that are possible in the edited row, the best first, with logprobs against the
- * raw row's total. Returns how many there are, and 0 for a row that cannot be used. */
-uint32_t pick_top(struct picker *picker, const float *raw, const float *edited, uint32_t n,
+/* What is taken from each raw logit to give its logprob. */
+bool pick_log_total(struct picker *picker, const float *logits, double *log_total);
+
+/* The n best tokens that are possible, the best first, each with its logit less log_total. Returns
+ * how many there are, and 0 for a row that cannot be used. */
+uint32_t pick_top(const struct picker *picker, const float *logits, double log_total, uint32_t n,
                   struct candidate *top);
 
 /* The same for what the latest pick_token() drew from, with the logprobs of that draw. */

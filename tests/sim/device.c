@@ -1,6 +1,11 @@
 #include "device.h"
 
 #include "../unit/random.h"
+#include "sched/pick.h"
+#include "sched/row.h"
+
+#include <math.h>
+#include <string.h>
 
 static bool fails(struct device *device)
 {
@@ -148,10 +153,54 @@ bool device_is_empty(const struct device *device)
     return true;
 }
 
-const char *device_compute(struct device *device, const struct kv_pool *pool,
-                           const struct tenon_batch *batch, float *logits)
+static struct tenon_picked do_pick(const struct tenon_pick *pick, const float *row)
 {
-    const uint32_t *token = batch->tokens;
+    static struct picker *picker;
+    struct tenon_picked picked = {.token = pick->token};
+    float edited[N_VOCAB];
+    float shares[N_VOCAB];
+
+    memcpy(edited, row, sizeof edited);
+    for (uint32_t i = 0; i < pick->n_biases; i++)
+        edited[pick->biased[i]] += pick->biases[i];
+    for (uint32_t id = 0; pick->allowed && id < N_VOCAB; id++)
+        edited[id] = *pick->allowed >> id & 1 ? edited[id] : -INFINITY;
+
+    picker = picker ? picker : picker_new(N_VOCAB);
+    if (pick->work & TENON_PICK_DRAW)
+        ASSERT(pick_token(picker, edited, pick, &picked.token));
+
+    if (pick->work & TENON_PICK_SCORE) {
+        picked.logit = row[picked.token];
+        row_max(row, N_VOCAB, &picked.max);
+        row_exp(row, N_VOCAB, picked.max, 1, shares);
+        for (uint32_t id = 0; id < N_VOCAB; id++)
+            picked.total += (uint64_t)(shares[id] * 0x1p40F);
+    }
+
+    picked.row = pick->work & TENON_PICK_ROW ? row : NULL;
+    return picked;
+}
+
+static void give_result(struct device *device, const struct tenon_batch *batch, size_t n_wanted,
+                        struct computed *out)
+{
+    out->outputs[0] = batch->picks ? NULL : out->logits;
+    out->outputs[1] = out->hidden;
+    out->result = (struct tenon_result){.outputs = out->outputs, .picked = out->list};
+
+    for (size_t i = 0; batch->picks && i < n_wanted; i++) {
+        out->picked[i] = do_pick(batch->picks[i], out->logits + i * N_VOCAB);
+        out->list[i] = &out->picked[i];
+        device->last_picks[i] = out->picked[i].token;
+    }
+}
+
+const char *device_compute(struct device *device, const struct kv_pool *pool,
+                           const struct tenon_batch *batch, struct computed *out)
+{
+    uint32_t row = 0;
+    size_t n_wanted = 0;
 
     for (uint32_t s = 0; s < batch->n_sequences; s++) {
         const struct tenon_sequence *sequence = batch->sequences[s];
@@ -171,15 +220,23 @@ const char *device_compute(struct device *device, const struct kv_pool *pool,
             if (position >= sequence->position) {
                 if (pool->pages[page].published || pool->pages[page].n_holders > 1)
                     return "a shared page is written";
-                *entry = model_cache_entry(cached, position, *token++);
+
+                uint32_t token = batch->tokens[row];
+                token = token >= TENON_PICKED_TOKEN ? device->last_picks[token - TENON_PICKED_TOKEN]
+                                                    : token;
+                if (token >= N_VOCAB)
+                    return "a token is past the vocabulary";
+
+                *entry = model_cache_entry(cached, position, token);
+                out->hidden[row++] = model_hidden(position, token);
             }
 
             cached[position] = *entry;
-            if (position >= end - sequence->n_wanted) {
-                model_logits(*entry, logits);
-                logits += N_VOCAB;
-            }
+            if (position >= end - sequence->n_wanted)
+                model_logits(*entry, out->logits + N_VOCAB * n_wanted++);
         }
     }
-    return token == batch->tokens + batch->n_rows ? NULL : "the batch's rows do not add up";
+
+    give_result(device, batch, n_wanted, out);
+    return row == batch->n_rows ? NULL : "the batch's rows do not add up";
 }

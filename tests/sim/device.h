@@ -6,10 +6,13 @@
 #include "model.h"
 #include "sched/sched.h"
 
+#include <tenon/picks.h>
+
 enum {
     PAGE_TOKENS = 4,
     SEQUENCE_PAGES = CONTEXT / PAGE_TOKENS,
     MAX_PAGES = 256,
+    MAX_ROWS = 64,
     MAX_STORED = 128, /* sequences in swap, pages on disk, and restores under way */
 };
 
@@ -24,6 +27,15 @@ struct saved {
     uint32_t targets[SEQUENCE_PAGES]; /* of a restore */
 };
 
+struct computed {
+    struct tenon_result result;
+    const float *outputs[2];
+    float logits[MAX_ROWS * N_VOCAB];
+    float hidden[MAX_ROWS];
+    struct tenon_picked picked[MAX_ROWS];
+    const struct tenon_picked *list[MAX_ROWS];
+};
+
 struct device {
     uint64_t dice;
     uint32_t failure_percent;
@@ -31,6 +43,7 @@ struct device {
     uint32_t n_disk_places;
 
     struct page_store store;
+    uint32_t last_picks[MAX_ROWS];
     struct page pages[MAX_PAGES];
     struct saved swapped[MAX_STORED];
     struct saved restores[MAX_STORED];
@@ -41,9 +54,10 @@ struct device {
 /* After the first four fields are set. */
 void device_init(struct device *device);
 
-/* Returns NULL, or how the batch breaks the rules. logits is [wanted rows, N_VOCAB]. */
+/* Returns NULL, or how the batch breaks the rules. It is computed at once, in order with
+ * the page copies. */
 const char *device_compute(struct device *device, const struct kv_pool *pool,
-                           const struct tenon_batch *batch, float *logits);
+                           const struct tenon_batch *batch, struct computed *out);
 
 /* Ends one restore that is under way. False if there is none. */
 bool device_finish_restore(struct device *device, struct sched *sched);

@@ -2,10 +2,12 @@
 
 #include "../unit/random.h"
 #include "sched/pick.h"
+#include "steer.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static uint32_t letter_ends[N_VOCAB] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
 static uint32_t end_token = 0;
@@ -16,7 +18,7 @@ const struct vocabulary model_vocabulary = {
     .end_tokens = {.ids = &end_token, .len = 1},
 };
 
-static uint64_t mix(uint64_t digest, uint64_t value)
+uint64_t model_mix(uint64_t digest, uint64_t value)
 {
     digest = (digest ^ value) * UINT64_C(0x9E3779B97F4A7C15);
     return digest ^ digest >> 29;
@@ -27,8 +29,8 @@ uint64_t model_cache_entry(const uint64_t *cached, uint32_t position, uint32_t t
     uint64_t entry = token + 1;
 
     for (uint32_t i = 0; i < position; i++)
-        entry = mix(entry, cached[i]);
-    return mix(entry, position);
+        entry = model_mix(entry, cached[i]);
+    return model_mix(entry, position);
 }
 
 void model_logits(uint64_t entry, float *logits)
@@ -37,13 +39,19 @@ void model_logits(uint64_t entry, float *logits)
         logits[id] = (float)random_below(&entry, id == 0 ? 3000000 : 4000000) / 1e6F;
 }
 
+float model_hidden(uint32_t position, uint32_t token)
+{
+    return (float)(position * N_VOCAB + token);
+}
+
 uint64_t model_note_output(uint64_t digest, const struct output *output)
 {
     uint32_t bits;
 
     memcpy(&bits, &output->token.logprob, sizeof bits);
-    digest = mix(mix(mix(digest, output->kind), output->choice), output->position);
-    return mix(mix(mix(digest, output->token.id), bits), output->finish);
+    digest =
+        model_mix(model_mix(model_mix(digest, output->kind), output->choice), output->position);
+    return model_mix(model_mix(model_mix(digest, output->token.id), bits), output->finish);
 }
 
 struct line {
@@ -62,13 +70,30 @@ static void append(struct line *line, uint32_t token)
     line->len++;
 }
 
+/* Where the text that a grammar sees begins, or past the end while the line is thinking. */
+static uint32_t content_start(const struct submit *request, const struct line *line)
+{
+    enum thinking thinking = request->params.thinking;
+    uint32_t at = request->n_prompt;
+
+    if (thinking == THINKING_ON ||
+        (thinking == THINKING_MAYBE && at < line->len && line->tokens[at] == THINK_START)) {
+        while (at < line->len && line->tokens[at] != THINK_END)
+            at++;
+        at++;
+    }
+    return at;
+}
+
 static enum finish finish_of(const struct line *line, const struct submit *request)
 {
     const struct params *params = &request->params;
     char text[CONTEXT + 1] = {0};
     size_t len = 0;
 
-    if (line->tokens[line->len - 1] == 0 && !params->ignore_eos)
+    if (line->tokens[line->len - 1] == 0 &&
+        (!params->ignore_eos ||
+         (steer_field(params, "ladder") >= 0 && content_start(request, line) < line->len)))
         return FINISH_STOP_TOKEN;
 
     for (uint32_t i = request->n_prompt; i < line->len; i++) {
@@ -80,10 +105,102 @@ static enum finish finish_of(const struct line *line, const struct submit *reque
     return line->len - request->n_prompt == params->max_tokens ? FINISH_LENGTH : FINISH_NONE;
 }
 
-static bool bans_end(const struct submit *request, const struct line *line)
+static void constrain(const struct submit *request, const struct line *line, float *logits)
 {
-    return !request->params.ignore_eos &&
-           line->len - request->n_prompt < request->params.min_tokens;
+    const struct params *params = &request->params;
+    int length = steer_field(params, "ladder");
+    uint32_t start = content_start(request, line);
+    uint32_t n_content = line->len - MIN(start, line->len);
+    bool is_free = length < 0 || start > line->len;
+    bool may_end = line->len - request->n_prompt >= params->min_tokens &&
+                   (length < 0 || ladder_can_stop(length, n_content));
+    bool must_end = !is_free && n_content == (uint32_t)length;
+
+    if (!must_end && !(params->ignore_eos ? is_free : may_end))
+        logits[end_token] = -INFINITY;
+
+    for (uint32_t id = 1; !is_free && id < N_VOCAB; id++) {
+        bool opens = id == THINK_START && params->thinking == THINKING_MAYBE &&
+                     line->len == request->n_prompt;
+
+        if (!opens && !ladder_allows(length, line->tokens + start, n_content, id))
+            logits[id] = -INFINITY;
+    }
+}
+
+static void show_line(struct nudge *nudge, const struct submit *request, const struct line *line)
+{
+    nudge->needs = (uint32_t)MAX(steer_field(&request->params, "nudge"), 0);
+    nudge->tokens = line->tokens + request->n_prompt;
+    nudge->logprobs = line->logprobs + request->n_prompt;
+    nudge->n_tokens = line->len - request->n_prompt;
+}
+
+static void next_row(const struct submit *request, const struct line *line, struct nudge *nudge,
+                     float *raw, float *edited)
+{
+    model_logits(line->cached[line->len - 1], raw);
+    memcpy(edited, raw, N_VOCAB * sizeof *raw);
+
+    if (steer_field(&request->params, "nudge") >= 0) {
+        uint32_t token;
+
+        show_line(nudge, request, line);
+        float bias = nudge_adjust(nudge, edited, &token);
+        edited[token] += bias;
+    }
+    constrain(request, line, edited);
+}
+
+static void generate(struct picker *picker, const struct submit *request, struct line *line)
+{
+    struct nudge nudge = {0};
+    uint32_t n_final = line->len;
+
+    while (line->finish == FINISH_NONE) {
+        struct tenon_pick pick =
+            pick_describe(&request->params.sampling, line->len - request->n_prompt);
+        struct tenon_verdict verdict = {0};
+        struct scored_token token;
+        float raw[N_VOCAB];
+        float edited[N_VOCAB];
+
+        next_row(request, line, &nudge, raw, edited);
+        ASSERT(pick_token(picker, edited, &pick, &token.id) && pick_score(picker, raw, 0, &token));
+        line->logprobs[line->len] = token.logprob;
+        append(line, token.id);
+
+        line->finish = finish_of(line, request);
+        show_line(&nudge, request, line);
+        if (line->finish == FINISH_NONE)
+            nudge_judge(&nudge, &verdict);
+
+        if (verdict.kind == TENON_STOP) {
+            line->finish = FINISH_VERDICT;
+        } else if (verdict.kind == TENON_ROLL_BACK) {
+            line->len -= MIN(verdict.n_tokens, line->len - n_final);
+            nudge.notes[nudge.n_notes++] = verdict.note;
+        } else {
+            n_final = MAX(n_final, line->len - MIN(verdict.n_open, line->len));
+        }
+    }
+}
+
+static uint64_t note_line(uint64_t digest, const struct submit *request, const struct line *line,
+                          uint32_t choice)
+{
+    for (uint32_t i = request->n_prompt; i < line->len; i++) {
+        struct output output = {
+            .kind = OUTPUT_TOKEN,
+            .choice = choice,
+            .position = i - request->n_prompt,
+            .token = {.id = line->tokens[i], .logprob = line->logprobs[i]},
+            .finish = i + 1 == line->len ? line->finish : FINISH_NONE,
+        };
+
+        digest = model_note_output(digest, &output);
+    }
+    return digest;
 }
 
 static uint64_t sample(struct picker *picker, const struct submit *request, struct line *line)
@@ -104,22 +221,8 @@ static uint64_t sample(struct picker *picker, const struct submit *request, stru
         return model_note_output(digest,
                                  &(struct output){.kind = OUTPUT_END, .finish = FINISH_LENGTH});
 
-    while (line->finish == FINISH_NONE) {
-        struct output output = {.kind = OUTPUT_TOKEN, .position = line->len - request->n_prompt};
-        struct tenon_pick pick = pick_describe(&params->sampling, output.position);
-        float edited[N_VOCAB];
-
-        model_logits(line->cached[line->len - 1], logits);
-        memcpy(edited, logits, sizeof edited);
-        if (bans_end(request, line))
-            edited[end_token] = -INFINITY;
-        pick_token(picker, edited, &pick, &output.token.id);
-        pick_score(picker, logits, 0, &output.token);
-        append(line, output.token.id);
-        output.finish = line->finish = finish_of(line, request);
-        digest = model_note_output(digest, &output);
-    }
-    return digest;
+    generate(picker, request, line);
+    return note_line(digest, request, line, 0);
 }
 
 static int by_total(const void *left, const void *right)
@@ -134,20 +237,22 @@ static int by_total(const void *left, const void *right)
 static uint32_t extend_all(struct picker *picker, const struct submit *request,
                            const struct line *beams, uint32_t n_beams, struct line *all)
 {
-    float logits[N_VOCAB];
     uint32_t n = 0;
 
     for (const struct line *beam = beams; beam < beams + n_beams; beam++) {
-        model_logits(beam->cached[beam->len - 1], logits);
+        float raw[N_VOCAB];
+        float edited[N_VOCAB];
+        double log_total;
 
-        for (uint32_t id = bans_end(request, beam); id < N_VOCAB; id++, n++) {
-            struct scored_token token = {.id = id};
+        next_row(request, beam, &(struct nudge){0}, raw, edited);
+        ASSERT(pick_log_total(picker, raw, &log_total));
 
-            pick_score(picker, logits, 0, &token);
+        for (uint32_t id = 0; id < N_VOCAB; id++) {
             all[n] = *beam;
-            all[n].logprobs[beam->len] = token.logprob;
-            all[n].total += token.logprob;
+            all[n].logprobs[beam->len] = (float)(raw[id] - log_total);
+            all[n].total += (float)(edited[id] - log_total);
             append(&all[n], id);
+            n += edited[id] > -INFINITY;
         }
     }
 
@@ -188,23 +293,12 @@ static uint64_t search(struct picker *picker, const struct submit *request,
             break;
     }
 
-    for (uint32_t choice = 0; choice < n_ended; choice++) {
-        const struct line *line = &ended[choice];
-
-        for (uint32_t i = request->n_prompt; i < line->len; i++) {
-            struct output output = {
-                .kind = OUTPUT_TOKEN, .choice = choice, .position = i - request->n_prompt};
-
-            output.token =
-                (struct scored_token){.id = line->tokens[i], .logprob = line->logprobs[i]};
-            output.finish = i + 1 == line->len ? line->finish : FINISH_NONE;
-            digest = model_note_output(digest, &output);
-        }
-    }
+    for (uint32_t choice = 0; choice < width; choice++)
+        digest = note_line(digest, request, &ended[MIN(choice, n_ended - 1)], choice);
     return digest;
 }
 
-uint64_t model_solo_digest(const struct submit *request)
+uint64_t model_solo_digest(const struct submit *request, uint32_t *tokens)
 {
     struct picker *picker = picker_new(N_VOCAB);
     struct line line = {0};
@@ -215,6 +309,7 @@ uint64_t model_solo_digest(const struct submit *request)
 
     uint64_t digest = request->params.n_beams > 0 ? search(picker, request, &line)
                                                   : sample(picker, request, &line);
+    memcpy(tokens, line.tokens, sizeof line.tokens);
     picker_free(picker);
     return digest;
 }

@@ -51,7 +51,14 @@ static void on_output(void *context, const struct output *output)
     struct client *client = &rig->clients[output->attempt - 1];
 
     EXPECT(rig, !client->ended, "a request got an output after its end");
-    EXPECT(rig, !client->paused || output->finish == FINISH_ERROR, "a paused request got a token");
+
+    if (output->kind == OUTPUT_ACCEPTED) {
+        EXPECT(rig, !client->accepted, "a request was accepted twice");
+        client->accepted = true;
+        return;
+    }
+    EXPECT(rig, !client->paused || rig->is_late || output->finish == FINISH_ERROR,
+           "a paused request got a token");
 
     if (output->finish == FINISH_ERROR) {
         EXPECT(rig, has_cause(rig, client, output->status), output->message);
@@ -61,6 +68,10 @@ static void on_output(void *context, const struct output *output)
         return;
     }
 
+    EXPECT(rig, client->accepted == (client->record.params.fields.len > 0),
+           "a request with fields ran before it was accepted");
+    assert_true(tokens_append(&client->record.trail, output->trail.ids, output->trail.len));
+    client->n_accepted_drafts = output->n_accepted_drafts;
     client->digest = model_note_output(client->digest, output);
     if (output->kind == OUTPUT_TOKEN) {
         client->prompt[client->n_prompt + output->position] = output->token.id;
@@ -97,6 +108,11 @@ static void on_notice(void *context, const struct notice *notice)
     client->n_events[notice->kind]++;
 }
 
+static const uint32_t *find_answer(void *context, uint32_t client)
+{
+    return ((struct rig *)context)->clients[client].solo_tokens;
+}
+
 struct rig *rig_new(void)
 {
     struct rig *rig = calloc(1, sizeof *rig);
@@ -114,8 +130,11 @@ struct rig *rig_new(void)
         .queue = MAX_CLIENTS,
         .watermark_tokens = 8,
         .stream_gap_ms = 1000,
+        .draft_tokens = 8,
         .prefix_cache = true,
     };
+    rig->plugins.find_answer = find_answer;
+    rig->plugins.context = rig;
     rig->device.swap_ns = UINT64_MAX;
     rig->step_ns = rig->row_ns = NS_PER_MS;
     return rig;
@@ -124,7 +143,6 @@ struct rig *rig_new(void)
 void rig_start(struct rig *rig)
 {
     struct tenon_error err = ERROR_INIT;
-    static const struct strategies none;
     struct sched_settings settings = {
         .limits = &rig->limits,
         .page_tokens = PAGE_TOKENS,
@@ -134,11 +152,15 @@ void rig_start(struct rig *rig)
         .policy = rig->policy,
         .vocabulary = &model_vocabulary,
         .store = &rig->device.store,
-        .strategies = &none,
+        .strategies = &rig->plugins.strategies,
+        .hidden_width = 1,
+        .device_picks = rig->device_picks,
         .sink = {on_output, on_notice, NULL, rig},
     };
 
     device_init(&rig->device);
+    fake_plugins_init(&rig->plugins);
+    settings.rules = rig->plugins.source;
     assert_ok(sched_new(&settings, &rig->sched, &err));
 }
 
@@ -153,37 +175,49 @@ struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_pr
                             .params = params,
                             .n_prompt = n_prompt};
 
+    char index[16];
+
+    snprintf(index, sizeof index, "%u", rig->n_clients - 1);
+    assert_true(rig->plugins.right_percent == 0 ||
+                pairs_set(&submit.params.fields, "client", index));
     submit.params.logprobs = true;
+    assert_true(params_copy(&client->record.params, &submit.params));
     assert_true(tokens_append(&submit.tokens, prompt, n_prompt));
     memcpy(client->prompt, prompt, n_prompt * sizeof *prompt);
     client->n_prompt = n_prompt;
     client->salt = params.salt;
     client->deadline_ns = params.deadline_ns;
     client->n_choices_left = params.n_beams > 0 ? params.n_beams : 1;
-    client->solo_digest = model_solo_digest(&submit);
+    client->solo_digest = model_solo_digest(&submit, client->solo_tokens);
 
+    uint32_t n_before = sched_counts(rig->sched).n_requests;
     sched_take(rig->sched, &submit);
-    EXPECT(rig,
-           sched_counts(rig->sched).n_requests <= rig->limits.max_sequences + rig->policy.queue,
+    EXPECT(rig, n_before < rig->limits.max_sequences + rig->policy.queue || client->ended,
            "the queue is past its bound");
     return client;
 }
 
-struct client *rig_resume(struct rig *rig, const struct client *earlier, struct params params)
+struct client *rig_resume(struct rig *rig, const struct client *earlier)
 {
+    const struct submit *record = &earlier->record;
     struct client *client = &rig->clients[rig->n_clients++];
-    struct submit submit = {.attempt = rig->n_clients,
-                            .arrival = attempt_of(rig, earlier),
-                            .params = params,
-                            .n_prompt = earlier->n_prompt,
-                            .resumed = true};
+    struct submit submit = {
+        .attempt = rig->n_clients,
+        .arrival = attempt_of(rig, earlier),
+        .n_prompt = earlier->n_prompt,
+        .resumed = true,
+    };
 
     *client = *earlier;
-    client->ended = false;
+    client->ended = client->paused = client->accepted = false;
+    client->record.trail = (struct tokens){0};
     memset(client->n_events, 0, sizeof client->n_events);
 
-    submit.params.logprobs = true;
     assert_true(
+        params_copy(&client->record.params, &record->params) &&
+        params_copy(&submit.params, &record->params) &&
+        tokens_append(&client->record.trail, record->trail.ids, record->trail.len) &&
+        tokens_append(&submit.trail, record->trail.ids, record->trail.len) &&
         tokens_append(&submit.tokens, earlier->prompt, earlier->n_prompt + earlier->n_tokens));
     sched_take(rig->sched, &submit);
     return client;
@@ -234,19 +268,33 @@ static void check_after_planning(const struct rig *rig, const struct tenon_batch
            "a batch is past its budget");
 }
 
+static void submit_batch(struct rig *rig, const struct tenon_batch *batch)
+{
+    const char *fault = device_compute(&rig->device, sched_pool(rig->sched), batch,
+                                       &rig->computed[rig->n_submitted++ % 2]);
+
+    EXPECT(rig, !fault, fault);
+}
+
 uint32_t rig_step(struct rig *rig, bool fails)
 {
-    const struct tenon_batch *batch = sched_plan(rig->sched, rig->now_ns);
+    const struct tenon_batch *batch = rig->in_flight;
     struct tenon_error err = ERROR_INIT;
-    float logits[MAX_ROWS * N_VOCAB];
 
-    check_after_planning(rig, batch);
-    if (!batch)
-        return 0;
+    rig->is_late = batch != NULL;
+    if (!batch) {
+        batch = sched_plan(rig->sched, rig->now_ns);
+        check_after_planning(rig, batch);
+        if (!batch)
+            return 0;
+        submit_batch(rig, batch);
+    }
 
+    const struct computed *computed = &rig->computed[(rig->n_submitted - 1) % 2];
     uint32_t n_rows = batch->n_rows;
-    const char *fault = device_compute(&rig->device, sched_pool(rig->sched), batch, logits);
-    EXPECT(rig, !fault, fault);
+
+    if ((rig->in_flight = sched_plan_ahead(rig->sched, rig->now_ns)))
+        submit_batch(rig, rig->in_flight);
 
     rig->n_rows += n_rows;
     rig->now_ns += rig->step_ns;
@@ -261,16 +309,17 @@ uint32_t rig_step(struct rig *rig, bool fails)
         error_set(&err, TENON_EINTERNAL, "the step failed");
         sched_abort(rig->sched, &err);
     } else {
-        sched_commit(rig->sched, &(struct tenon_result){.outputs = (const float *[]){logits}},
-                     rig->now_ns);
+        sched_commit(rig->sched, &computed->result, rig->now_ns);
     }
-    rig->aborting = false;
+    rig->aborting = rig->is_late = false;
+    EXPECT(rig, !rig->plugins.fault, rig->plugins.fault);
     return n_rows;
 }
 
 void rig_run(struct rig *rig)
 {
-    for (int n = 0; rig_step(rig, false) > 0 || device_finish_restore(&rig->device, rig->sched);
+    for (int n = 0; rig_step(rig, false) > 0 || device_finish_restore(&rig->device, rig->sched) ||
+                    fake_plugins_finish_compile(&rig->plugins, rig->sched);
          n++)
         EXPECT(rig, n < MAX_STEPS, "it goes round in circles");
 
@@ -298,7 +347,10 @@ void rig_finish(struct rig *rig)
     EXPECT(rig, counts.n_booked_pages == 0, "a booking has leaked");
     EXPECT(rig, rig->policy.prefix_cache || counts.n_cached_pages == 0, "pages are cached unasked");
     EXPECT(rig, device_is_empty(&rig->device), "swapped pages have leaked");
+    EXPECT(rig, fake_plugins_are_idle(&rig->plugins), "a strategy's state has leaked");
 
+    for (uint32_t i = 0; i < rig->n_clients; i++)
+        submit_clear(&rig->clients[i].record);
     sched_free(rig->sched);
     free(rig);
 }

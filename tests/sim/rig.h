@@ -7,8 +7,9 @@
 #define SIM_RIG_H
 
 #include "device.h"
+#include "plugins.h"
 
-enum { MAX_CLIENTS = 32, MAX_ROWS = 64 };
+enum { MAX_CLIENTS = 32 };
 
 /* One request. Its attempt and its arrival are its index plus one. */
 struct client {
@@ -17,12 +18,16 @@ struct client {
     struct digest salt;
     uint64_t deadline_ns;
     uint64_t solo_digest;
+    uint32_t solo_tokens[CONTEXT];
+    struct submit record; /* with no tokens, which are above */
 
     bool paused;
     bool ended;
     uint32_t n_choices_left;
     uint32_t n_tokens;
     uint32_t n_cached;
+    uint32_t n_accepted_drafts;
+    bool accepted;
     uint64_t digest;
     int status; /* of the error that ended it */
     char message[128];
@@ -35,6 +40,8 @@ struct rig {
     struct tenon_limits limits;
     struct sched_policy policy;
     struct device device;
+    struct fake_plugins plugins;
+    bool device_picks;
     uint64_t step_ns; /* what a step costs, beside its rows */
     uint64_t row_ns;  /* what a row costs at position 0, and again for each 32 positions */
 
@@ -42,6 +49,10 @@ struct rig {
     uint64_t now_ns;
     bool draining;
     bool aborting;
+    const struct tenon_batch *in_flight;
+    bool is_late; /* the batch that is ending was in flight while commands came */
+    struct computed computed[2];
+    uint64_t n_submitted;
     struct client clients[MAX_CLIENTS];
     uint32_t n_clients;
     uint64_t n_rows; /* computed so far */
@@ -59,7 +70,7 @@ struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_pr
                           struct params params);
 
 /* Submits an ended client's record again, as a new client that is to get the rest of its output. */
-struct client *rig_resume(struct rig *rig, const struct client *earlier, struct params params);
+struct client *rig_resume(struct rig *rig, const struct client *earlier);
 
 void rig_cancel(struct rig *rig, struct client *client);
 void rig_pause(struct rig *rig, struct client *client, bool paused);

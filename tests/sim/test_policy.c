@@ -418,8 +418,7 @@ TEST(a_record_goes_on_where_it_was_left_even_past_a_full_queue)
     rig_cancel(rig, first);
     ask(rig, 5, 20, PRIORITY_NORMAL);
 
-    struct client *resumed =
-        rig_resume(rig, first, (struct params){.max_tokens = 20, .ignore_eos = true});
+    struct client *resumed = rig_resume(rig, first);
     rig_run(rig);
     assert_int_equal(resumed->status, TENON_OK);
     assert_int_equal(resumed->n_tokens, 20);

@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "rig.h"
 
+#include <stdio.h>
+
 enum { N_STEMS = 3, QUICK_SEEDS = 1000 };
 
 static uint64_t first_seed;
@@ -39,8 +41,36 @@ static struct rig *draw_rig(uint64_t *dice, uint64_t seed)
     rig->device.failure_percent = chance(dice, 50) ? between(dice, 1, 30) : 0;
     rig->device.swap_ns = chance(dice, 75) ? between(dice, 0, 30) * NS_PER_MS : UINT64_MAX;
     rig->device.n_disk_places = chance(dice, 60) ? between(dice, 1, MAX_STORED) : 0;
+
+    rig->plugins.dice = seed;
+    rig->plugins.right_percent = chance(dice, 50) ? between(dice, 1, 100) : 0;
+    rig->policy.draft_tokens = between(dice, 0, 12);
+    rig->policy.draft_control = chance(dice, 50);
+    rig->policy.run_ahead = chance(dice, 80);
+    rig->device_picks = chance(dice, 50);
     rig_start(rig);
     return rig;
+}
+
+static void set_field(struct params *params, const char *name, uint32_t value)
+{
+    char text[16];
+
+    snprintf(text, sizeof text, "%u", value);
+    assert_true(pairs_set(&params->fields, name, text));
+}
+
+static void draw_strategies(uint64_t *dice, struct params *params)
+{
+    uint32_t needs = TENON_NEEDS_LOGITS | TENON_NEEDS_LOGPROB;
+
+    if (params->n_beams == 0)
+        needs |= TENON_NEEDS_VERDICTS;
+    if (chance(dice, 60))
+        set_field(params, "nudge", between(dice, 0, needs));
+    if (chance(dice, 60))
+        set_field(params, "ladder", between(dice, 1, 40));
+    params->thinking = (enum thinking)between(dice, THINKING_OFF, THINKING_ON);
 }
 
 static struct params draw_params(uint64_t *dice, uint32_t room, uint64_t now_ns)
@@ -79,10 +109,33 @@ static void arrive(struct rig *rig, uint64_t *dice)
         prompt[i] = random_below(i < n_stem ? &stem : dice, N_VOCAB);
     prompt[0] = random_below(dice, N_STEMS);
 
-    rig_submit(rig, prompt, n_prompt, draw_params(dice, CONTEXT - n_prompt, rig->now_ns));
+    struct params params = draw_params(dice, CONTEXT - n_prompt, rig->now_ns);
+    if (rig->seed % 3 > 0 && chance(dice, 50))
+        draw_strategies(dice, &params);
+    rig_submit(rig, prompt, n_prompt, params);
 }
 
-static void run_seed(uint64_t seed, uint64_t *n_events)
+/* As if its engine had died, and the front had given its record to another. */
+static bool move(struct rig *rig, struct client *client)
+{
+    if (client->ended || client->n_tokens == 0 || rig->n_clients == MAX_CLIENTS)
+        return false;
+
+    rig_cancel(rig, client);
+    rig_resume(rig, client);
+    return true;
+}
+
+/* How often the traffic has reached each state. */
+struct reached {
+    uint64_t n_events[N_EVENT_KINDS];
+    uint64_t n_moves;
+    uint64_t n_rollbacks;
+    uint64_t n_steps_ahead;
+    uint64_t n_deep_drafts;
+};
+
+static void run_seed(uint64_t seed, struct reached *reached)
 {
     uint64_t dice = seed * UINT64_C(0x9E3779B97F4A7C15);
     struct rig *rig = draw_rig(&dice, seed);
@@ -98,6 +151,10 @@ static void run_seed(uint64_t seed, uint64_t *n_events)
             rig_cancel(rig, someone);
         if (rig->n_clients > 0 && chance(&dice, 10))
             rig_pause(rig, someone, chance(&dice, 40));
+        if (rig->n_clients > 0 && chance(&dice, 15))
+            reached->n_moves += move(rig, someone);
+        if (chance(&dice, 20))
+            fake_plugins_finish_compile(&rig->plugins, rig->sched);
         if (chance(&dice, 40))
             device_finish_restore(&rig->device, rig->sched);
         if (random_below(&dice, 4000) == 0)
@@ -110,23 +167,36 @@ static void run_seed(uint64_t seed, uint64_t *n_events)
     rig_run(rig);
     for (uint32_t i = 0; i < rig->n_clients; i++) {
         for (int kind = 0; kind < N_EVENT_KINDS; kind++)
-            n_events[kind] += rig->clients[i].n_events[kind];
+            reached->n_events[kind] += rig->clients[i].n_events[kind];
     }
+
+    const struct sched_stats *stats = sched_stats(rig->sched);
+    reached->n_rollbacks += stats->n_rollbacks;
+    reached->n_steps_ahead += stats->n_steps_ahead;
+    reached->n_deep_drafts += stats->drafts[0].n_accepted[3];
     rig_finish(rig);
+}
+
+static void expect_reached(const char *what, uint64_t count)
+{
+    print_message("%9ju %s\n", (uintmax_t)count, what);
+    assert_true(n_seeds < QUICK_SEEDS || count >= 100);
 }
 
 TEST(every_request_ends_once_with_its_solo_output_and_nothing_leaks)
 {
-    uint64_t n_events[N_EVENT_KINDS] = {0};
+    struct reached reached = {0};
 
     for (uint64_t seed = first_seed; seed < first_seed + n_seeds; seed++)
-        run_seed(seed, n_events);
+        run_seed(seed, &reached);
 
     /* The traffic must reach every state, or passing would mean little. */
-    for (int kind = EVENT_SESSION_REQUESTED; kind <= EVENT_SESSION_RECLAIMED; kind++) {
-        print_message("%9ju %s\n", (uintmax_t)n_events[kind], events_kind_name(kind));
-        assert_true(n_seeds < QUICK_SEEDS || n_events[kind] >= 100);
-    }
+    for (int kind = EVENT_SESSION_REQUESTED; kind <= EVENT_SESSION_RECLAIMED; kind++)
+        expect_reached(events_kind_name(kind), reached.n_events[kind]);
+    expect_reached("records moved", reached.n_moves);
+    expect_reached("rollbacks", reached.n_rollbacks);
+    expect_reached("steps run ahead", reached.n_steps_ahead);
+    expect_reached("fourth drafts accepted", reached.n_deep_drafts);
 }
 
 int main(int argc, char **argv)

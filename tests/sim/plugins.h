@@ -1,0 +1,35 @@
+/* plugins.h: a processor, a grammar that is slow to compile, and a drafter that is often right. */
+#ifndef SIM_PLUGINS_H
+#define SIM_PLUGINS_H
+
+#include "sched/sched.h"
+#include "steer.h"
+
+enum { MAX_RULES = 64 };
+
+struct fake_plugins {
+    uint64_t dice;
+    uint32_t right_percent; /* of the drafter's tokens; 0 leaves it out */
+
+    /* The prompt and solo output of the client that the request field "client" names. */
+    const uint32_t *(*find_answer)(void *context, uint32_t client);
+    void *context;
+
+    struct strategies strategies;
+    struct rules_source source;
+    struct rules rules[MAX_RULES];
+    uint32_t lengths[MAX_RULES];
+    bool is_held[MAX_RULES];
+    int n_states;
+    const char *fault; /* how the scheduler broke the ABI's rules, if it has */
+};
+
+/* After the first four fields are set. There is one at a time. */
+void fake_plugins_init(struct fake_plugins *plugins);
+
+/* False if no grammar is being compiled. */
+bool fake_plugins_finish_compile(struct fake_plugins *plugins, struct sched *sched);
+
+bool fake_plugins_are_idle(const struct fake_plugins *plugins);
+
+#endif
