@@ -4,17 +4,21 @@
 #include "sched/pages.h"
 #include "sched/request.h"
 
-enum finish advance_finish(const struct sched *sched, const struct request *request,
-                           struct stop_matcher *stops, uint32_t position, uint32_t id)
+enum finish advance_finish(const struct sched *sched, const struct sequence *sequence,
+                           struct stop_matcher *stops, uint32_t id)
 {
+    const struct request *request = sequence->request;
     size_t len;
     const char *bytes = vocabulary_bytes(sched->settings.vocabulary, id, &len);
 
-    if (tokens_contain(&request->ending, id))
+    if (tokens_contain(&request->ending, id) ||
+        (sequence->steering &&
+         constraint_is_ended_by(sched, request, &sequence->steering->constraint, id)))
         return FINISH_STOP_TOKEN;
     if (stop_matcher_feed(stops, bytes, len))
         return FINISH_STOP_STRING;
-    return position + 1 == request->params.max_tokens ? FINISH_LENGTH : FINISH_NONE;
+    return sequence_n_output(sequence) + 1 == request->params.max_tokens ? FINISH_LENGTH
+                                                                         : FINISH_NONE;
 }
 
 int advance_bad_row(struct tenon_error *err)
@@ -112,8 +116,7 @@ static int generate(struct sched *sched, struct sequence *sequence, struct draft
         return status;
 
     bool drafted = verify(request, draft, token.id);
-    ruling.finish =
-        advance_finish(sched, request, sequence->stops, sequence_n_output(sequence), token.id);
+    ruling.finish = advance_finish(sched, sequence, sequence->stops, token.id);
     sequence->tokens.ids[sequence->tokens.len++] = token.id;
     sequence->next_wanted++;
 

@@ -22,9 +22,9 @@ enum progress {
 enum progress advance(struct sched *sched, struct sequence *sequence, struct draft *draft,
                       const struct wanted_row *row);
 
-/* How a token at that position ends its choice, if it does. `stops` is fed its text. */
-enum finish advance_finish(const struct sched *sched, const struct request *request,
-                           struct stop_matcher *stops, uint32_t position, uint32_t id);
+/* How that token would end the sequence, if it came next. `stops` is fed its text. */
+enum finish advance_finish(const struct sched *sched, const struct sequence *sequence,
+                           struct stop_matcher *stops, uint32_t id);
 
 /* The error for a row that cannot be used. */
 int advance_bad_row(struct tenon_error *err);

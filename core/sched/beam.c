@@ -116,14 +116,6 @@ static uint32_t best_beam(const struct beam_search *search, uint32_t n_beams)
     return best;
 }
 
-/* Under ignore_eos, a grammar allows an end token only where its text cannot go on. */
-static bool ends_grammar(const struct sched *sched, const struct sequence *sequence, uint32_t id)
-{
-    return sequence->steering && sequence->steering->constraint.grammar &&
-           tokens_contain(&sched->settings.vocabulary->end_tokens, id) &&
-           constraint_can_stop(&sequence->steering->constraint);
-}
-
 /* Goes down the offers, the best first. One that ends counts only if it would have been a beam.
  * Returns false when memory runs out. */
 static bool choose(const struct sched *sched, struct request *request, struct continuation *next,
@@ -141,9 +133,7 @@ static bool choose(const struct sched *sched, struct request *request, struct co
         node.token.logprob = beam->raw_logprobs[beam->n_taken++];
         stop_matcher_copy(search->trial, request->sequences[parent].stops);
         enum finish finish =
-            advance_finish(sched, request, search->trial, search->len, node.token.id);
-        if (ends_grammar(sched, &request->sequences[parent], node.token.id))
-            finish = FINISH_STOP_TOKEN;
+            advance_finish(sched, &request->sequences[parent], search->trial, node.token.id);
         if (finish != FINISH_NONE && rank >= n_beams)
             continue;
 
@@ -194,7 +184,7 @@ static int extend_beam(struct sched *sched, struct sequence *sequence, struct ca
     const struct request *request = sequence->request;
     struct ruling unused;
 
-    advance_finish(sched, request, sequence->stops, request->search->len - 1, token.id);
+    advance_finish(sched, sequence, sequence->stops, token.id);
     sequence->tokens.ids[sequence->tokens.len++] = token.id;
     admit_requeue(sched, sequence);
 

@@ -65,13 +65,20 @@ void constraint_end(struct constraint *constraint)
     constraint->grammar = NULL;
 }
 
-bool constraint_can_stop(const struct constraint *constraint)
+static bool is_whole(const struct constraint *constraint)
 {
     int32_t can_stop;
 
     STRATEGY_DO(constraint->grammar,
                 can_stop = constraint->grammar->grammar.can_stop(constraint->state));
     return can_stop != 0;
+}
+
+bool constraint_is_ended_by(const struct sched *sched, const struct request *request,
+                            const struct constraint *constraint, uint32_t token)
+{
+    return constraint->grammar && tokens_contain(&sched->settings.vocabulary->end_tokens, token) &&
+           phase_of(request, constraint) != THINKING && is_whole(constraint);
 }
 
 static void put_all(uint32_t *mask, uint32_t n_vocab, const struct tokens *tokens, bool allowed)
@@ -88,7 +95,7 @@ int constraint_fill(const struct sched *sched, const struct request *request,
     const struct strategy *plugin = constraint->grammar;
     uint32_t n_vocab = sched->settings.n_vocab;
     enum phase phase = phase_of(request, constraint);
-    bool can_stop = constraint_can_stop(constraint);
+    bool can_stop = is_whole(constraint);
 
     if (phase == THINKING)
         memset(allowed, 0xFF, TENON_MASK_WORDS(n_vocab) * sizeof *allowed);

@@ -41,7 +41,9 @@ enum constraint_step constraint_take(const struct sched *sched, const struct req
                                      struct tenon_error *err);
 void constraint_wind_back(struct constraint *constraint, uint32_t n_tokens);
 
-bool constraint_can_stop(const struct constraint *constraint);
+/* Under ignore_eos too, the model's end token ends a text that cannot go on. */
+bool constraint_is_ended_by(const struct sched *sched, const struct request *request,
+                            const struct constraint *constraint, uint32_t token);
 
 /* How many of these, from the first on, it would take. */
 uint32_t constraint_try(const struct sched *sched, const struct request *request,

@@ -296,14 +296,8 @@ int steering_accept(const struct sched *sched, const struct request *request,
         return tell_processors(steering, token, logprob, ruling, err);
     if (step == CONSTRAINT_FAILED)
         return error_status(err);
-
-    if (!tokens_contain(&sched->settings.vocabulary->end_tokens, token) ||
-        !constraint_can_stop(constraint))
-        return fail(err, TENON_EINTERNAL, "the %s plugin refused token %u, which it had allowed",
-                    constraint->grammar->name, token);
-
-    ruling->finish = FINISH_STOP_TOKEN;
-    return TENON_OK;
+    return fail(err, TENON_EINTERNAL, "the %s plugin refused token %u, which it had allowed",
+                constraint->grammar->name, token);
 }
 
 void steering_wind_back(struct steering *steering, uint32_t n_tokens)

@@ -42,8 +42,7 @@ void steering_free(struct steering *steering);
 int steering_edit(struct sched *sched, const struct request *request, struct steering *steering,
                   uint32_t position, const float *raw, struct tenon_error *err);
 
-/* Adds a token that does not end the request by itself. If it fails, or rules that the grammar has
- * ended, nothing was added. */
+/* Adds a token that does not end the request by itself. If it fails, nothing was added. */
 int steering_accept(const struct sched *sched, const struct request *request,
                     struct steering *steering, uint32_t token, float logprob, struct ruling *ruling,
                     struct tenon_error *err);
