@@ -196,6 +196,22 @@ static void give_result(struct device *device, const struct tenon_batch *batch, 
     }
 }
 
+/* A hit compares only its own page's tokens, so a stale key would seldom show in the output. */
+static bool are_keys_chained(const struct kv_pool *pool, const struct tenon_sequence *sequence)
+{
+    const uint32_t *pages = sequence->pages[0];
+
+    for (uint32_t i = 1; i < sequence->position / PAGE_TOKENS; i++) {
+        const uint32_t *tokens = pool->tokens + (size_t)pages[i] * PAGE_TOKENS;
+        struct digest key =
+            digest_chain(pool->pages[pages[i - 1]].key, tokens, PAGE_TOKENS * sizeof *tokens);
+
+        if (pool->pages[pages[i]].published && !digest_equal(key, pool->pages[pages[i]].key))
+            return false;
+    }
+    return true;
+}
+
 const char *device_compute(struct device *device, const struct kv_pool *pool,
                            const struct tenon_batch *batch, struct computed *out)
 {
@@ -209,6 +225,8 @@ const char *device_compute(struct device *device, const struct kv_pool *pool,
 
         if (sequence->n_rows == 0 || sequence->n_wanted > sequence->n_rows || end > CONTEXT)
             return "a sequence's rows are out of range";
+        if (!are_keys_chained(pool, sequence))
+            return "a page's key does not name the tokens up to its end";
 
         for (uint32_t position = 0; position < end; position++) {
             uint32_t page = sequence->pages[0][position / PAGE_TOKENS];

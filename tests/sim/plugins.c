@@ -163,6 +163,9 @@ static int32_t propose(struct tenon_strategy *strategy, struct tenon_draft *cons
                        uint32_t n_drafts, struct tenon_error *err)
 {
     (void)strategy, (void)err;
+    *self->now_ns += self->propose_ns;
+    self->n_proposals++;
+
     for (uint32_t d = 0; d < n_drafts; d++) {
         struct tenon_draft *draft = drafts[d];
         struct tenon_state *state = draft->state;
@@ -260,6 +263,11 @@ void fake_plugins_init(struct fake_plugins *plugins)
         (struct strategy){.name = "oracle", .path = "", .fields = client, .n_taps = 1};
     all->drafters.items[0].drafter = (struct tenon_drafter){
         .begin = begin_oracle, .end = end_oracle, .propose = propose, .observe = observe};
+}
+
+uint64_t fake_plugins_now_ns(void)
+{
+    return *self->now_ns;
 }
 
 bool fake_plugins_finish_compile(struct fake_plugins *plugins, struct sched *sched)

@@ -135,6 +135,7 @@ struct rig *rig_new(void)
     };
     rig->plugins.find_answer = find_answer;
     rig->plugins.context = rig;
+    rig->plugins.now_ns = &rig->now_ns;
     rig->device.swap_ns = UINT64_MAX;
     rig->step_ns = rig->row_ns = NS_PER_MS;
     return rig;
@@ -154,6 +155,7 @@ void rig_start(struct rig *rig)
         .store = &rig->device.store,
         .strategies = &rig->plugins.strategies,
         .hidden_width = 1,
+        .stopwatch_ns = fake_plugins_now_ns,
         .device_picks = rig->device_picks,
         .sink = {on_output, on_notice, NULL, rig},
     };
