@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# What quickstart, lint and .ci/run share. Progress goes to stderr.
+# What the scripts in contrib and .ci share. Progress goes to stderr.
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
-build=$root/build
-venv=$build/venv
+build=${TENON_BUILD:-$root/build}
+venv=$root/build/venv
 
 say() {
     printf '==> %s\n' "$*" >&2
@@ -19,6 +19,9 @@ have() {
     case $1 in
     build-essential) command -v make && ${CC:-cc} -E -x c - <<<'#include <stdio.h>' ;;
     ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] || ! is_debian ;;
+    debhelper) command -v dh ;;
+    libamdhip64-dev | rocm-device-libs) dpkg-query -Wf '${Status}' "$1" | grep 'ok installed' ;;
+    iproute2) command -v ip ;;
     libcmocka-dev) pkg-config cmocka ;;
     libcurl4-openssl-dev) pkg-config libcurl ;;
     libevent-dev) pkg-config libevent_core libevent_extra ;;
@@ -28,7 +31,11 @@ have() {
     libutf8proc-dev) pkg-config libutf8proc ;;
     libxxhash-dev) pkg-config libxxhash ;;
     libyaml-dev) pkg-config yaml-0.1 ;;
+    man-db) command -v man ;;
+    procps) command -v pgrep ;;
+    prometheus) command -v promtool ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
+    systemd) command -v systemd-analyze ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
 }
