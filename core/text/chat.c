@@ -3,7 +3,9 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "text/conversation.h"
+#include "text/effort.h"
 #include "text/jinja/jinja.h"
+#include "text/tool_format.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,11 +15,14 @@
 #define END_MARK "TENON_MESSAGE_ENDS"
 #define END_SUFFIX END_MARK " "
 
+#define EFFORT_KEY "reasoning_effort"
+
 struct chat_template {
     const struct tokenizer *tokenizer;
     struct jinja_template *plain;
     struct jinja_template *with_tools; /* or NULL */
-    struct buf source;                 /* of both */
+    struct buf source;                 /* of both, with a NUL between */
+    const struct tool_format *tool_format;
 };
 
 /* A request's own variables cannot replace these. */
@@ -57,10 +62,14 @@ static int compile_own(struct chat_template *chat_template, const struct tokeniz
         status = compile_text(info->tool_chat_template, &chat_template->with_tools, err);
 
     buf_append_text(&chat_template->source, info->chat_template);
-    if (info->tool_chat_template)
+    if (info->tool_chat_template) {
+        buf_append_char(&chat_template->source, '\0');
         buf_append_text(&chat_template->source, info->tool_chat_template);
+    }
     return status == TENON_OK && chat_template->source.failed ? fail_memory(err) : status;
 }
+
+static int find_tool_format(struct chat_template *chat_template, struct tenon_error *err);
 
 int chat_template_new(const struct tokenizer *tokenizer, const char *path,
                       struct chat_template **out, struct tenon_error *err)
@@ -79,6 +88,8 @@ int chat_template_new(const struct tokenizer *tokenizer, const char *path,
 
     chat_template->tokenizer = tokenizer;
     status = path ? compile_file(chat_template, path, err) : compile_own(chat_template, info, err);
+    if (status == TENON_OK)
+        status = find_tool_format(chat_template, err);
 
     if (status == TENON_OK)
         *out = chat_template;
@@ -98,11 +109,21 @@ void chat_template_free(struct chat_template *chat_template)
     free(chat_template);
 }
 
+const char *chat_template_source(const struct chat_template *chat_template)
+{
+    return buf_text(&chat_template->source);
+}
+
 bool chat_template_mentions(const struct chat_template *chat_template, const char *text)
 {
     const struct buf *source = &chat_template->source;
 
     return memmem(buf_text(source), source->len, text, strlen(text)) != NULL;
+}
+
+const struct tool_format *chat_template_tool_format(const struct chat_template *chat_template)
+{
+    return chat_template->tool_format;
 }
 
 /* The template's variables, and who wrote which of them. */
@@ -229,20 +250,41 @@ static int render_whole(const struct jinja_template *template, struct prompt *pr
     return status;
 }
 
+typedef int renderer(const struct jinja_template *template, struct prompt *prompt, json_t *messages,
+                     struct jinja_output *out, struct tenon_error *err);
+
+/* Agents send several user messages in a row, or one after a tool's result, and some templates
+ * insist that turns alternate. */
+static int render_joining(const struct jinja_template *template, struct prompt *prompt,
+                          json_t *messages, renderer *render_once, struct jinja_output *out,
+                          struct tenon_error *err)
+{
+    int status = render_once(template, prompt, messages, out, err);
+
+    if (status != TENON_EINVAL || !conversation_needs_joining(messages))
+        return status;
+
+    json_t *joined = conversation_join(messages);
+    status = joined ? render_once(template, prompt, joined, out, err) : fail_memory(err);
+    json_decref(joined);
+    return status;
+}
+
 /* Many templates refuse a system message that is not first, and some any at all. So a refusal is
  * tried again with those folded into their neighbours. The last error is the one that folding could
  * not mend. */
 static int render_folding(const struct jinja_template *template, struct prompt *prompt,
                           json_t *messages, struct jinja_output *out, struct tenon_error *err)
 {
-    int status = render_whole(template, prompt, messages, out, err);
+    int status = render_joining(template, prompt, messages, render_whole, out, err);
 
     for (enum folding folding = FOLD_LATE; folding <= FOLD_ALL; folding++) {
         if (status != TENON_EINVAL || !conversation_needs_folding(messages, folding))
             continue;
 
         json_t *folded = conversation_fold(messages, folding);
-        status = folded ? render(template, prompt, folded, out, err) : fail_memory(err);
+        status =
+            folded ? render_joining(template, prompt, folded, render, out, err) : fail_memory(err);
         json_decref(folded);
     }
     return status;
@@ -266,6 +308,28 @@ static int render_prompt(const struct jinja_template *template, struct prompt *p
     /* A cap is passed because of what was sent, so it is the request's fault as well. */
     err->status = TENON_EINVAL;
     return error_wrap(err, "chat template");
+}
+
+/* A template may refuse an effort that it lacks. The last try is with none, so that an error is
+ * about something else. */
+static int render_with_effort(const struct jinja_template *template, struct prompt *prompt,
+                              json_t *messages, const char *effort, struct jinja_output *out,
+                              struct tenon_error *err)
+{
+    const char *candidates[N_EFFORTS + 1];
+    size_t n_candidates = effort_candidates(template, effort, candidates);
+
+    for (size_t i = 0; i < n_candidates; i++) {
+        if (json_object_set_new(prompt->variables, EFFORT_KEY, json_string(candidates[i])) != 0)
+            return fail_memory(err);
+
+        int status = render_prompt(template, prompt, messages, out, err);
+        if (status != TENON_EINVAL)
+            return status;
+    }
+
+    json_object_del(prompt->variables, EFFORT_KEY);
+    return render_prompt(template, prompt, messages, out, err);
 }
 
 static int cut_at_mark(struct jinja_output *output, struct tenon_error *err)
@@ -312,12 +376,13 @@ static int tokenize(const struct tokenizer *tokenizer, const struct jinja_output
     return TENON_OK;
 }
 
-int chat_encode(const struct chat_template *chat_template, const struct chat *chat,
-                struct tokens *out, struct tenon_error *err)
+static int render_chat(const struct chat_template *chat_template, const struct chat *chat,
+                       struct jinja_output *out, struct tenon_error *err)
 {
     const struct jinja_template *template = chat_template->plain;
+    bool sets_effort = chat->effort && !jsonx_get(chat->variables, EFFORT_KEY) &&
+                       chat_template_mentions(chat_template, EFFORT_KEY);
     struct prompt prompt = {0};
-    struct jinja_output output = {0};
     json_t *messages = NULL;
     int status;
 
@@ -334,16 +399,56 @@ int chat_encode(const struct chat_template *chat_template, const struct chat *ch
     if (status == TENON_OK && !set_variables(&prompt, chat_template->tokenizer, chat))
         status = fail_memory(err);
 
-    if (status == TENON_OK)
-        status = render_prompt(template, &prompt, messages, &output, err);
+    if (status == TENON_OK && sets_effort)
+        status = render_with_effort(template, &prompt, messages, chat->effort, out, err);
+    else if (status == TENON_OK)
+        status = render_prompt(template, &prompt, messages, out, err);
     if (status == TENON_OK && chat->continue_final_message)
-        status = cut_at_mark(&output, err);
-    if (status == TENON_OK)
-        status = tokenize(chat_template->tokenizer, &output, out, err);
+        status = cut_at_mark(out, err);
 
-    jinja_output_free(&output);
     json_decref(messages);
     json_decref(prompt.variables);
     free(prompt.marks);
     return status;
+}
+
+int chat_encode(const struct chat_template *chat_template, const struct chat *chat,
+                struct tokens *out, struct tenon_error *err)
+{
+    struct jinja_output output = {0};
+    int status = render_chat(chat_template, chat, &output, err);
+
+    if (status == TENON_OK)
+        status = tokenize(chat_template->tokenizer, &output, out, err);
+    jinja_output_free(&output);
+    return status;
+}
+
+/* Templates build a call from pieces in many ways, so the format is read off one that they wrote.
+ */
+static int find_tool_format(struct chat_template *chat_template, struct tenon_error *err)
+{
+    json_t *tools = json_pack("[{s:s, s:{s:s, s:s, s:{s:s, s:{s:{s:s, s:s}}, s:[s]}}}]", "type",
+                              "function", "function", "name", PROBE_TOOL, "description", "A tool.",
+                              "parameters", "type", "object", "properties", "key", "type", "string",
+                              "description", "A key.", "required", "key");
+    json_t *call = json_pack("{s:s, s:s, s:{s:s, s:{s:s}}}", "id", "call00001", "type", "function",
+                             "function", "name", PROBE_TOOL, "arguments", "key", "value");
+    json_t *messages =
+        json_pack("[{s:s, s:s}, {s:s, s:s, s:[o]}, {s:s, s:s, s:s}]", "role", "user", "content",
+                  "Hi", "role", "assistant", "content", "", "tool_calls", call, "role", "tool",
+                  "content", "Ok", "tool_call_id", "call00001");
+    const struct chat chat = {.messages = messages, .tools = tools, .add_generation_prompt = true};
+    struct jinja_output output = {0};
+    struct tenon_error refusal = ERROR_INIT;
+    int status =
+        tools && messages ? render_chat(chat_template, &chat, &output, &refusal) : TENON_ENOMEM;
+
+    if (status == TENON_OK)
+        chat_template->tool_format = tool_format_recognize(buf_text(&output.text));
+
+    jinja_output_free(&output);
+    json_decref(tools);
+    json_decref(messages);
+    return status == TENON_ENOMEM ? fail_memory(err) : TENON_OK;
 }

@@ -243,3 +243,40 @@ json_t *conversation_fold(const json_t *messages, enum folding folding)
     }
     return folded;
 }
+
+static bool joins_previous(const json_t *messages, size_t index)
+{
+    const json_t *previous = json_array_get(messages, index - 1);
+
+    return conversation_role_is(json_array_get(messages, index), "user") &&
+           (conversation_role_is(previous, "user") || conversation_role_is(previous, "tool"));
+}
+
+bool conversation_needs_joining(const json_t *messages)
+{
+    for (size_t i = 1; i < json_array_size(messages); i++) {
+        if (joins_previous(messages, i))
+            return true;
+    }
+    return false;
+}
+
+json_t *conversation_join(const json_t *messages)
+{
+    json_t *joined = json_array();
+
+    for (size_t start = 0, end; start < json_array_size(messages); start = end) {
+        end = start + 1;
+        while (joins_previous(messages, end))
+            end++;
+
+        json_t *message = end > start + 1 ? merge(messages, start, end, false)
+                                          : json_incref(json_array_get(messages, start));
+
+        if (json_array_append_new(joined, message) != 0) {
+            json_decref(joined);
+            return NULL;
+        }
+    }
+    return joined;
+}

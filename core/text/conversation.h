@@ -28,4 +28,10 @@ bool conversation_needs_folding(const json_t *messages, enum folding folding);
  */
 json_t *conversation_fold(const json_t *messages, enum folding folding);
 
+bool conversation_needs_joining(const json_t *messages);
+
+/* A new array in which each user message has joined a user or tool message before it. NULL if
+ * memory runs out. */
+json_t *conversation_join(const json_t *messages);
+
 #endif

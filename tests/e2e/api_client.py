@@ -10,19 +10,27 @@ import openai
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
+RESPONSES = "/v1/responses"
+MESSAGES = "/v1/messages"
 
 
-def sdk(daemon, key="unused"):
+def sdk(daemon, key="unused", **options):
     return openai.OpenAI(
         base_url=daemon.url + "/v1",
         api_key=key,
         max_retries=0,
-        http_client=openai.DefaultHttpxClient(trust_env=False),
+        http_client=openai.DefaultHttpxClient(trust_env=False, **options),
     )
 
 
 def user(text):
     return [{"role": "user", "content": text}]
+
+
+def token_counts(usage):
+    """Without the counts of drafts, since how many are tried depends on the clock."""
+    details = usage["completion_tokens_details"]
+    return usage | {"completion_tokens_details": details["reasoning_tokens"]}
 
 
 def encode_request(path, body=None, method=None, headers=None, version="1.1"):
@@ -48,11 +56,21 @@ class Reply(http.client.HTTPResponse):
     def events(self):
         """Each event's data as it comes: JSON, or the text [DONE]."""
         assert (self.status, self.headers["Content-Type"]) == (200, "text/event-stream")
-        while line := self.readline():
-            assert self.readline() == b"\n"
-            if not line.startswith(b":"):
-                assert line.startswith(b"data: ")
-                yield "[DONE]" if line == b"data: [DONE]\n" else strict_json(line[6:])
+        yield from read_events(self)
+
+
+def read_events(file):
+    while line := file.readline():
+        name = None
+        if line.startswith(b"event: "):
+            name, line = line[7:-1].decode(), file.readline()
+        assert file.readline() == b"\n"
+
+        if not line.startswith(b":"):
+            assert line.startswith(b"data: ")
+            data = "[DONE]" if line == b"data: [DONE]\n" else strict_json(line[6:])
+            assert name is None or data["type"] == name
+            yield data
 
 
 def strict_json(data):
@@ -130,6 +148,12 @@ def stream(daemon, path, **body):
         *chunks, last = connection.request(path, body | {"stream": True}).events()
     assert last == "[DONE]"
     return chunks
+
+
+def events(daemon, path, **body):
+    """All of a stream of named events."""
+    with Connection(daemon.url) as connection:
+        return list(connection.request(path, body | {"stream": True}).events())
 
 
 def post(daemon, path, **body):

@@ -3,11 +3,11 @@
 import json
 
 import jinja2
-import jsonschema
 import numpy as np
 import openai
 import pytest
-from api_client import CHAT, COMPLETIONS, post, sdk, stream, user
+from api_client import CHAT, COMPLETIONS, post, sdk, stream, token_counts, user
+from api_schemas import Schemas
 from tokenizers import Tokenizer
 
 from support.daemon import Daemon
@@ -45,19 +45,7 @@ def render(smollm2):
 
 @pytest.fixture(scope="module")
 def validate(data_file):
-    def allow_nulls(node):
-        """OpenAPI 3.0 has `nullable`, which JSON Schema does not."""
-        if node.get("nullable") is True:
-            return {"anyOf": [node, {"type": "null"}]}
-        return node
-
-    schemas = json.loads(data_file("openai-schemas.json").read_text(), object_hook=allow_nulls)
-
-    def check(name, value):
-        schema = schemas | {"$ref": f"#/components/schemas/{name}"}
-        jsonschema.Draft202012Validator(schema).validate(value)
-
-    return check
+    return Schemas(data_file("openai-schemas.json")).check
 
 
 def test_chat_answers_and_ends_its_turn(client):
@@ -82,7 +70,7 @@ def test_the_stream_helper_rebuilds_the_unstreamed_reply(client):
         live.until_done()
         rebuilt = live.current_completion_snapshot
 
-    assert rebuilt.usage == whole.usage
+    assert token_counts(rebuilt.usage.to_dict()) == token_counts(whole.usage.to_dict())
     for ours, theirs in zip(rebuilt.choices, whole.choices, strict=True):
         assert ours.message.content == theirs.message.content
         assert ours.finish_reason == theirs.finish_reason
@@ -195,6 +183,25 @@ def test_tokenize_and_detokenize_agree_with_tokenizers(daemon, tokenizer):
 
     reply = post(daemon, "/tokenize", prompt="Hello world", return_token_strs=True)
     assert reply["token_strs"] == ["Hello", " world"]
+
+
+def test_the_render_routes_give_the_prompts_that_would_be_run(daemon, render, tokenizer):
+    text = render(messages=QUESTION, add_generation_prompt=True)
+    expected = {"model": "org/smol", "token_ids": tokenizer.encode(text).ids, "prompt": text}
+
+    assert post(daemon, CHAT + "/render", messages=QUESTION) == expected
+    assert post(daemon, COMPLETIONS + "/render", prompt=text) == [expected]
+    assert post(daemon, COMPLETIONS + "/render", prompt=[text, text]) == [expected] * 2
+
+
+def test_the_tokenizer_is_described_as_its_files_have_it(daemon, smollm2, tokenizer):
+    settings = json.loads((smollm2 / "tokenizer_config.json").read_text())
+    status, info = daemon.request("/tokenizer_info")
+
+    assert (status, info["vocab_size"]) == (200, tokenizer.get_vocab_size())
+    for key in ("bos_token", "eos_token", "chat_template"):
+        assert info[key] == settings[key]
+    assert info["eos_token_id"] == tokenizer.token_to_id(settings["eos_token"])
 
 
 def test_a_large_body_is_tokenized_whatever_the_context(daemon, tokenizer):

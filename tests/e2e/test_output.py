@@ -1,8 +1,10 @@
 """Awkward output on the wire. A scripted backend speaks through a tokenizer of single bytes."""
 
+import json
+
 import openai
 import pytest
-from api_client import CHAT, COMPLETIONS, Connection, post, sdk, stream, user
+from api_client import CHAT, COMPLETIONS, Connection, post, sdk, stream, token_counts, user
 
 from support.random_models import EOS, MERGES, N_VOCAB, write_folder
 
@@ -12,11 +14,13 @@ PROMPTS = {CHAT: {"messages": user("?")}, COMPLETIONS: {"prompt": "?"}}
 both_routes = pytest.mark.parametrize("path", [CHAT, COMPLETIONS])
 
 
-@pytest.fixture(scope="module")
-def daemon(module_script, tmp_path_factory):
-    """With no cache, a request's usage is the same each time."""
-    model = write_folder("llama", tmp_path_factory.mktemp("model"))
-    with module_script.serve(model, prefix_cache="no") as daemon:
+@pytest.fixture(scope="module", params=[[], [{"plugin": "lookup"}]], ids=["plain", "drafting"])
+def daemon(request, module_script, tmp_path_factory):
+    """With no cache, a request's counts of tokens are the same each time."""
+    folder = tmp_path_factory.mktemp("model")
+    model = {"source": str(write_folder("llama", folder)), "drafters": request.param}
+    (folder / "tenon.yaml").write_text(json.dumps({"models": [model]}))
+    with module_script.serve("-c", folder / "tenon.yaml", prefix_cache="no") as daemon:
         yield daemon
 
 
@@ -45,7 +49,7 @@ def generate(daemon, path, **fields):
     assert [part["finish_reason"] for part in parts if part["finish_reason"]] == [
         choice["finish_reason"]
     ]
-    assert last["usage"] == whole["usage"]
+    assert token_counts(last["usage"]) == token_counts(whole["usage"])
     return text_of(choice), choice["finish_reason"], whole["usage"]["completion_tokens"]
 
 
@@ -64,6 +68,15 @@ def test_a_stray_byte_is_replaced_in_text_and_true_in_logprobs(daemon, say):
     stray = choice["logprobs"]["content"][1]
     assert (stray["token"], stray["bytes"]) == ("bytes:\\x85", [0x85])
     assert stray["top_logprobs"][0]["bytes"] == [0x85]
+
+
+def test_a_bias_picks_a_stray_byte_from_the_first_token_on(daemon, say):
+    say(65, EOS)
+    biased = {"logit_bias": {"133": 100}, "max_tokens": 2, "logprobs": True, "seed": 1}
+    assert generate(daemon, CHAT, **biased) == ("\ufffd\ufffd", "length", 2)
+
+    [choice] = post(daemon, CHAT, **PROMPTS[CHAT], **biased)["choices"]
+    assert [token["bytes"] for token in choice["logprobs"]["content"]] == [[0x85], [0x85]]
 
 
 def test_offsets_count_the_characters_of_the_text(daemon, say):
@@ -87,6 +100,10 @@ def test_no_output_can_break_out_of_its_event(daemon, say):
 def test_a_stop_string_across_tokens_leaks_nothing(daemon, say, path):
     re = 256 + MERGES.index("r e")
     say(re, *b"d g", re, *b"en blue", EOS)
+
+    # A drafter that looks in the prompt proposes the stop string and what follows it.
+    drafted = {"messages": user("red green blue?"), "prompt": "red green blue?"}
+    assert generate(daemon, path, stop=["blue", "d gr"], **drafted) == ("re", "stop", 5)
     assert generate(daemon, path, stop=["blue", "d gr"]) == ("re", "stop", 5)
     assert generate(daemon, path, stop="blue") == ("red green ", "stop", 12)
     assert generate(daemon, path, stop="blue sky") == ("red green blue", "stop", 13)

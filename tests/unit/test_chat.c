@@ -126,8 +126,13 @@ static int encode(struct request request)
     json_t *before = json_deep_copy(messages);
     json_t *tools = parse(request.tools);
     json_t *variables = parse(request.variables);
-    struct chat chat = {messages, tools, variables, request.add_generation_prompt,
-                        request.continue_final_message};
+    struct chat chat = {
+        .messages = messages,
+        .tools = tools,
+        .variables = variables,
+        .add_generation_prompt = request.add_generation_prompt,
+        .continue_final_message = request.continue_final_message,
+    };
     struct chat_template *template;
     struct tokens ids = {0};
 

@@ -5,6 +5,8 @@
 #include "text/vocabulary.h"
 
 #include <event2/event.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,24 +61,62 @@ void inference_free(void *state)
         buf_free(&choice->cursor.unfinished);
         buf_free(&choice->whole);
         buf_free(&choice->stop_reason);
+        answer_reader_clear(&choice->reader);
     }
 
     if (inference->retry_timer)
         event_free(inference->retry_timer);
     prompt_list_free(&inference->prompts);
     params_clear(&inference->params);
+    toolset_free(&inference->tools);
+    buf_free(&inference->repeated);
     free(inference->choices);
     free(inference);
 }
 
+const char *inference_model_name(const struct inference *inference)
+{
+    return inference->call->model_config->name;
+}
+
+struct unique_id inference_part_id(const struct choice *choice, size_t index, const char *prefix)
+{
+    struct digest place = {.low = choice->index, .high = index};
+    struct digest digest = digest_chain_text(place, choice->inference->id.text);
+    struct unique_id id;
+
+    snprintf(id.text, sizeof id.text, "%s%016" PRIx64 "%016" PRIx64, prefix, digest.low,
+             digest.high);
+    return id;
+}
+
 /* Clients look for these words, and then shorten the conversation. */
+static void write_overflow(struct buf *out, size_t n_tokens, uint32_t context)
+{
+    buf_printf(out,
+               "This model's maximum context length is %u tokens. However, the prompt has %zu "
+               "tokens, which leaves no room for output. Please shorten it.",
+               context, n_tokens);
+}
+
 static void set_overflow(const struct inference *inference, const struct prompt *prompt,
                          struct problem *problem)
 {
-    problem_set(problem, PROBLEM_OVERFLOW, inference->format->prompt_key,
-                "This model's maximum context length is %u tokens. However, the prompt has %zu "
-                "tokens, which leaves no room for output. Please shorten it.",
-                inference->call->text->context, prompt->tokens.len);
+    const struct format *format = inference->format;
+    struct buf message = {0};
+
+    if (format->write_overflow)
+        format->write_overflow(&message, prompt->tokens.len, inference->call->text->context);
+    else
+        write_overflow(&message, prompt->tokens.len, inference->call->text->context);
+
+    problem_set(problem, PROBLEM_OVERFLOW, format->prompt_key, "%s", buf_text(&message));
+    buf_free(&message);
+}
+
+static bool streams_overflow(const struct inference *inference)
+{
+    return inference->stream && inference->format->streams_overflow;
 }
 
 /* All that generation_start() could refuse, before a stream's headers are sent. */
@@ -98,9 +138,21 @@ static void check_request(const struct inference *inference, const struct field 
 
         if (prompt->tokens.len == 0)
             field_fail(field, PROBLEM_INVALID, "must give at least one token");
-        else if (prompt->tokens.len + (params->max_tokens > 0) > inference->call->text->context)
+        else if (prompt->tokens.len + (params->max_tokens > 0) > inference->call->text->context &&
+                 !streams_overflow(inference))
             set_overflow(inference, prompt, body->problem);
     }
+}
+
+static bool init_reader(struct choice *choice)
+{
+    const struct inference *inference = choice->inference;
+    const struct served_text *text = inference->call->text;
+
+    return answer_reader_init(&choice->reader, &inference->markup, &inference->tools,
+                              inference->answer_start, text->vocabulary,
+                              inference->begins_text &&
+                                  tokenizer_info(text->tokenizer)->strip_leading_space);
 }
 
 static void make_choices(struct inference *inference, struct problem *problem)
@@ -119,6 +171,8 @@ static void make_choices(struct inference *inference, struct problem *problem)
         inference->choices[i].inference = inference;
         inference->choices[i].prompt = &inference->prompts.items[i / inference->n_per_prompt];
         inference->choices[i].index = i;
+        if (inference->has_answers && !init_reader(&inference->choices[i]))
+            problem_set_memory(problem);
     }
 
     for (size_t i = 0; i < inference->prompts.len; i++)
@@ -151,13 +205,45 @@ void inference_prepare(struct call *call, const struct field *body, const struct
 
 static void on_update(void *context, const struct generation_update *update);
 
+static void start_stream(struct inference *inference)
+{
+    struct call *call = inference->call;
+
+    if (!inference->stream || call->is_streaming)
+        return;
+
+    call_stream_start(call);
+    if (inference->format->write_stream_start) {
+        inference->format->write_stream_start(&call->reply, inference);
+        call_stream_send(call);
+    }
+}
+
+void inference_write_keep_alive(struct buf *out, void *state)
+{
+    struct inference *inference = state;
+
+    if (inference->format->write_keep_alive)
+        inference->format->write_keep_alive(out, inference);
+    else
+        inference->call->dialect->write_keep_alive(out);
+}
+
+void inference_write_failure(struct buf *out, void *state, const struct problem *problem)
+{
+    struct inference *inference = state;
+
+    if (inference->format->write_failure)
+        inference->format->write_failure(out, inference, problem);
+    else
+        inference->call->dialect->write_problem_event(out, problem);
+}
+
 static void on_accepted(void *context)
 {
-    struct choice *choice = context;
-    struct inference *inference = choice->inference;
+    const struct choice *choice = context;
 
-    if (inference->stream && !inference->call->is_streaming)
-        call_stream_start(inference->call);
+    start_stream(choice->inference);
 }
 
 static int start_choice(struct choice *choice, struct tenon_error *err)
@@ -175,7 +261,7 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
     };
 
     params.sampling.choice = (uint32_t)(choice->index % inference->n_per_prompt);
-    params.thinking = prompt_thinking(&choice->prompt->tokens, inference->call->text);
+    params.thinking = choice->prompt->thinking;
     choice->thinking = params.thinking;
 
     int status = generation_start(inference->call->model, &request, &choice->generation, err);
@@ -208,6 +294,9 @@ static bool start_choices(struct inference *inference)
 
         if (status == TENON_ELIMIT)
             set_overflow(inference, choice->prompt, &call->problem);
+        if (status == TENON_ELIMIT && streams_overflow(inference))
+            start_stream(inference);
+
         problem_set_error(&call->problem, inference->format->prompt_key, &err);
         call_fail(call, &call->problem);
         return false;
@@ -234,8 +323,8 @@ void inference_start(struct call *call)
     }
 
     /* Fields can still be refused, and that must be a 400. */
-    if (start_choices(inference) && inference->stream && inference->params.fields.len == 0)
-        call_stream_start(call);
+    if (start_choices(inference) && inference->params.fields.len == 0)
+        start_stream(inference);
 }
 
 static void set_paused(struct inference *inference, bool paused)
@@ -261,7 +350,7 @@ static void write_output(struct choice *choice)
         call_stream_send(inference->call);
         if (http_stream_is_lagging(inference->call->request))
             set_paused(inference, true);
-    } else {
+    } else if (inference->format->write_choice) {
         inference->format->write_choice(&choice->whole, choice);
     }
 
@@ -296,21 +385,44 @@ static enum problem_kind kind_of_failure(const struct generation_update *update)
     return status == TENON_EUNAVAILABLE ? PROBLEM_UNAVAILABLE : PROBLEM_INTERNAL;
 }
 
-static void count_usage(struct choice *choice, const struct generation_update *update)
+/* False when memory runs out. */
+static bool read_answer(struct choice *choice, const struct generation_update *update)
 {
-    struct inference *inference = choice->inference;
-    const struct vocabulary *vocabulary = inference->call->text->vocabulary;
+    struct answer_reader *reader = &choice->reader;
+    size_t n_before = reader->n_reasoning_tokens;
 
-    inference->n_output_tokens += update->n_tokens;
+    for (size_t i = 0; i + (update->finish == FINISH_STOP_TOKEN) < update->n_tokens; i++)
+        answer_reader_add_token(reader, update->tokens[i].id);
+
+    bool ok = answer_reader_add_text(reader, update->text, update->text_len,
+                                     update->finish != FINISH_NONE);
+    choice->inference->n_reasoning_tokens += reader->n_reasoning_tokens - n_before;
+    return ok;
+}
+
+/* A raw completion keeps its markers, and its reasoning is only counted. */
+static void count_reasoning(struct choice *choice, const struct generation_update *update)
+{
+    const struct vocabulary *vocabulary = choice->inference->call->text->vocabulary;
+
     for (size_t i = 0; i < update->n_tokens; i++) {
         uint32_t id = update->tokens[i].id;
 
         if (choice->thinking == THINKING_MAYBE)
             choice->thinking = id == vocabulary->think_start ? THINKING_ON : THINKING_OFF;
-        inference->n_reasoning_tokens += choice->thinking == THINKING_ON;
+        choice->inference->n_reasoning_tokens += choice->thinking == THINKING_ON;
         if (id == vocabulary->think_end)
             choice->thinking = THINKING_OFF;
     }
+}
+
+static void count_usage(struct choice *choice, const struct generation_update *update)
+{
+    struct inference *inference = choice->inference;
+
+    inference->n_output_tokens += update->n_tokens;
+    if (!inference->has_answers)
+        count_reasoning(choice, update);
 
     inference->n_accepted_drafts -= choice->n_accepted_drafts;
     inference->n_rejected_drafts -= choice->n_rejected_drafts;
@@ -339,7 +451,8 @@ static void on_update(void *context, const struct generation_update *update)
 
     if (update->finish == FINISH_ERROR)
         problem_set(&call->problem, kind_of_failure(update), NULL, "%s", update->error->message);
-    else if (!output_append(&choice->output, update, inference->params.logprobs))
+    else if (!output_append(&choice->output, update, inference->params.logprobs) ||
+             (inference->has_answers && !read_answer(choice, update)))
         problem_set_memory(&call->problem);
 
     if (call->problem.kind != PROBLEM_NONE) {

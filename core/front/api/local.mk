@@ -1,7 +1,12 @@
 libcore_a_SOURCES += \
 	core/front/api/access.c core/front/api/access.h \
+	core/front/api/anthropic.c core/front/api/anthropic.h \
+	core/front/api/anthropic_request.c \
 	core/front/api/api.c core/front/api.h \
 	core/front/api/call.c core/front/api/call.h \
+	core/front/api/dialogue.c core/front/api/dialogue.h \
+	core/front/api/dialogue_answer.c \
+	core/front/api/dialogue_tools.c \
 	core/front/api/field.c core/front/api/field.h \
 	core/front/api/http.c core/front/api/http.h \
 	core/front/api/inference.c core/front/api/inference.h \
@@ -13,6 +18,8 @@ libcore_a_SOURCES += \
 	core/front/api/openai_messages.c \
 	core/front/api/problem.c core/front/api/problem.h \
 	core/front/api/prompt.c core/front/api/prompt.h \
+	core/front/api/responses.c core/front/api/responses.h \
+	core/front/api/responses_request.c \
 	core/front/api/route_models.c \
 	core/front/api/route_tokenize.c \
 	core/front/api/routes.h \

@@ -87,7 +87,7 @@ void openai_open(struct buf *out, const struct inference *inference, const char 
 {
     buf_printf(out, "{\"id\":\"%s\",\"object\":\"%s\",\"created\":%" PRIu64 ",\"model\":",
                inference->id.text, object, inference->created_unix_s);
-    wire_text(out, inference->call->model_config->name);
+    wire_text(out, inference_model_name(inference));
 }
 
 static void write_usage(struct buf *out, const struct inference *inference)
@@ -126,13 +126,8 @@ void openai_open_chunk(struct buf *out, const struct inference *inference, const
     openai_open(out, inference, object);
 }
 
-void openai_close_chunk(struct buf *out, struct choice *choice,
-                        void (*write_choice)(struct buf *out, struct choice *choice))
+void openai_close_chunk(struct buf *out, const struct inference *inference)
 {
-    const struct inference *inference = choice->inference;
-
-    buf_append_text(out, ",\"choices\":[");
-    write_choice(out, choice);
     buf_append_char(out, ']');
 
     if (inference->stream_running_usage)
@@ -144,8 +139,14 @@ bool openai_has_news(const struct choice *choice)
 {
     const struct output *output = &choice->output;
 
-    return choice->finish != FINISH_NONE || output->text.len > 0 || output->scores.len > 0 ||
+    return choice->finish != FINISH_NONE || output->scores.len > 0 ||
            choice->inference->return_token_ids;
+}
+
+static bool ends_in_calls(const struct choice *choice)
+{
+    return choice->finish != FINISH_NONE && choice->finish != FINISH_LENGTH &&
+           choice->reader.answer && answer_has_whole_calls(choice->reader.answer);
 }
 
 void openai_close_choice(struct buf *out, const struct choice *choice)
@@ -169,7 +170,7 @@ void openai_close_choice(struct buf *out, const struct choice *choice)
 
     ASSERT(choice->finish < COUNT(reasons));
     buf_append_text(out, ",\"finish_reason\":");
-    wire_text(out, reasons[choice->finish]);
+    wire_text(out, ends_in_calls(choice) ? "tool_calls" : reasons[choice->finish]);
     buf_append_char(out, '}');
 }
 

@@ -2,28 +2,31 @@
 #ifndef FRONT_API_OPENAI_H
 #define FRONT_API_OPENAI_H
 
-#include "front/api/inference.h"
+#include "front/api/dialogue.h"
 
 extern const struct dialect openai_dialect;
 
 /* Reads all but the prompt, max_tokens and logprobs. */
 void openai_read_common(struct inference *inference, const struct field *body);
 
-/* Encodes `messages` into an empty `out`, as the fields beside it say. tools may be NULL. */
-void openai_encode_messages(const struct field *body, const struct served_text *text,
-                            const json_t *tools, struct tokens *out);
+/* From a request for a chat completion. Initializes the dialogue, which the caller clears. */
+void openai_read_dialogue(struct dialogue *dialogue, const struct served_text *text,
+                          const struct field *body);
+
+/* From a request for a completion: at most max_prompts. With `echo` they keep their text. */
+void openai_read_prompts(const struct served_text *text, const struct field *body,
+                         size_t max_prompts, struct prompt_list *out, struct tokens *stop_tokens);
 
 /* Opens a reply with its id, model and time. The caller may add members before it is closed, with
  * all the choices and the usage. */
 void openai_open(struct buf *out, const struct inference *inference, const char *object);
 void openai_close_reply(struct buf *out, const struct inference *inference);
 
-/* The same for a chunk of a stream, which holds the one choice that write_choice writes. */
+/* The same for a chunk of a stream, in which the caller opens `choices` and writes one. */
 void openai_open_chunk(struct buf *out, const struct inference *inference, const char *object);
-void openai_close_chunk(struct buf *out, struct choice *choice,
-                        void (*write_choice)(struct buf *out, struct choice *choice));
+void openai_close_chunk(struct buf *out, const struct inference *inference);
 
-/* Whether a choice's output is worth a chunk. Held-back text can leave nothing to say. */
+/* Whether a choice's output is worth a chunk even with no text, which may be held back. */
 bool openai_has_news(const struct choice *choice);
 
 /* Closes a choice's object, with its token_ids and finish_reason. */

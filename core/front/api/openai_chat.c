@@ -16,26 +16,28 @@ static const struct unsupported_field unsupported[] = {
     {"echo", "false"},
 };
 
-/* Tools that may not be called are left out of the prompt, so that the model does not try. */
-static void refuse_tools(const struct field *body)
+/* It goes to the plugins by way of the dialogue, since with tools it is part of their grammar. */
+static void take_format(struct dialogue *dialogue, const struct field *body)
 {
-    struct field tools = field_member(body, "tools");
-    struct field choice = field_member(body, "tool_choice");
+    struct field format = field_member(body, "response_format");
 
-    if (json_array_size(field_list(tools)) > 0 && !field_equals(choice, "none"))
-        field_fail(tools, PROBLEM_UNSUPPORTED,
-                   "is not supported, unless `tool_choice` is \"none\"");
-    else if (choice.value && !field_equals(choice, "none") && !field_equals(choice, "auto"))
-        field_fail(choice, PROBLEM_UNSUPPORTED, "is not supported, except as \"none\" or \"auto\"");
+    if (json_object_size(field_object(format)) > 0 &&
+        !field_equals(field_member(&format, "type"), "text")) {
+        dialogue->response_format = json_incref(format.value);
+        dialogue->format_key = format.key;
+    }
+    json_object_del(body->value, format.key);
 }
 
 static void read_request(struct inference *inference, const struct field *body)
 {
     struct params *params = &inference->params;
     struct field top_logprobs = field_member(body, "top_logprobs");
+    struct dialogue dialogue;
 
     sampling_fields_refuse(body, unsupported, COUNT(unsupported));
-    refuse_tools(body);
+    openai_read_dialogue(&dialogue, inference->call->text, body);
+    take_format(&dialogue, body);
     openai_read_common(inference, body);
 
     params->max_tokens =
@@ -48,11 +50,8 @@ static void read_request(struct inference *inference, const struct field *body)
     if (params->n_top_logprobs > 0 && !params->logprobs)
         field_fail(top_logprobs, PROBLEM_INVALID, "needs `logprobs` to be true");
 
-    inference->begins_text = !field_bool(field_member(body, "continue_final_message"), false);
-
-    struct prompt *prompt = prompt_list_add(&inference->prompts, body->problem);
-    if (prompt)
-        openai_encode_messages(body, inference->call->text, NULL, &prompt->tokens);
+    dialogue_ask(&dialogue, inference);
+    dialogue_clear(&dialogue);
 }
 
 static void open_candidate(struct buf *out, const struct tokenizer *tokenizer, uint32_t id,
@@ -92,15 +91,112 @@ static void write_logprobs(struct buf *out, const struct choice *choice)
     buf_append_text(out, "],\"refusal\":null}");
 }
 
-static void write_choice(struct buf *out, struct choice *choice)
-{
-    const struct buf *text = &choice->output.text;
-    bool is_delta = choice->inference->stream;
+/* The news of an answer, as the three members of a message or a delta. */
+struct news {
+    struct buf reasoning;
+    struct buf text;
+    struct buf calls; /* the items of a JSON list */
+};
 
-    buf_printf(out, "{\"index\":%zu,\"%s\":{", choice->index, is_delta ? "delta" : "message");
-    buf_append_text(out, "\"content\":");
-    wire_string(out, buf_text(text), text->len);
-    buf_append_text(out, is_delta ? "}" : ",\"role\":\"assistant\",\"refusal\":null}");
+static void write_call(struct buf *out, const struct choice *choice,
+                       const struct answer_event *event)
+{
+    wire_comma(out);
+    buf_append_char(out, '{');
+    if (choice->inference->stream)
+        buf_printf(out, "\"index\":%zu,", event->part->ordinal);
+
+    if (event->begins) {
+        buf_printf(out, "\"id\":\"%s\",\"type\":\"function\",\"function\":{\"name\":",
+                   inference_part_id(choice, event->index, "call_").text);
+        wire_text(out, event->part->tool->name);
+        buf_append_text(out, ",\"arguments\":");
+    } else {
+        buf_append_text(out, "\"function\":{\"arguments\":");
+    }
+
+    wire_string(out, event->text, event->len);
+    buf_append_text(out, "}}");
+}
+
+static struct news take_news(struct choice *choice)
+{
+    struct news news = {0};
+    struct answer_event event;
+
+    while (answer_next_event(choice->reader.answer, &event)) {
+        struct buf *text = event.part->kind == PART_TEXT ? &news.text : &news.reasoning;
+
+        if (event.part->kind != PART_CALL) {
+            /* A call came between the two. */
+            if (event.begins && event.part->ordinal > 0)
+                buf_append_char(text, '\n');
+            buf_append(text, event.text, event.len);
+        } else if (event.len > 0) {
+            write_call(&news.calls, choice, &event);
+        }
+    }
+    return news;
+}
+
+/* An answer that is only calls has null for content, so none is sent while it may be one. */
+static bool has_content(const struct choice *choice, const struct news *news)
+{
+    if (news->text.len > 0)
+        return true;
+    if (answer_count(choice->reader.answer, PART_CALL) > 0)
+        return false;
+    return choice->finish != FINISH_NONE ||
+           (choice->inference->tools.len == 0 && news->reasoning.len == 0);
+}
+
+static void write_news(struct buf *out, const struct choice *choice, const struct news *news)
+{
+    if (has_content(choice, news)) {
+        buf_append_text(out, "\"content\":");
+        wire_string(out, buf_text(&news->text), news->text.len);
+    } else if (!choice->inference->stream) {
+        buf_append_text(out, "\"content\":null");
+    }
+
+    if (news->reasoning.len > 0) {
+        wire_comma(out);
+        buf_append_text(out, "\"reasoning_content\":");
+        wire_string(out, news->reasoning.data, news->reasoning.len);
+    }
+
+    if (news->calls.len > 0) {
+        wire_comma(out);
+        buf_printf(out, "\"tool_calls\":[%s]", news->calls.data);
+    }
+}
+
+static void news_free(struct news *news, struct buf *out)
+{
+    out->failed |= news->reasoning.failed || news->text.failed || news->calls.failed;
+    buf_free(&news->reasoning);
+    buf_free(&news->text);
+    buf_free(&news->calls);
+}
+
+static void write_message(struct buf *out, struct choice *choice)
+{
+    struct news news = take_news(choice);
+
+    buf_printf(out, "{\"index\":%zu,\"message\":{", choice->index);
+    write_news(out, choice, &news);
+    buf_append_text(out, ",\"role\":\"assistant\",\"refusal\":null}");
+
+    write_logprobs(out, choice);
+    openai_close_choice(out, choice);
+    news_free(&news, out);
+}
+
+static void write_delta(struct buf *out, struct choice *choice, const struct news *news)
+{
+    buf_printf(out, ",\"choices\":[{\"index\":%zu,\"delta\":{", choice->index);
+    write_news(out, choice, news);
+    buf_append_char(out, '}');
 
     write_logprobs(out, choice);
     openai_close_choice(out, choice);
@@ -116,8 +212,9 @@ static void write_prompt_ids(struct buf *out, const struct inference *inference)
 
 static void write_role(struct buf *out, struct choice *choice)
 {
-    buf_printf(out, "{\"index\":%zu,\"delta\":{\"role\":\"assistant\",\"content\":\"\"}",
-               choice->index);
+    buf_printf(out,
+               ",\"choices\":[{\"index\":%zu,\"delta\":{\"role\":\"assistant\",\"content\":%s}",
+               choice->index, choice->inference->tools.len > 0 ? "null" : "\"\"");
     if (choice->inference->return_token_ids)
         buf_append_text(out, ",\"token_ids\":[]");
     buf_append_text(out, ",\"logprobs\":null,\"finish_reason\":null}");
@@ -130,21 +227,25 @@ static void write_events(struct buf *out, struct choice *choice)
     if (!choice->has_written) {
         openai_open_chunk(out, choice->inference, chunk_object);
         write_prompt_ids(out, choice->inference);
-        openai_close_chunk(out, choice, write_role);
+        write_role(out, choice);
+        openai_close_chunk(out, choice->inference);
     }
 
-    if (openai_has_news(choice)) {
+    struct news news = take_news(choice);
+    if (news.reasoning.len + news.text.len + news.calls.len > 0 || openai_has_news(choice)) {
         openai_open_chunk(out, choice->inference, chunk_object);
-        openai_close_chunk(out, choice, write_choice);
+        write_delta(out, choice, &news);
+        openai_close_chunk(out, choice->inference);
     }
+    news_free(&news, out);
 }
 
-static void write_stream_end(struct buf *out, const struct inference *inference)
+static void write_stream_end(struct buf *out, struct inference *inference)
 {
     openai_write_stream_end(out, inference, chunk_object);
 }
 
-static void write_reply(struct buf *out, const struct inference *inference)
+static void write_reply(struct buf *out, struct inference *inference)
 {
     openai_open(out, inference, "chat.completion");
     write_prompt_ids(out, inference);
@@ -159,7 +260,7 @@ static void prepare(struct call *call, const struct field *body)
         .read = read_request,
         .write_events = write_events,
         .write_stream_end = write_stream_end,
-        .write_choice = write_choice,
+        .write_choice = write_message,
         .write_reply = write_reply,
     };
 
@@ -168,8 +269,7 @@ static void prepare(struct call *call, const struct field *body)
 
 void route_chat_completions(struct call *call)
 {
-    static const struct call_steps steps = {prepare, inference_start, inference_resume,
-                                            inference_free};
+    static const struct call_steps steps = INFERENCE_STEPS(prepare);
 
     call_run(call, &steps);
 }

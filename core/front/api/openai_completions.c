@@ -1,7 +1,6 @@
 /* /v1/completions */
 #include "front/api/openai.h"
 
-#include "base/array.h"
 #include "front/api/openai_logprobs.h"
 #include "front/api/routes.h"
 #include "front/api/sampling_fields.h"
@@ -11,51 +10,55 @@ enum { DEFAULT_MAX_TOKENS = 16 };
 
 static const char object[] = "text_completion";
 
-static const struct unsupported_field unsupported[] = {
-    {"suffix", NULL},
-};
-
-static void read_prompt(struct inference *inference, struct field field, bool add_bos)
+static void read_prompt(const struct served_text *text, const struct field *body,
+                        struct field field, struct prompt_list *out, struct tokens *stop_tokens)
 {
-    const struct served_text *text = inference->call->text;
-    struct prompt *prompt = prompt_list_add(&inference->prompts, field.problem);
+    bool add_bos = field_bool(field_member(body, "add_special_tokens"), true);
+    bool echo = field_bool(field_member(body, "echo"), false);
+    struct field suffix = field_member(body, "suffix");
+    struct prompt *prompt = prompt_list_add(out, field.problem);
 
     if (!prompt)
         return;
 
-    if (json_is_string(field.value)) {
+    if (json_string_length(field_string(suffix)) > 0) {
+        if (echo)
+            field_fail(suffix, PROBLEM_INVALID, "cannot be combined with `echo`");
+        prompt_encode_infill(field, suffix, text->tokenizer, add_bos, &prompt->tokens, stop_tokens);
+    } else if (json_is_string(field.value)) {
         prompt_encode_text(field, text->tokenizer, add_bos, &prompt->tokens);
-        if (inference->echo)
+        if (echo)
             buf_append(&prompt->text, json_string_value(field.value),
                        json_string_length(field.value));
     } else if (json_is_array(field.value)) {
         field_token_ids(field, text->info->n_vocab, &prompt->tokens);
-        if (inference->echo)
+        if (echo)
             tokenizer_decode(text->tokenizer, prompt->tokens.ids, prompt->tokens.len,
                              &prompt->text);
     } else {
         field_fail(field, PROBLEM_INVALID, "must be a string or a list of token ids");
     }
 
+    prompt->thinking = prompt_thinking(&prompt->tokens, text);
     if (prompt->text.failed)
         problem_set_memory(field.problem);
 }
 
-static void read_prompts(struct inference *inference, const struct field *body)
+void openai_read_prompts(const struct served_text *text, const struct field *body,
+                         size_t max_prompts, struct prompt_list *out, struct tokens *stop_tokens)
 {
     struct field field = field_require(field_member(body, "prompt"));
-    bool add_bos = field_bool(field_member(body, "add_special_tokens"), true);
     const json_t *first = json_array_get(field.value, 0);
 
     if (!first || json_is_number(first)) {
-        read_prompt(inference, field, add_bos);
+        read_prompt(text, body, field, out, stop_tokens);
         return;
     }
 
-    if (json_array_size(field.value) > MAX_CHOICES / inference->n_per_prompt)
+    if (json_array_size(field.value) > max_prompts)
         field_fail(field, PROBLEM_INVALID, "and `n` may ask for at most %d choices", MAX_CHOICES);
     for (size_t i = 0; i < json_array_size(field.value) && field_ok(field); i++)
-        read_prompt(inference, field_item(&field, i), add_bos);
+        read_prompt(text, body, field_item(&field, i), out, stop_tokens);
 }
 
 static void read_request(struct inference *inference, const struct field *body)
@@ -63,7 +66,6 @@ static void read_request(struct inference *inference, const struct field *body)
     struct params *params = &inference->params;
     struct field logprobs = field_member(body, "logprobs");
 
-    sampling_fields_refuse(body, unsupported, COUNT(unsupported));
     openai_read_common(inference, body);
 
     params->max_tokens =
@@ -79,7 +81,8 @@ static void read_request(struct inference *inference, const struct field *body)
         params->n_top_logprobs = (uint32_t)field_integer(logprobs, 0, MAX_TOP_LOGPROBS, 0);
     }
 
-    read_prompts(inference, body);
+    openai_read_prompts(inference->call->text, body, MAX_CHOICES / inference->n_per_prompt,
+                        &inference->prompts, &params->stop_tokens);
 }
 
 static void write_text(struct buf *out, const struct choice *choice, bool with_prompt)
@@ -118,18 +121,20 @@ static void write_choice(struct buf *out, struct choice *choice)
 
 static void write_events(struct buf *out, struct choice *choice)
 {
-    if (!choice->has_written || openai_has_news(choice)) {
+    if (!choice->has_written || choice->output.text.len > 0 || openai_has_news(choice)) {
         openai_open_chunk(out, choice->inference, object);
-        openai_close_chunk(out, choice, write_choice);
+        buf_append_text(out, ",\"choices\":[");
+        write_choice(out, choice);
+        openai_close_chunk(out, choice->inference);
     }
 }
 
-static void write_stream_end(struct buf *out, const struct inference *inference)
+static void write_stream_end(struct buf *out, struct inference *inference)
 {
     openai_write_stream_end(out, inference, object);
 }
 
-static void write_reply(struct buf *out, const struct inference *inference)
+static void write_reply(struct buf *out, struct inference *inference)
 {
     openai_open(out, inference, object);
     openai_close_reply(out, inference);
@@ -152,8 +157,7 @@ static void prepare(struct call *call, const struct field *body)
 
 void route_completions(struct call *call)
 {
-    static const struct call_steps steps = {prepare, inference_start, inference_resume,
-                                            inference_free};
+    static const struct call_steps steps = INFERENCE_STEPS(prepare);
 
     call_run(call, &steps);
 }

@@ -1,6 +1,7 @@
 #include "front/api/prompt.h"
 
 #include "base/array.h"
+#include "text/infill.h"
 #include "text/vocabulary.h"
 
 #include <stdlib.h>
@@ -56,16 +57,26 @@ void prompt_encode_text(struct field field, const struct tokenizer *tokenizer, b
     }
 }
 
-void prompt_encode_chat(const struct chat *chat, const struct served_text *text,
-                        struct problem *problem, struct tokens *out)
+void prompt_encode_infill(struct field prefix, struct field suffix,
+                          const struct tokenizer *tokenizer, bool add_bos, struct tokens *out,
+                          struct tokens *stop_tokens)
 {
+    const struct tokenizer_info *info = tokenizer_info(tokenizer);
     struct tenon_error err = ERROR_INIT;
 
-    if (!text->chat_template)
-        problem_set(problem, PROBLEM_INVALID, "messages", "%s", text->chat_error);
-    if (problem->kind == PROBLEM_NONE &&
-        chat_encode(text->chat_template, chat, out, &err) != TENON_OK)
-        problem_set_error(problem, "messages", &err);
+    if (!field_string(prefix) || !field_string(suffix))
+        return;
+    if (add_bos && info->add_bos && !tokens_push(out, info->bos))
+        problem_set_memory(prefix.problem);
+
+    int status = infill_encode(tokenizer, json_string_value(prefix.value),
+                               json_string_length(prefix.value), json_string_value(suffix.value),
+                               json_string_length(suffix.value), out, stop_tokens, &err);
+
+    if (status == TENON_EUNSUPPORTED)
+        field_fail(suffix, PROBLEM_UNSUPPORTED, "is not supported: %s", err.message);
+    else if (status != TENON_OK)
+        problem_set_error(prefix.problem, "prompt", &err);
 }
 
 enum thinking prompt_thinking(const struct tokens *prompt, const struct served_text *text)

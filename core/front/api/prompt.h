@@ -9,6 +9,7 @@
 struct prompt {
     struct tokens tokens;
     struct buf text; /* only if it is to be echoed */
+    enum thinking thinking;
 };
 
 /* A zeroed list is empty. */
@@ -27,9 +28,10 @@ void prompt_list_free(struct prompt_list *list);
 void prompt_encode_text(struct field field, const struct tokenizer *tokenizer, bool add_bos,
                         struct tokens *out);
 
-/* Renders and tokenizes a conversation into an empty `out`, unless there is a problem already. */
-void prompt_encode_chat(const struct chat *chat, const struct served_text *text,
-                        struct problem *problem, struct tokens *out);
+/* The same for a prompt that asks for what lies between two strings. It adds to the stop tokens. */
+void prompt_encode_infill(struct field prefix, struct field suffix,
+                          const struct tokenizer *tokenizer, bool add_bos, struct tokens *out,
+                          struct tokens *stop_tokens);
 
 /* Where a prompt leaves the model, going by the think tokens in its last turn. */
 enum thinking prompt_thinking(const struct tokens *prompt, const struct served_text *text);

@@ -6,8 +6,14 @@
 
 void route_tokenize(struct call *call);
 void route_detokenize(struct call *call);
+void route_tokenizer_info(struct call *call);
+void route_render_chat(struct call *call);
+void route_render_completions(struct call *call);
 
 void route_chat_completions(struct call *call);
 void route_completions(struct call *call);
+void route_responses(struct call *call);
+void route_messages(struct call *call);
+void route_count_tokens(struct call *call);
 
 #endif

@@ -80,6 +80,19 @@ void wire_text(struct buf *out, const char *text)
         buf_append_text(out, "null");
 }
 
+static int append_dumped(const char *bytes, size_t len, void *out)
+{
+    buf_append(out, bytes, len);
+    return 0;
+}
+
+void wire_json(struct buf *out, const json_t *value)
+{
+    if (json_dump_callback(value, append_dumped, out,
+                           JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII) != 0)
+        out->failed = true;
+}
+
 void wire_logprob(struct buf *out, float logprob)
 {
     char digits[32];
@@ -129,4 +142,14 @@ void wire_comma(struct buf *out)
 {
     if (out->len > 0 && out->data[out->len - 1] != '[' && out->data[out->len - 1] != '{')
         buf_append_char(out, ',');
+}
+
+void wire_open_event(struct buf *out, const char *type)
+{
+    buf_printf(out, "event: %s\ndata: {\"type\":\"%s\"", type, type);
+}
+
+void wire_close_event(struct buf *out)
+{
+    buf_append_text(out, "}\n\n");
 }
