@@ -101,7 +101,9 @@ static const struct model_view *choose_model(const struct call *call, const stru
         return &call->models[0];
 
     for (size_t i = 0; json_is_string(name.value) && i < call->config->n_models; i++) {
-        if (config_names_model(call->models[i].config, json_string_value(name.value)))
+        const char *text = json_string_value(name.value);
+
+        if (field_equals(name, text) && config_names_model(call->models[i].config, text))
             return &call->models[i];
     }
 
