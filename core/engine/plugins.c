@@ -23,8 +23,10 @@ static int find_library(const struct opening *opening, const struct strategy_con
 {
     const struct found_library *found = search_find(&opening->search, config->plugin);
 
-    if (!found)
-        return search_report_missing(&opening->search, config->plugin, opening->sink, err);
+    if (!found) {
+        search_report_missing(&opening->search, config->plugin, opening->sink, err);
+        return TENON_EUNAVAILABLE;
+    }
     if (text_list_has(&opening->settings->left_out, found->path))
         return fail(err, TENON_EUNAVAILABLE, "it is left out, because it keeps crashing");
     return library_open(found, config->settings, opening->sink, library, err);

@@ -290,7 +290,7 @@ void protocol_encode(const struct message *message, struct buf *out)
     struct message copy = *message;
 
     code_message(&codec, &copy);
-    ASSERT(!codec.failed);
+    ASSERT(codec.encoding && !codec.failed);
 }
 
 int protocol_decode(const char *bytes, size_t len, struct message *message, struct tenon_error *err)

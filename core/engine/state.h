@@ -39,18 +39,18 @@ struct engine {
     uint64_t progress_sent_ns;
 };
 
-/* engine.c */
+/* engine.c. Here and below, a context is the engine. */
 void engine_give_up(struct engine *engine, const struct tenon_error *err);
-void engine_send_notice(void *engine, const struct notice *notice);
+void engine_send_notice(void *context, const struct notice *notice);
 
 /* load.c. Clear it whether or not it has been loaded. */
 int load_model(struct engine *engine, const struct message *command, struct tenon_error *err);
 void load_clear(struct engine *engine);
 
 /* steps.c */
-void steps_run(int fd, short what, void *engine);
+void steps_run(int fd, short what, void *context);
 void steps_soon(struct engine *engine);
-void steps_keep_output(void *engine, const struct output *output);
+void steps_keep_output(void *context, const struct output *output);
 
 /* Ends the batch that is in flight, if one is. */
 void steps_settle(struct engine *engine);

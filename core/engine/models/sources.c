@@ -29,8 +29,8 @@ struct tensor_file {
     size_t capacity;
 };
 
-/* Only the front downloads. A path that leads nowhere is a mistake in the settings, while a hub that
- * could not be reached is nobody's, and the target can be served without the plugin. */
+/* Only the front downloads. A path that leads nowhere is a mistake in the settings, while a hub
+ * that could not be reached is nobody's, and the target can be served without the plugin. */
 static int resolve(const char *source, char **path, struct tenon_error *err)
 {
     int status = hub_resolve(source, &(struct hub_options){.offline = true}, path, err);
