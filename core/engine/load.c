@@ -126,6 +126,8 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
         .sink = {steps_keep_output, engine_send_notice, engine->dump ? write_dump : NULL, engine},
     };
 
+    /* The front admits max_running plus queue, however many of them can run. */
+    sched.policy.queue += settings->max_running - setup->limits.max_sequences;
     sched.policy.run_ahead &= device->max_in_flight > 1;
     return sched_new(&sched, &engine->sched, err);
 }

@@ -61,11 +61,13 @@ static void choose_limits(struct setup *setup, const struct engine_settings *set
     if (rows == 0)
         rows = MAX(best_rows > 0 ? best_rows : DEFAULT_STEP_TOKENS, 2 * settings->max_running);
 
+    /* No more run than a step has rows for. Streams would take them all, and a request that had a
+     * slot would neither advance nor preempt. */
     setup->limits = (struct tenon_limits){
         .size = TENON_LIMITS_SIZE,
         .max_rows = rows,
         .max_wanted_rows = MIN(rows, MAX(settings->max_running, settings->logit_rows)),
-        .max_sequences = settings->max_running,
+        .max_sequences = MIN(rows, settings->max_running),
         .max_context = settings->context,
         .n_pages = &setup->n_pages,
         .n_adapter_slots = adapters_are_taken_by(&setup->backend) ? settings->adapter_slots : 0,

@@ -104,6 +104,18 @@ def test_a_key_caps_the_priority(serve, tmp_path):
             assert next(later_events)["choices"][0]["text"] == "A"
 
 
+def test_streams_that_fill_a_step_do_not_starve_a_higher_class(serve):
+    with serve(max_running=4, queue=0) as daemon, contextlib.ExitStack() as stack:
+        for _ in range(2):
+            connection, events = start_stream(daemon, priority="background")
+            stack.enter_context(connection)
+            next(events)
+        stack.enter_context(start_stream(daemon, priority="background")[0])
+
+        reply = daemon.complete(priority="critical", timeout_ms=30000, **SHORT)
+        assert reply["choices"][0]["text"] == "A"
+
+
 def last_error(events):
     return list(events)[-1]["error"]
 
@@ -153,13 +165,17 @@ def test_a_timeout_ends_a_request_in_any_state(serve):
         assert (status, reply["error"]["code"]) == (504, "timeout")
         return reply["error"]["message"].removeprefix("the timeout passed while the request was ")
 
-    with serve(max_running=1) as daemon:
+    with serve(max_running=1, log_level="debug", log_format="json") as daemon:
         assert timed_out(LONG_PROMPT, 1000) == "in prefill"
         assert timed_out(ENDLESS | {"stream": False}, 1000) == "in decode"
         running, events = start_stream(daemon)
         with running:
             next(events)
             assert timed_out(SHORT, 50) == "queued"
+
+        daemon.wait_until(lambda: "session_failed" in daemon.sessions().get(4, []))
+        assert daemon.sessions()[2][3:5] == ["session_reclaimed", "session_failed"]
+        assert daemon.sessions()[4] == ["session_requested", "session_failed"]
 
     with serve(request_timeout_ms=1000) as daemon:
         assert timed_out(LONG_PROMPT, 10**9) == "in prefill"
