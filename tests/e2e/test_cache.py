@@ -160,6 +160,17 @@ def test_a_damaged_file_costs_a_miss_and_is_replaced(stored, damage):
     assert stored() == (stored.cold, 6 * PAGE)
 
 
+def test_a_file_of_another_daemon_or_model_costs_a_miss(stored, tenon, small_model, tmp_path):
+    """It has the right size, the right tokens and a checksum that holds."""
+    with Daemon(tenon, small_model, state_dir=tmp_path / "other", quantize="q4_0") as daemon:
+        ask(daemon)
+    ours, theirs = page_files(stored.state_dir)[2], page_files(tmp_path / "other")[2]
+    assert ours.stat().st_size == theirs.stat().st_size
+    ours.write_bytes(theirs.read_bytes())
+
+    assert stored() == (stored.cold, 2 * PAGE)
+
+
 def test_other_files_are_left_alone(stored):
     folder = page_files(stored.state_dir)[0].parent
     (folder / "notes.txt").write_text("mine")
