@@ -3,6 +3,7 @@ tenon_SOURCES += \
 	core/cli/cli.c core/cli/cli.h \
 	core/cli/events.c \
 	core/cli/main.c \
+	core/cli/notify.c core/cli/notify.h \
 	core/cli/options.c core/cli/options.h \
 	core/cli/plugins.c \
 	core/cli/probe.c core/cli/probe.h \

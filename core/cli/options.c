@@ -72,7 +72,15 @@ int options_load(const struct options_spec *spec, int argc, char **argv, struct 
 
     if (status == OPTIONS_GO_ON)
         status = load(spec, &sources, config);
-    free(sources.listen.items);
-    free(sources.sets.items);
+    if (status == OPTIONS_GO_ON && spec->kept)
+        *spec->kept = sources;
+    else
+        options_clear_sources(&sources);
     return status;
+}
+
+void options_clear_sources(struct config_sources *sources)
+{
+    free(sources->listen.items);
+    free(sources->sets.items);
 }

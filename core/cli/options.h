@@ -30,6 +30,8 @@ struct options_spec {
     bool takes_words;   /* more arguments may follow it */
     const char *preset; /* a KEY=VALUE that --set can override, or NULL */
 
+    struct config_sources *kept; /* or NULL; for reading again, until options_clear_sources() */
+
     /* For options from OPTION_OWN on. Returns OPTIONS_GO_ON or an exit status. */
     int (*on_option)(void *context, int option, const char *value);
     void *context;
@@ -38,5 +40,7 @@ struct options_spec {
 /* Loads the configuration and sets up the log from it. Leaves optind at the first word after MODEL.
  */
 int options_load(const struct options_spec *spec, int argc, char **argv, struct config **config);
+
+void options_clear_sources(struct config_sources *sources);
 
 #endif

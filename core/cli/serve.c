@@ -1,6 +1,8 @@
-/* tenon serve: the daemon. It runs until it is told to stop, or until no model is left to serve. */
+/* tenon serve: the daemon. It runs until it is told to stop, unless all of its models fail at
+ * start. */
 #include "base/array.h"
 #include "base/clock.h"
+#include "cli/notify.h"
 #include "cli/options.h"
 #include "events/events.h"
 #include "front/api.h"
@@ -11,17 +13,19 @@
 
 enum { LAST_STEP_MS = 3000 }; /* past the grace, for an engine to end its step and answer */
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
+static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
 
 struct daemon {
-    struct config *config;
+    struct config_sources sources;
+    struct notifier *notifier;
     struct event_base *base;
-    struct event *signals[COUNT(stop_signals)];
+    struct event *signals[COUNT(signal_numbers)];
     struct events events;
     struct cli_progress progress;
     struct supervisor *supervisor;
     struct api *api;
     struct event *stop_due;
+    bool has_started;
     bool draining;
     int exit_status;
 };
@@ -43,84 +47,153 @@ static void on_stop_due(evutil_socket_t fd, short what, void *context)
 }
 
 /* The first signal gives running requests their grace, and a second ends them now. */
-static void on_signal(evutil_socket_t number, short what, void *context)
+static void stop(struct daemon *daemon)
 {
-    struct daemon *daemon = context;
-    uint64_t grace_ms = daemon->draining ? 0 : daemon->config->shutdown_grace_ms;
+    uint64_t grace_ms =
+        daemon->draining ? 0 : supervisor_config(daemon->supervisor)->shutdown_grace_ms;
     uint64_t limit_ms = grace_ms + LAST_STEP_MS;
     struct timeval limit = {(time_t)(limit_ms / 1000), (long)(limit_ms % 1000) * 1000};
 
-    (void)number;
-    (void)what;
     log_info("stopping: running requests have %ju ms to finish", (uintmax_t)grace_ms);
+    notifier_set(daemon->notifier, NOTIFY_STOPPING);
     daemon->draining = true;
 
     api_drain(daemon->api, on_stopped, daemon);
-    for (size_t i = 0; i < daemon->config->n_models; i++)
-        served_drain(supervisor_model(daemon->supervisor, i),
-                     clock_now_ns() + grace_ms * NS_PER_MS);
+    supervisor_drain(daemon->supervisor, clock_now_ns() + grace_ms * NS_PER_MS);
     evtimer_add(daemon->stop_due, &limit);
 }
 
-static void on_model_state(void *context, struct served *served)
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    struct daemon *daemon = context;
+    struct tenon_error logged = ERROR_INIT;
+
+    (void)what;
+    if (daemon->api && number == SIGHUP)
+        supervisor_reload(daemon->supervisor, &logged);
+    else if (daemon->api)
+        stop(daemon);
+}
+
+static int read_config(void *context, struct config **out, struct tenon_error *err)
 {
     struct daemon *daemon = context;
 
-    for (size_t i = 0; i < daemon->config->n_models; i++) {
-        if (served_state(supervisor_model(daemon->supervisor, i)) != SERVED_FAILED)
+    if (daemon->has_started)
+        notifier_set(daemon->notifier, NOTIFY_RELOADING);
+
+    int status = config_load(&daemon->sources, out, err);
+    if (status != TENON_OK)
+        return status;
+
+    status = (*out)->n_models == 0 ? fail(err, ERROR_BAD_SETTING, "the file lists no models")
+                                   : api_check_config(daemon->api, *out, err);
+    if (status != TENON_OK)
+        config_free(*out);
+    return status;
+}
+
+static void follow_log_settings(struct daemon *daemon, const struct config *config)
+{
+    bool shows_progress = config->log_format == LOG_TEXT && config->log_level == TENON_LOG_INFO;
+
+    log_configure(config->log_level, config->log_format);
+    daemon->events.listener =
+        (struct notice_sink){shows_progress ? cli_progress_listen : NULL, &daemon->progress};
+}
+
+static void on_commit(void *context)
+{
+    struct daemon *daemon = context;
+
+    follow_log_settings(daemon, supervisor_config(daemon->supervisor));
+    api_follow_config(daemon->api);
+}
+
+static void stop_if_all_failed(struct daemon *daemon)
+{
+    int exit_status = EXIT_FAILURE;
+
+    for (size_t i = 0; i < supervisor_n_models(daemon->supervisor); i++) {
+        const struct served *served = supervisor_model(daemon->supervisor, i);
+
+        if (served_state(served) != SERVED_FAILED)
             return;
+        if (served_error(served)->status == ERROR_BAD_SETTING)
+            exit_status = EXIT_USAGE;
     }
 
     log_error("stopping, because no model is left to serve");
-    daemon->exit_status =
-        served_error(served)->status == ERROR_BAD_SETTING ? EXIT_USAGE : EXIT_FAILURE;
+    notifier_set(daemon->notifier, NOTIFY_STOPPING);
+    daemon->exit_status = exit_status;
     api_stop(daemon->api, on_stopped, daemon);
 }
 
-static int start(struct daemon *daemon, struct tenon_error *err)
+static void on_change(void *context)
 {
-    const struct config *config = daemon->config;
+    struct daemon *daemon = context;
+    struct tenon_error ignored = ERROR_INIT;
+
+    if (supervisor_is_starting(daemon->supervisor))
+        return;
+
+    if (!daemon->has_started)
+        stop_if_all_failed(daemon);
+    daemon->has_started = true;
+
+    if (supervisor_check_reload(daemon->supervisor, &ignored) != TENON_EBUSY)
+        notifier_set(daemon->notifier, NOTIFY_READY);
+}
+
+static int start(struct daemon *daemon, struct config *config, struct tenon_error *err)
+{
+    int status;
 
     daemon->base = event_base_new();
     daemon->stop_due = daemon->base ? evtimer_new(daemon->base, on_stop_due, daemon) : NULL;
     if (!daemon->stop_due)
         return fail_memory(err);
+    if ((status = notifier_new(daemon->base, &daemon->notifier, err)) != TENON_OK)
+        return status;
 
     signal(SIGPIPE, SIG_IGN);
-    for (size_t i = 0; i < COUNT(stop_signals); i++) {
-        daemon->signals[i] = evsignal_new(daemon->base, stop_signals[i], on_signal, daemon);
+    for (size_t i = 0; i < COUNT(signal_numbers); i++) {
+        daemon->signals[i] = evsignal_new(daemon->base, signal_numbers[i], on_signal, daemon);
         if (!daemon->signals[i] || evsignal_add(daemon->signals[i], NULL) != 0)
             return fail_memory(err);
     }
 
-    if (config->log_format == LOG_TEXT && config->log_level == TENON_LOG_INFO)
-        daemon->events.listener = (struct notice_sink){cli_progress_listen, &daemon->progress};
+    log_stop_blocking();
+    follow_log_settings(daemon, config);
 
     /* An address that is taken is reported before anything is fetched. */
-    int status =
-        supervisor_new(daemon->base, &daemon->events, daemon->config, &daemon->supervisor, err);
+    if ((status = supervisor_new(daemon->base, &daemon->events, config, &daemon->supervisor,
+                                 err)) != TENON_OK ||
+        (status = api_new(daemon->base, daemon->supervisor, &daemon->api, err)) != TENON_OK)
+        return status;
 
-    if (status == TENON_OK)
-        status = api_new(daemon->base, daemon->supervisor, &daemon->api, err);
-    if (status == TENON_OK)
-        status = supervisor_start(daemon->supervisor, on_model_state, daemon, err);
-    return status;
+    supervisor_start(daemon->supervisor,
+                     &(struct supervisor_owner){read_config, on_commit, on_change, daemon});
+    return TENON_OK;
 }
 
+/* The loop runs once more in here, while the engines end. */
 static void daemon_clear(struct daemon *daemon)
 {
+    if (daemon->stop_due)
+        event_free(daemon->stop_due);
     api_free(daemon->api);
+    daemon->api = NULL;
     supervisor_free(daemon->supervisor);
 
     for (size_t i = 0; i < COUNT(daemon->signals); i++) {
         if (daemon->signals[i])
             event_free(daemon->signals[i]);
     }
-    if (daemon->stop_due)
-        event_free(daemon->stop_due);
+    notifier_free(daemon->notifier);
     if (daemon->base)
         event_base_free(daemon->base);
-    config_free(daemon->config);
+    options_clear_sources(&daemon->sources);
 }
 
 static int run(int argc, char **argv)
@@ -130,21 +203,23 @@ static int run(int argc, char **argv)
         OPTIONS_SHARED,
         {0},
     };
+    struct daemon daemon = {.exit_status = EXIT_SUCCESS};
     struct options_spec spec = {
         .command = &cli_serve,
         .table = table,
         .takes_model = true,
         .needs_models = true,
+        .kept = &daemon.sources,
     };
     struct tenon_error err = ERROR_INIT;
-    struct daemon daemon = {.exit_status = EXIT_SUCCESS};
+    struct config *config;
 
-    int status = options_load(&spec, argc, argv, &daemon.config);
+    int status = options_load(&spec, argc, argv, &config);
     if (status != OPTIONS_GO_ON)
         return status;
 
-    log_stop_blocking();
-    status = start(&daemon, &err);
+    status = start(&daemon, config, &err);
+    config_free(config);
     if (status == TENON_OK)
         event_base_dispatch(daemon.base);
 

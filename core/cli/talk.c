@@ -12,14 +12,6 @@
 #define PLAIN_TEMPERATURE 0.3F
 #define PLAIN_MIN_P 0.1F
 
-static void on_model_state(void *context, struct served *served)
-{
-    const struct talk *talk = context;
-
-    (void)served;
-    event_base_loopbreak(talk->base);
-}
-
 static void stop_answer(struct talk *talk)
 {
     if (talk->generation)
@@ -41,7 +33,29 @@ static bool add_message(struct talk *talk, const char *role, const char *text, s
     return json_array_append_new(talk->messages, message) == 0;
 }
 
-int talk_init(struct talk *talk, const struct config *config, const struct talk_settings *settings,
+static int load_model(struct talk *talk, struct config *config, struct tenon_error *err)
+{
+    int status = supervisor_new(talk->base, &talk->events, config, &talk->supervisor, err);
+    if (status != TENON_OK)
+        return status;
+
+    struct served *served = supervisor_model(talk->supervisor, 0);
+
+    if ((status = served_claim(served, err)) != TENON_OK)
+        return status;
+    while ((status = served_check_claim(served, err)) == TENON_EBUSY)
+        event_base_loop(talk->base, EVLOOP_ONCE);
+    served_unclaim(served);
+
+    served_view_take(served, &talk->model);
+    if (status == TENON_OK && served_view_lease(&talk->model))
+        return TENON_OK;
+
+    *err = *served_error(served);
+    return error_status(err);
+}
+
+int talk_init(struct talk *talk, struct config *config, const struct talk_settings *settings,
               struct tenon_error *err)
 {
     const char *system = settings->system;
@@ -57,26 +71,20 @@ int talk_init(struct talk *talk, const struct config *config, const struct talk_
         (system && !add_message(talk, "system", system, strlen(system))))
         return fail_memory(err);
 
-    struct served_host host = {talk->base, &talk->events, config, on_model_state, talk, NULL};
-    int status = served_new(&host, &config->models[0], &talk->served, err);
+    int status = load_model(talk, config, err);
     if (status != TENON_OK)
         return status;
 
-    event_base_dispatch(talk->base);
-    if (served_state(talk->served) != SERVED_READY) {
-        *err = *served_error(talk->served);
-        return error_status(err);
-    }
-
-    if (system && !served_text(talk->served)->chat_template)
+    if (system && !talk->model.text->chat_template)
         return fail(err, ERROR_BAD_SETTING, "--system needs a chat template: %s",
-                    served_text(talk->served)->chat_error);
+                    talk->model.text->chat_error);
     return TENON_OK;
 }
 
 void talk_clear(struct talk *talk)
 {
-    served_free(talk->served);
+    served_view_clear(&talk->model);
+    supervisor_free(talk->supervisor);
     if (talk->interrupt)
         event_free(talk->interrupt);
     if (talk->base)
@@ -133,7 +141,7 @@ static void on_update(void *context, const struct generation_update *update)
 static int make_prompt(struct talk *talk, const char *text, size_t len, struct tokens *prompt,
                        struct tenon_error *err)
 {
-    const struct served_text *model = served_text(talk->served);
+    const struct served_text *model = talk->model.text;
     const struct tokenizer_info *info = tokenizer_info(model->tokenizer);
     struct chat chat = {.messages = talk->messages, .add_generation_prompt = true};
 
@@ -154,7 +162,7 @@ static int make_prompt(struct talk *talk, const char *text, size_t len, struct t
 
 static struct sampling choose_sampling(struct talk *talk)
 {
-    const struct model_info *info = served_text(talk->served)->info;
+    const struct model_info *info = talk->model.text->info;
     struct sampling sampling = {
         .seed = talk->settings.seed++,
         .temperature = info->temperature,
@@ -179,17 +187,18 @@ static int stream_answer(struct talk *talk, const struct tokens *prompt, struct 
         .priority = PRIORITY_NORMAL,
         .max_tokens = talk->settings.max_tokens,
     };
-    struct generation_request request = {.prompt = prompt,
+    struct generation_request request = {.text = talk->model.text,
+                                         .prompt = prompt,
                                          .params = &params,
                                          .begins_text = true,
                                          .on_update = on_update,
                                          .context = talk};
 
-    request.begins_text = served_text(talk->served)->chat_template != NULL;
+    request.begins_text = talk->model.text->chat_template != NULL;
     buf_truncate(&talk->answer, 0);
     talk->finish = FINISH_NONE;
 
-    int status = generation_start(talk->served, &request, &talk->generation, err);
+    int status = generation_start(talk->model.served, &request, &talk->generation, err);
     if (status != TENON_OK)
         return status;
 
@@ -222,7 +231,7 @@ int talk_say(struct talk *talk, const char *text, size_t len, struct tenon_error
 
     /* An answer that was interrupted is remembered as far as it got. */
     bool answered = status == TENON_OK || status == TENON_ECANCELLED;
-    if (answered && served_text(talk->served)->chat_template &&
+    if (answered && talk->model.text->chat_template &&
         (talk->answer.failed ||
          !add_message(talk, "assistant", buf_text(&talk->answer), talk->answer.len))) {
         status = fail_memory(err);

@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "events/events.h"
 #include "front/generation.h"
+#include "front/supervisor.h"
 
 struct talk_settings {
     const char *system; /* or NULL */
@@ -20,7 +21,8 @@ struct talk {
     struct event *interrupt;
     struct events events;
     struct cli_progress progress;
-    struct served *served;
+    struct supervisor *supervisor;
+    struct served_view model;
     json_t *messages;
 
     /* The answer under way. */
@@ -31,7 +33,7 @@ struct talk {
 };
 
 /* Blocks until the configuration's first model is ready. */
-int talk_init(struct talk *talk, const struct config *config, const struct talk_settings *settings,
+int talk_init(struct talk *talk, struct config *config, const struct talk_settings *settings,
               struct tenon_error *err);
 void talk_clear(struct talk *talk);
 

@@ -10,6 +10,10 @@ struct api;
 int api_new(struct event_base *base, struct supervisor *supervisor, struct api **out,
             struct tenon_error *err);
 
+/* For a reload: whether it could serve under those settings, and that they are now in force. */
+int api_check_config(const struct api *api, const struct config *config, struct tenon_error *err);
+void api_follow_config(struct api *api);
+
 /* Stops listening, and refuses new requests. Calls on_done from the loop when the open ones have
  * ended. */
 void api_drain(struct api *api, void (*on_done)(void *context), void *context);

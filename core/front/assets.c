@@ -26,35 +26,19 @@ static int read_template(struct assets *assets, const struct model_config *confi
     return TENON_OK;
 }
 
-int assets_init(struct assets *assets, const struct config *config,
-                const struct model_config *model_config, const char *path, struct tenon_error *err)
+struct engine_settings assets_settings(const struct config *config,
+                                       const struct model_config *model_config, const char *path)
 {
-    int status;
+    uint32_t n_models = (uint32_t)config->n_models;
 
-    if ((status = model_open(path, &assets->model, err)) != TENON_OK)
-        return status;
-
-    const struct model_info *info = model_info(assets->model);
-    if (model_config->context > info->max_context)
-        return fail(err, ERROR_BAD_SETTING, "%s: context is %u, but the model was trained to %u",
-                    model_config->context_origin, model_config->context, info->max_context);
-
-    if ((status = tokenizer_open(path, &assets->tokenizer, err)) != TENON_OK ||
-        (status = read_template(assets, model_config, err)) != TENON_OK)
-        return status;
-
-    assets->text.request_timeout_ms = model_config->request_timeout_ms;
-    assets->text.info = info;
-    assets->text.vocabulary = &assets->vocabulary;
-    assets->text.tokenizer = assets->tokenizer;
-    assets->settings = (struct engine_settings){
+    return (struct engine_settings){
         .name = model_config->name,
         .path = path,
         .backend = model_config->backend,
         .plugin_path = config->plugin_path,
         .quantize = model_config->quantize,
         .threads = model_config->threads,
-        .context = model_config->context > 0 ? model_config->context : info->max_context,
+        .context = model_config->context,
         .kv_tokens = model_config->kv_tokens,
         .step_tokens = model_config->step_tokens,
         .max_running = model_config->max_running,
@@ -76,10 +60,38 @@ int assets_init(struct assets *assets, const struct config *config,
         .swap_mib = model_config->swap_mib,
         .swap_disk_mib = model_config->swap_disk_mib,
         .disk_cache_mib = model_config->disk_cache_mib,
-        .n_models = (uint32_t)config->n_models,
+        .n_models = config->max_loaded_models > 0 && config->max_loaded_models < n_models
+                        ? config->max_loaded_models
+                        : n_models,
         .log_level = config->log_level,
         .log_format = config->log_format,
     };
+}
+
+int assets_init(struct assets *assets, const struct config *config,
+                const struct model_config *model_config, const char *path, struct tenon_error *err)
+{
+    int status;
+
+    if ((status = model_open(path, &assets->model, err)) != TENON_OK)
+        return status;
+
+    const struct model_info *info = model_info(assets->model);
+    if (model_config->context > info->max_context)
+        return fail(err, ERROR_BAD_SETTING, "%s: context is %u, but the model was trained to %u",
+                    model_config->context_origin, model_config->context, info->max_context);
+
+    if ((status = tokenizer_open(path, &assets->tokenizer, err)) != TENON_OK ||
+        (status = read_template(assets, model_config, err)) != TENON_OK)
+        return status;
+
+    assets->text.request_timeout_ms = model_config->request_timeout_ms;
+    assets->text.info = info;
+    assets->text.vocabulary = &assets->vocabulary;
+    assets->text.tokenizer = assets->tokenizer;
+    assets->settings = assets_settings(config, model_config, path);
+    if (assets->settings.context == 0)
+        assets->settings.context = info->max_context;
 
     status = vocabulary_init(&assets->vocabulary, assets->tokenizer, &info->end_tokens, err);
     if (status == TENON_OK)
@@ -93,5 +105,4 @@ void assets_clear(struct assets *assets)
     chat_template_free(assets->chat_template);
     tokenizer_free(assets->tokenizer);
     model_free(assets->model);
-    arena_free(&assets->arena);
 }

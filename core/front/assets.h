@@ -16,8 +16,11 @@ struct assets {
     struct tokenizer *tokenizer;
     struct chat_template *chat_template;
     struct tenon_error chat_error;
-    struct arena arena;
 };
+
+/* As far as the configuration gives them: the context may be 0. */
+struct engine_settings assets_settings(const struct config *config,
+                                       const struct model_config *model_config, const char *path);
 
 /* Borrows its arguments. Blocks; any thread. */
 int assets_init(struct assets *assets, const struct config *config,

@@ -2,22 +2,21 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "front/host.h"
 
-#include <errno.h>
-#include <event2/event.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FIRST_SPARE_FD = 10, EXIT_CANNOT_RUN = 127, EXIT_GRACE_S = 2 };
+enum { FIRST_SPARE_FD = 10, EXIT_CANNOT_RUN = 127, MAX_REAP_GAP_MS = 100, REAP_LIMIT_MS = 30000 };
 
 struct child {
     pid_t pid;
@@ -26,6 +25,11 @@ struct child {
     struct channel *channel;
     struct event *overdue;
     struct child_handler handler;
+
+    uint64_t kill_ns; /* when it is due to be killed, or 0 */
+    bool is_killed;   /* and now it is waited for */
+    uint64_t waited_ms;
+    struct tenon_error fault; /* in what it sent */
 };
 
 /* Between fork and exec, where only async-signal-safe calls are allowed. */
@@ -110,20 +114,33 @@ void child_describe_end(int wait_status, struct child_end *end)
              library[0] ? " while calling " : "", library);
 }
 
-/* The kill changes nothing for a process that is already ending. */
-static void reap(struct child *child, struct child_end *end)
+/* Its memory is free once it can be waited for, which may take a driver long, or for ever. */
+static void try_to_reap(struct child *child)
 {
-    int wait_status = 0;
+    struct child_handler handler = child->handler;
+    struct child_end end = {0};
+    struct engine_status last;
+    int wait_status = SIGKILL;
 
-    kill(child->pid, SIGKILL);
-    while (waitpid(child->pid, &wait_status, 0) < 0 && errno == EINTR)
-        continue;
+    if (waitpid(child->pid, &wait_status, WNOHANG) == 0 && child->waited_ms < REAP_LIMIT_MS) {
+        uint64_t gap_ms = MIN(child->waited_ms / 2 + 1, MAX_REAP_GAP_MS);
 
-    *end = (struct child_end){0};
-    if (pread(child->record_fd, &end->called, sizeof end->called - 1, 0) < 0)
-        end->called.library[0] = '\0';
-    child_describe_end(wait_status, end);
+        child->waited_ms += gap_ms;
+        host_poke_in(child->overdue, gap_ms);
+        return;
+    }
+
+    child_read_status(child, &last);
+    end.called = last.called;
+    child_describe_end(wait_status, &end);
+    if (child->fault.status != TENON_OK) {
+        snprintf(end.reason, sizeof end.reason, "protocol");
+        snprintf(end.description, sizeof end.description, "was killed because %s",
+                 child->fault.message);
+    }
+
     child_free(child);
+    handler.on_end(handler.context, &end, &last);
 }
 
 static void on_message(void *context, struct message *message)
@@ -133,16 +150,16 @@ static void on_message(void *context, struct message *message)
     child->handler.on_effect(child->handler.context, message);
 }
 
+/* The kill changes nothing for a process that is already ending. */
 static void on_close(void *context, const struct tenon_error *err)
 {
     struct child *child = context;
-    struct child_handler handler = child->handler;
-    struct child_end end;
 
-    reap(child, &end);
     if (err)
-        snprintf(end.description, sizeof end.description, "was killed because %s", err->message);
-    handler.on_end(handler.context, &end);
+        child->fault = *err;
+    child->is_killed = true;
+    kill(child->pid, SIGKILL);
+    try_to_reap(child);
 }
 
 static void on_overdue(evutil_socket_t fd, short what, void *context)
@@ -150,13 +167,6 @@ static void on_overdue(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     on_close(context, NULL);
-}
-
-void child_expect_end(struct child *child)
-{
-    static const struct timeval grace = {.tv_sec = EXIT_GRACE_S};
-
-    evtimer_add(child->overdue, &grace);
 }
 
 int child_start(struct event_base *base, const struct child_handler *handler, struct child **out,
@@ -213,18 +223,15 @@ void child_send(struct child *child, const struct message *command)
     channel_send(child->channel, command);
 }
 
-void child_stop(struct child *child, unsigned grace_ms, struct child_end *end)
+void child_stop(struct child *child, unsigned grace_ms)
 {
-    struct pollfd readable = {.fd = child->socket_fd, .events = POLLIN};
-    uint64_t deadline_ns = clock_now_ns() + grace_ms * NS_PER_MS;
-    char unwanted[4096];
+    uint64_t kill_ns = clock_now_ns() + grace_ms * NS_PER_MS;
 
-    shutdown(child->socket_fd, SHUT_WR);
+    if (child->is_killed || (child->kill_ns != 0 && child->kill_ns <= kill_ns))
+        return;
 
-    for (uint64_t now_ns; (now_ns = clock_now_ns()) < deadline_ns;) {
-        if (poll(&readable, 1, (int)((deadline_ns - now_ns) / NS_PER_MS) + 1) > 0 &&
-            read(child->socket_fd, unwanted, sizeof unwanted) <= 0)
-            break;
-    }
-    reap(child, end);
+    child->kill_ns = kill_ns;
+    if (grace_ms > 0)
+        shutdown(child->socket_fd, SHUT_WR);
+    host_poke_in(child->overdue, grace_ms);
 }

@@ -16,9 +16,12 @@ struct child_end {
     struct call_record called; /* the plugin that it was calling */
 };
 
+/* Each is called from the loop. */
 struct child_handler {
-    void (*on_effect)(void *context, struct message *effect);   /* must not stop the child */
-    void (*on_end)(void *context, const struct child_end *end); /* the child is freed by then */
+    void (*on_effect)(void *context, struct message *effect);
+
+    /* The child is freed by then. `last` is its status as it left it. */
+    void (*on_end)(void *context, const struct child_end *end, const struct engine_status *last);
     void *context;
 };
 
@@ -33,13 +36,9 @@ void child_read_status(const struct child *child, struct engine_status *status);
 
 void child_send(struct child *child, const struct message *command);
 
-/* For one that has said that it will exit: kills it if it has not soon. on_end() follows either
- * way. */
-void child_expect_end(struct child *child);
-
-/* Asks it to stop, blocks until it has or until the grace is over and it is killed, and frees it.
- */
-void child_stop(struct child *child, unsigned grace_ms, struct child_end *end);
+/* Closes its input, which tells it to stop, and kills it if it has not within the grace. It does
+ * not wait: on_end() follows. A later call can shorten the grace. */
+void child_stop(struct child *child, unsigned grace_ms);
 
 /* Fills in all but `called`, which it reads, from a status that waitpid() gave. */
 void child_describe_end(int wait_status, struct child_end *end);

@@ -5,6 +5,7 @@
 #include "front/served.h"
 #include "sched/params.h"
 
+struct adapter_binding;
 struct generation;
 
 /* Valid during the callback. */
@@ -38,8 +39,9 @@ struct generation_request {
      * for served_text(). */
     const struct served_text *text;
     const struct tokens *prompt;
-    const struct params *params; /* a max_tokens past the context is clamped */
-    bool begins_text;            /* the output is a message of its own, not a continuation */
+    const struct params *params;     /* a max_tokens past the context is clamped */
+    struct adapter_binding *adapter; /* from the adapters of the view with that text, or NULL */
+    bool begins_text;                /* the output is a message of its own, not a continuation */
 
     /* Never called from within generation_start() or generation_cancel(). It may call both. */
     void (*on_update)(void *context, const struct generation_update *update);

@@ -1,29 +1,82 @@
-/* roster.h: a model's live generations, and the way from its engine's outputs to each of them. */
+/* roster.h: the generations that belong to one set of weights, and which of them its engine has.
+ *
+ * Engines come and go. Whatever one leaves unfinished is sent to the next. Loop thread only.
+ */
 #ifndef FRONT_ROSTER_H
 #define FRONT_ROSTER_H
 
-#include "front/assets.h"
-#include "front/child.h"
+#include "front/adapters/adapters.h"
+#include "front/stint.h"
+
+#include <sys/queue.h>
 
 struct generation;
 
-struct roster {
-    struct child *child; /* NULL while no engine is ready */
-    const struct assets *assets;
+struct roster_host {
+    struct served_host *shared;
     const struct served *served;
-    const struct served_observer *observer;
+    uint64_t *last_attempt; /* one count for all of a model's rosters, since it names sessions */
+};
+
+struct roster {
+    LIST_ENTRY(roster) link; /* these three are the owner's */
+    unsigned n_views;
+    unsigned n_leases;
+
+    struct roster_host host;
+    uint64_t content_id; /* or 0 before its first engine */
+    struct adapters *adapters;
+    struct offer *offer;        /* NULL while it is closed */
+    struct tenon_error closure; /* and then why */
+    struct stint *stint;        /* or NULL */
+
+    TAILQ_HEAD(, generation) generations; /* by arrival */
     size_t len;
-    uint64_t last_attempt;
+    size_t n_sent;
+    struct generation
+        *cursor; /* of the walk under way, which callbacks may pull generations from */
+    struct event *dispatch_due;
+
+    /* After crashes with no progress, the engine gets a trivial request of our own, and then each
+     * suspect alone. */
+    bool is_isolating;
+    bool needs_probe;
+    uint64_t probe_attempt;
+    bool made_progress; /* these two with this engine */
+    bool passed_probe;
 
     /* Attempts are numbered in order, so they spread evenly by their remainders. */
     struct generation *buckets[256];
 };
 
-struct roster *served_roster(struct served *served);
+/* It begins closed. */
+int roster_new(const struct roster_host *host, const struct config *config, struct roster **out,
+               struct tenon_error *err);
+void roster_free(struct roster *roster);
 
-void roster_deliver(struct roster *roster, const struct output *output);
+/* It takes generations from now on, and keeps a reference to the offer. */
+void roster_open(struct roster *roster, struct offer *offer);
 
-/* Ends every generation with that error. */
-void roster_fail_all(struct roster *roster, const struct tenon_error *err);
+/* Ends every generation with that error, and takes no more. */
+void roster_close(struct roster *roster, const struct tenon_error *err);
+
+/* A ready engine gets all the generations. */
+void roster_attach(struct roster *roster, struct stint *stint);
+
+/* Takes them all back. The engine's sessions end with that kind of event. */
+void roster_detach(struct roster *roster, enum event_kind kind, const char *reason);
+
+/* Whether it has generations, or calls that may yet start some. */
+bool roster_is_busy(const struct roster *roster);
+
+/* Whether its engine has computed something, or has nothing to compute. */
+bool roster_has_proven_engine(const struct roster *roster);
+
+/* Before detaching from an engine that has crashed: holds that against those that were in it, and
+ * fails one that has crashed it twice alone. True if one was. */
+bool roster_accuse(struct roster *roster, const struct tenon_error *crash);
+
+/* Emits an event for each session that its engine has. */
+void roster_tell(struct roster *roster, enum event_kind kind, const char *reason);
 
 #endif

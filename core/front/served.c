@@ -1,190 +1,31 @@
-#include "front/served.h"
+/* served.c: when a model loads and unloads, and what follows when its keeper gives up. */
+#include "front/served_parts.h"
 
-#include "front/fetch.h"
-#include "front/report.h"
-#include "front/roster.h"
-
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { STOP_GRACE_MS = 10000 };
+#define RETRY_GAP_NS (30 * NS_PER_S)
 
-struct served {
-    struct served_host host;
-    const struct model_config *config;
-    enum served_state state;
-    struct tenon_error error; /* set as soon as the engine says why it will exit */
-
-    struct fetch *fetch;
-    struct assets *assets;
-    struct child *child;
-    struct roster roster;
-
-    struct operation loading;
-    struct operation resolution;
-};
-
-static struct notice about(const struct served *served, enum event_kind kind)
+static void tell(struct served *served, enum event_kind kind, const char *reason,
+                 const char *message)
 {
-    return (struct notice){.kind = kind, .model = served->config->name};
+    struct notice notice = {
+        .kind = kind, .model = served->model->name, .reason = reason, .message = message};
+
+    events_emit(served->host->events, NULL, &notice);
 }
 
-static void emit(struct served *served, enum event_kind kind)
+int served_add_roster(struct served *served, struct tenon_error *err)
 {
-    struct notice notice = about(served, kind);
+    struct roster_host host = {served->host, served, &served->last_attempt};
+    int status = roster_new(&host, served->config, &served->roster, err);
 
-    events_emit(served->host.events, NULL, &notice);
+    if (status == TENON_OK)
+        LIST_INSERT_HEAD(&served->rosters, served->roster, link);
+    return status;
 }
 
-/* Gives whatever is still under way its terminal event. */
-static void end_operations(struct served *served, enum event_kind load_kind)
-{
-    struct notice notice = about(served, EVENT_RUNTIME_RESOLUTION_FAILED);
-
-    notice.reason = events_reason(served->error.status);
-    notice.message = served->error.message;
-    events_end(served->host.events, &served->resolution, &notice);
-
-    notice.kind = load_kind;
-    events_end(served->host.events, &served->loading, &notice);
-}
-
-static void end_generations(struct served *served)
-{
-    struct tenon_error err = served->error;
-
-    served->state = SERVED_FAILED;
-    served->roster.child = NULL;
-    err.status = TENON_EUNAVAILABLE;
-    roster_fail_all(&served->roster, &err);
-}
-
-static void become_failed(struct served *served)
-{
-    struct notice notice = about(served, EVENT_MODEL_UNAVAILABLE);
-
-    notice.reason = events_reason(served->error.status);
-    notice.message = served->error.message;
-    if (served->state == SERVED_READY)
-        events_emit(served->host.events, NULL, &notice);
-
-    end_operations(served, EVENT_MODEL_LOAD_FAILED);
-    end_generations(served);
-    served->host.on_state(served->host.context, served);
-}
-
-static void become_ready(struct served *served, uint32_t context)
-{
-    struct notice notice = about(served, EVENT_NATIVE_MODEL_LOAD_COMPLETED);
-
-    served->assets->text.context = context;
-    served->roster.assets = served->assets;
-    served->roster.child = served->child;
-    served->state = SERVED_READY;
-
-    events_end(served->host.events, &served->loading, &notice);
-    emit(served, EVENT_MODEL_AVAILABLE);
-    served->host.on_state(served->host.context, served);
-}
-
-static void keep_fields(struct assets *assets, const struct text_list *fields)
-{
-    struct text_list *kept = &assets->text.strategy_fields;
-
-    kept->items = arena_alloc(&assets->arena, fields->len + 1, sizeof *kept->items);
-    for (size_t i = 0; kept->items && i < fields->len; i++) {
-        kept->items[kept->len] =
-            arena_copy(&assets->arena, fields->items[i], strlen(fields->items[i]));
-        kept->len += kept->items[kept->len] != NULL;
-    }
-}
-
-static void relay_notice(struct served *served, struct notice *notice)
-{
-    struct operation *operation = served->resolution.id ? &served->resolution : &served->loading;
-
-    notice->model = served->config->name;
-    if (notice->kind == EVENT_RUNTIME_RESOLUTION_COMPLETED)
-        events_end(served->host.events, &served->resolution, notice);
-    else
-        events_emit(served->host.events, operation, notice);
-}
-
-static void on_effect(void *context, struct message *effect)
-{
-    struct served *served = context;
-
-    switch (effect->type) {
-    case EFFECT_NOTICE:
-        relay_notice(served, &effect->notice);
-        break;
-    case EFFECT_READY:
-        keep_fields(served->assets, &effect->ready.fields);
-        become_ready(served, effect->ready.context);
-        break;
-    case EFFECT_FAILED:
-        error_set(&served->error, effect->failed.status, "%s", effect->failed.message);
-        child_expect_end(served->child);
-        break;
-    case EFFECT_STEP:
-        for (size_t i = 0; i < effect->step.n_outputs; i++)
-            roster_deliver(&served->roster, &effect->step.outputs[i]);
-        break;
-    default:
-        break;
-    }
-}
-
-static void report_crash(struct served *served, const struct child_end *end)
-{
-    struct notice notice = about(served, EVENT_RUNTIME_CRASHED);
-    struct tenon_error crash = ERROR_INIT;
-
-    error_set(&crash, TENON_EINTERNAL, "the engine %s", end->description);
-    notice.library = end->called.library[0] ? end->called.library : NULL;
-    notice.reason = end->reason;
-    notice.message = crash.message;
-    events_emit(served->host.events, NULL, &notice);
-
-    if (served->error.status == TENON_OK)
-        served->error = crash;
-}
-
-static void on_engine_end(void *context, const struct child_end *end)
-{
-    struct served *served = context;
-
-    served->child = NULL;
-    if (served->error.status == TENON_OK)
-        report_crash(served, end);
-    else
-        emit(served, EVENT_RUNTIME_STOPPED);
-    become_failed(served);
-}
-
-static void on_fetched(void *context, struct assets *assets, const struct tenon_error *err)
-{
-    struct served *served = context;
-    struct child_handler handler = {on_effect, on_engine_end, served};
-
-    if (err)
-        served->error = *err;
-    if (err ||
-        child_start(served->host.base, &handler, &served->child, &served->error) != TENON_OK) {
-        become_failed(served);
-        return;
-    }
-
-    struct notice notice = about(served, EVENT_RUNTIME_RESOLUTION_STARTED);
-    notice.message = served->config->backend;
-    events_begin(served->host.events, &served->resolution, &notice);
-
-    served->assets = assets;
-    child_send(served->child, &(struct message){.type = COMMAND_LOAD,
-                                                .load = {assets->settings, assets->vocabulary}});
-}
-
-int served_new(const struct served_host *host, const struct model_config *config,
+int served_new(struct served_host *host, struct config *config, const struct model_config *model,
                struct served **out, struct tenon_error *err)
 {
     struct served *served = calloc(1, sizeof *served);
@@ -192,124 +33,258 @@ int served_new(const struct served_host *host, const struct model_config *config
     if (!served)
         return fail_memory(err);
 
-    served->host = *host;
-    served->config = config;
-    served->roster.served = served;
-    served->roster.observer = host->observer;
-    served->error = (struct tenon_error)ERROR_INIT;
+    served->host = host;
+    served->config = config_ref(config);
+    served->model = model;
+    served->error = served->setback = (struct tenon_error)ERROR_INIT;
 
-    struct notice notice = about(served, EVENT_MODEL_LOAD_STARTED);
-    events_begin(host->events, &served->loading, &notice);
-
-    int status = fetch_start(host, config, on_fetched, served, &served->fetch, err);
-    if (status != TENON_OK) {
-        served->error = *err;
-        end_operations(served, EVENT_MODEL_LOAD_FAILED);
-        free(served);
-        return status;
-    }
-
-    *out = served;
-    return TENON_OK;
-}
-
-void served_drain(struct served *served, uint64_t deadline_ns)
-{
-    struct message drain = {.type = COMMAND_DRAIN, .drain_deadline_ns = deadline_ns};
-
-    if (served->state == SERVED_READY)
-        child_send(served->child, &drain);
-}
-
-/* One that is loading reads no commands, and has nothing to lose. */
-static void stop_engine(struct served *served, bool loaded)
-{
-    struct child_end end;
-
-    emit(served, EVENT_RUNTIME_STOPPING);
-    child_stop(served->child, loaded ? STOP_GRACE_MS : 0, &end);
-
-    if (loaded && !end.clean)
-        report_crash(served, &end);
+    int status = served_add_roster(served, err);
+    if (status == TENON_OK)
+        *out = served;
     else
-        emit(served, EVENT_RUNTIME_STOPPED);
+        served_free(served);
+    return status;
+}
+
+bool served_is_at_rest(const struct served *served)
+{
+    const struct roster *roster;
+
+    LIST_FOREACH (roster, &served->rosters, link) {
+        if (roster->n_views > 0)
+            return false;
+    }
+    return !served->keeper && !served->candidate && LIST_EMPTY(&served->leaving) &&
+           served->n_claims == 0;
 }
 
 void served_free(struct served *served)
 {
-    if (!served)
-        return;
+    for (struct roster *next, *roster = LIST_FIRST(&served->rosters); roster; roster = next) {
+        next = LIST_NEXT(roster, link);
+        roster_free(roster);
+    }
 
-    bool loaded = served->state == SERVED_READY;
-    error_set(&served->error, TENON_ECANCELLED, "the model is being unloaded");
-    end_generations(served);
-
-    if (served->child)
-        stop_engine(served, loaded);
-    fetch_free(served->fetch);
-    end_operations(served, EVENT_MODEL_LOAD_CANCELLED);
+    content_unref(served->content);
+    config_free(served->config);
     free(served);
 }
 
-const char *served_name(const struct served *served)
+void served_retire(struct served *served, struct keeper **keeper)
 {
-    return served->config->name;
+    if (*keeper)
+        LIST_INSERT_HEAD(&served->leaving, *keeper, link);
+    *keeper = NULL;
 }
 
-const struct model_config *served_config(const struct served *served)
+static void forget_replacement(struct served *served)
 {
-    return served->config;
+    edition_unref(served->next);
+    edition_unref(served->fallback);
+    served->next = served->fallback = NULL;
 }
 
-const char *served_state_name(enum served_state state)
+static void become_failed(struct served *served, const struct tenon_error *err)
 {
-    static const char *const names[] = {
-        [SERVED_LOADING] = "loading",
-        [SERVED_READY] = "ready",
-        [SERVED_FAILED] = "failed",
-    };
+    served->error = *err;
+    served->failed_ns = clock_now_ns();
+    served->wish = WISH_NONE;
+    if (served->shortage != SHORTAGE_HOPELESS)
+        served->shortage = err->status == TENON_ENOMEM && served->host->n_keepers == 0
+                               ? SHORTAGE_HOPELESS
+                               : SHORTAGE_NONE;
 
-    return names[state];
+    forget_replacement(served);
+    roster_close(served->roster, err);
+    host_poke(served->host->changed);
 }
 
-void served_report(const struct served *served, struct served_report *report)
+/* Takes the edition, which is NULL if memory has run out. */
+static void start_keeper(struct served *served, struct edition *edition)
 {
-    *report =
-        (struct served_report){"", "", "", "", "", .n_requests = (uint32_t)served->roster.len};
-    if (!served->roster.child)
+    struct stint_plan plan = {.edition = edition, .previous = served->content};
+    struct tenon_error err = ERROR_INIT;
+
+    served->keeper = edition ? keeper_new(served->host, &plan, &served->totals) : NULL;
+    edition_unref(edition);
+
+    if (served->keeper) {
+        keeper_take_roster(served->keeper, served->roster);
+    } else {
+        (void)fail_memory(&err);
+        become_failed(served, &err);
+    }
+}
+
+void served_start(struct served *served)
+{
+    served->setback.status = TENON_OK;
+    start_keeper(served, edition_new(served->config, served->model));
+}
+
+void served_wish(struct served *served, enum wish wish)
+{
+    if (served->keeper || served->next || served->wish >= wish)
         return;
 
-    report->pid = child_pid(served->child);
-    report->context = served->assets->text.context;
-    child_read_status(served->child, &report->engine);
+    if (served->wish == WISH_NONE) {
+        tell(served, EVENT_MODEL_LOAD_REQUESTED, NULL, NULL);
+        served->wish_number = ++served->host->last_wish;
+        served->is_queue_told = false;
+    }
+
+    served->wish = wish;
+    served->error.status = TENON_OK;
+    host_poke(served->host->changed);
 }
 
-enum served_state served_state(const struct served *served)
+void served_tell_queued(struct served *served)
 {
-    return served->state;
+    if (!served->is_queue_told)
+        tell(served, EVENT_MODEL_QUEUED, NULL, "it waits for room");
+    served->is_queue_told = true;
 }
 
-const struct served_text *served_text(const struct served *served)
+void served_load(struct served *served)
 {
-    return served->roster.assets ? &served->roster.assets->text : NULL;
+    if (served->shortage == SHORTAGE_HOPELESS)
+        served->shortage = SHORTAGE_NONE;
+    served_wish(served, WISH_NOW);
 }
 
-const struct tenon_error *served_error(const struct served *served)
+void served_unload(struct served *served, const char *reason, uint64_t deadline_ns)
 {
-    return &served->error;
+    struct tenon_error err = ERROR_INIT;
+    struct keeper *keeper;
+
+    /* Requests that wait for a replacement have no engine to finish on. */
+    if (!keeper_is_serving(served->keeper) && (served->keeper || served->next)) {
+        error_set(&err, TENON_EUNAVAILABLE,
+                  "the model was unloaded while its engine was being replaced");
+        roster_close(served->roster, &err);
+    }
+
+    served->wish = WISH_NONE;
+    served->shortage = SHORTAGE_NONE;
+    served->error.status = TENON_OK;
+    forget_replacement(served);
+    served_retire(served, &served->keeper);
+
+    LIST_FOREACH (keeper, &served->leaving, link)
+        keeper_unload(keeper, reason, deadline_ns);
+    host_poke(served->host->changed);
 }
 
-struct roster *served_roster(struct served *served)
+static void fall_back(struct served *served, const struct tenon_error *err)
 {
-    return &served->roster;
+    error_set(&served->setback, err->status,
+              "it has its old settings, since the new ones failed: %s", err->message);
+    tell(served, EVENT_MODEL_DEGRADED, "reload_failed", served->setback.message);
+    served->next = served->fallback;
+    served->fallback = NULL;
 }
 
-size_t served_capacity(const struct served *served)
+static void after_giving_up(struct served *served)
 {
-    return (size_t)served->config->max_running + served->config->queue;
+    struct tenon_error err = served->keeper->error;
+
+    keeper_free(served->keeper);
+    served->keeper = NULL;
+
+    if (served->fallback)
+        fall_back(served, &err);
+    else if (err.status == TENON_ENOMEM && served->wish == WISH_NOW &&
+             served->host->n_keepers > 0 && served->shortage != SHORTAGE_HOPELESS)
+        served->shortage = SHORTAGE_NEEDS_ROOM;
+    else
+        become_failed(served, &err);
 }
 
-size_t served_room(const struct served *served)
+static void report_capacity(struct served *served)
 {
-    return served_capacity(served) - served->roster.len;
+    const struct stint *stint = served->keeper->stint;
+    struct capacity before = served->capacity;
+    struct capacity now = {stint->pool_tokens, stint->context, (uint32_t)served_capacity(served)};
+    char message[128];
+
+    served->capacity = now;
+    if (before.context == 0 ||
+        (before.pool_tokens == now.pool_tokens && before.context == now.context &&
+         before.n_requests == now.n_requests))
+        return;
+
+    snprintf(message, sizeof message, "%ju KV tokens, a context of %u, and %u requests",
+             (uintmax_t)now.pool_tokens, now.context, now.n_requests);
+    tell(served, EVENT_MODEL_CAPACITY_CHANGED, NULL, message);
+}
+
+static void while_ready(struct served *served)
+{
+    struct content *content = content_ref(served->keeper->edition->content);
+    uint64_t idle_ns = served->model->idle_unload_ms * NS_PER_MS;
+
+    content_unref(served->content);
+    served->content = content;
+    forget_replacement(served);
+    report_capacity(served);
+
+    if (served->wish != WISH_NONE || served->used_ns == 0)
+        served->used_ns = clock_now_ns();
+    served->wish = WISH_NONE;
+    served->shortage = SHORTAGE_NONE;
+    served->has_served = true;
+
+    if (idle_ns > 0 && served->n_claims == 0 && !served->candidate &&
+        !roster_is_busy(served->roster) && host_is_due(served->host, served->used_ns + idle_ns))
+        served_unload(served, "idle", NEVER_NS);
+}
+
+static void advance_leaving(struct served *served)
+{
+    for (struct keeper *next, *keeper = LIST_FIRST(&served->leaving); keeper; keeper = next) {
+        next = LIST_NEXT(keeper, link);
+        keeper_advance(keeper);
+        if (keeper->state != KEEPER_ENDED)
+            continue;
+
+        if (keeper->roster)
+            roster_close(keeper->roster, &keeper->error);
+        LIST_REMOVE(keeper, link);
+        keeper_free(keeper);
+    }
+
+    for (struct roster *next, *roster = LIST_FIRST(&served->rosters); roster; roster = next) {
+        next = LIST_NEXT(roster, link);
+        if (roster != served->roster && roster->n_views == 0 && LIST_EMPTY(&served->leaving)) {
+            LIST_REMOVE(roster, link);
+            roster_free(roster);
+        }
+    }
+}
+
+void served_advance(struct served *served)
+{
+    advance_leaving(served);
+    if (served->candidate)
+        keeper_advance(served->candidate);
+    if (served->keeper)
+        keeper_advance(served->keeper);
+
+    if (served->keeper && served->keeper->state == KEEPER_ENDED)
+        after_giving_up(served);
+    else if (served->keeper && served->keeper->state == KEEPER_READY)
+        while_ready(served);
+
+    if (served->next && LIST_EMPTY(&served->leaving)) {
+        struct edition *next = served->next;
+
+        served->next = NULL;
+        start_keeper(served, next);
+    }
+
+    /* A load balancer sends nothing to a failed server, so no request would wake it. */
+    if (served->error.status != TENON_OK && served->has_served &&
+        served->model->load == LOAD_AT_START &&
+        host_is_due(served->host, served->failed_ns + RETRY_GAP_NS))
+        served_wish(served, WISH_IF_ROOM);
 }

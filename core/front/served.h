@@ -1,6 +1,6 @@
 /* served.h: a configured model as the front sees it, from its name to a running engine.
  *
- * Loop thread only. What served_text() returns never changes, and worker threads may read it.
+ * Loop thread only. What a view shows never changes, and worker threads may read it.
  */
 #ifndef FRONT_SERVED_H
 #define FRONT_SERVED_H
@@ -10,14 +10,22 @@
 #include "sched/params.h"
 #include "text/chat.h"
 
+#define NEVER_NS UINT64_MAX
+
+struct adapters;
 struct event_base;
 struct events;
 struct served;
 struct vocabulary;
 
 enum served_state {
+    SERVED_UNLOADED,
+    SERVED_QUEUED, /* to load, once there is room */
     SERVED_LOADING,
     SERVED_READY,
+    SERVED_RECOVERING, /* in these two it takes requests, which wait for its next engine */
+    SERVED_REPLACING,
+    SERVED_UNLOADING,
     SERVED_FAILED,
 };
 
@@ -45,33 +53,49 @@ struct served_observer {
     void *context;
 };
 
-struct served_host {
-    struct event_base *base;
-    struct events *events;
-    const struct config *config;
-    void (*on_state)(void *context, struct served *served); /* it became ready, or failed */
-    void *context;
-    const struct served_observer *observer; /* or NULL */
+/* A model as it stood at one time. All that it points to lasts until it is cleared. */
+struct served_view {
+    struct served *served;
+    const struct model_config *config;
+    const struct served_text *text; /* NULL unless it takes requests */
+    struct adapters *adapters;
+
+    /* The rest is its own. */
+    struct config *whole_config;
+    struct roster *roster;
+    struct offer *offer;
+    bool is_leased;
 };
 
-/* Starts to fetch and load it. */
-int served_new(const struct served_host *host, const struct model_config *config,
-               struct served **out, struct tenon_error *err);
+/* A view alone does not keep the model loaded. A zeroed one can be cleared. */
+void served_view_take(struct served *served, struct served_view *view);
+void served_view_clear(struct served_view *view);
 
-/* Generations that have not begun end with an error, and so does any that is left at the deadline.
- */
-void served_drain(struct served *served, uint64_t deadline_ns);
+/* Keeps those weights loaded until the view is cleared, unless an unload is forced. False if they
+ * take no new requests now. */
+bool served_view_lease(struct served_view *view);
 
-/* Stops the engine, and ends each generation that is left with an error. */
-void served_free(struct served *served);
+/* For a request that waits for the model to load: asks for that, and keeps the model from being
+ * unloaded for room or idleness until served_unclaim(), which takes NULL. */
+int served_claim(struct served *served, struct tenon_error *err);
+void served_unclaim(struct served *served);
+
+/* TENON_OK when it is time for a new view, and TENON_EBUSY, with `err` untouched, until then. */
+int served_check_claim(const struct served *served, struct tenon_error *err);
+
+/* Neither waits. Unloading also cancels a load, and `reason` is a code for its events. Requests
+ * that are left at the deadline end with an error. */
+void served_load(struct served *served);
+void served_unload(struct served *served, const char *reason, uint64_t deadline_ns);
 
 const char *served_name(const struct served *served);
 const struct model_config *served_config(const struct served *served);
 enum served_state served_state(const struct served *served);
 const char *served_state_name(enum served_state state);
 
-/* NULL until it has been ready. Valid until served_free(). */
+/* NULL unless it takes requests. This and the next last until the current callback returns. */
 const struct served_text *served_text(const struct served *served);
+struct adapters *served_adapters(const struct served *served);
 
 /* Why it failed. */
 const struct tenon_error *served_error(const struct served *served);

@@ -59,13 +59,13 @@ def test_an_idle_daemon_sleeps(tenon, small_model):
 
 
 @pytest.mark.parametrize(("word", "words"), [("crash", "SIGABRT"), ("lose", "the script says so")])
-def test_a_lost_engine_answers_its_requests_and_ends_the_daemon(script, small_model, word, words):
+def test_an_engine_that_never_works_fails_its_requests(script, small_model, word, words):
     with script.serve(small_model) as daemon:
         script.say(word)
         status, reply = daemon.request("/v1/completions", {"prompt": "a"})
         assert status == 503
         assert words in reply["error"]["message"]
-        assert daemon.process.wait(30) == 1
+        assert daemon.request("/health")[0] == 503
 
 
 def test_a_failed_step_or_a_nan_leaves_the_engine_serving(script, small_model):
@@ -97,7 +97,7 @@ def test_one_models_failure_leaves_the_others_serving(tenon, small_model, tmp_pa
             lambda: [event for event in daemon.events if event["kind"] == "runtime_crashed"]
         )
         assert crash["reason"] == "SIGKILL" and "library" not in crash
-        assert statuses() == ([503, 200, 503] if crash["model"] == "a" else [200, 503, 503])
+        assert statuses() == [200, 200, 503]
 
 
 def test_a_small_pool_shortens_the_context_and_says_so(tenon, small_model):

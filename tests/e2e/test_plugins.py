@@ -148,7 +148,7 @@ def test_a_runtime_reports_its_life_in_order(tenon, small_model, odd_plugins):
     ]
     sequences = [event["sequence"] for event in events]
     assert sequences[0] == 1 and sequences == sorted(set(sequences))
-    started = [event["operation"] for event in events if event["kind"].endswith("_started")]
+    started = {event["operation"] for event in events if event["kind"].endswith("_started")}
     ended = [event["operation"] for event in events if "duration_ms" in event]
     assert sorted(started) == sorted(ended)
 

@@ -23,8 +23,8 @@ struct api {
     bool is_stopping;
 };
 
-static const struct route *const route_lists[] = {inference_routes, model_routes, admin_routes,
-                                                  adapter_routes};
+static const struct route *const route_lists[] = {inference_routes, model_routes, lifecycle_routes,
+                                                  admin_routes, adapter_routes};
 
 static const struct http_limits fixed_limits = {
     .header_bytes = 64 << 10,
@@ -210,6 +210,34 @@ int api_new(struct event_base *base, struct supervisor *supervisor, struct api *
 fail:
     api_free(api);
     return status;
+}
+
+static bool has_address(const struct config *config, const char *text)
+{
+    for (size_t i = 0; i < config->n_listen; i++) {
+        if (strcmp(config->listen[i].text, text) == 0)
+            return true;
+    }
+    return false;
+}
+
+int api_check_config(const struct api *api, const struct config *config, struct tenon_error *err)
+{
+    const struct config *first = api->first_config;
+    bool is_same = config->n_listen == first->n_listen;
+
+    for (size_t i = 0; is_same && i < config->n_listen; i++)
+        is_same = has_address(first, config->listen[i].text) &&
+                  has_address(config, first->listen[i].text);
+
+    if (!is_same)
+        return fail(err, ERROR_BAD_SETTING, "a change of `listen` needs a restart");
+    return gate_check_listeners(config, &api->listeners, err);
+}
+
+void api_follow_config(struct api *api)
+{
+    http_server_set_stall(api->server, supervisor_config(api->host.supervisor)->stall_timeout_ms);
 }
 
 void api_drain(struct api *api, void (*on_done)(void *context), void *context)

@@ -30,6 +30,29 @@ void call_host_clear(struct call_host *host)
     ASSERT(LIST_EMPTY(&host->calls));
 }
 
+static void drop_views(struct call *call)
+{
+    for (size_t i = 0; i < call->n_models; i++)
+        served_view_clear(&call->models[i]);
+    free(call->models);
+    call->models = NULL;
+    call->n_models = 0;
+}
+
+static void drop_preparation(struct call *call)
+{
+    if (call->state)
+        call->steps->free_state(call->state);
+    call->state = NULL;
+    buf_free(&call->reply);
+
+    served_view_clear(&call->view);
+    call->model = NULL;
+    call->text = NULL;
+    served_unclaim(call->claimed);
+    call->claimed = NULL;
+}
+
 /* A call that a worker has is freed when it comes back. */
 static void call_end(struct call *call)
 {
@@ -40,13 +63,11 @@ static void call_end(struct call *call)
         return;
     }
 
-    if (call->state)
-        call->steps->free_state(call->state);
+    supervisor_unwatch(call->host->supervisor, &call->watch);
+    drop_preparation(call);
     LIST_REMOVE(call, link);
     config_free(call->config);
-    free(call->models);
     buf_free(&call->body);
-    buf_free(&call->reply);
     free(call);
 }
 
@@ -91,16 +112,16 @@ struct call *call_new(struct call_host *host, struct http_request *request,
     return call;
 }
 
-static const struct model_view *choose_model(const struct call *call, const struct field *body)
+static struct served_view *choose_model(const struct call *call, const struct field *body)
 {
     struct field name = field_member(body, "model");
 
     /* Local clients send whatever name they were set up with. */
     field_string(name);
-    if (call->config->n_models == 1)
+    if (call->n_models == 1)
         return &call->models[0];
 
-    for (size_t i = 0; json_is_string(name.value) && i < call->config->n_models; i++) {
+    for (size_t i = 0; json_is_string(name.value) && i < call->n_models; i++) {
         const char *text = json_string_value(name.value);
 
         if (field_equals(name, text) && config_names_model(call->models[i].config, text))
@@ -159,13 +180,15 @@ static void prepare(struct job *job)
     if (atomic_exchange(&call->is_body_taken, true))
         return;
     body.value = parse_body(&call->body, &call->problem);
-    buf_free(&call->body);
 
-    const struct model_view *model = choose_model(call, &body);
+    struct served_view *model = choose_model(call, &body);
     if (model) {
+        call->view = *model;
         call->model = model->served;
         call->model_config = model->config;
         call->text = model->text;
+        call->adapters = model->adapters;
+        *model = (struct served_view){0};
     }
 
     if (call->text && field_ok(body))
@@ -175,14 +198,58 @@ static void prepare(struct job *job)
     json_decref(body.value);
 }
 
-static void set_not_ready(struct problem *problem, const struct served *model)
+static void hand_to_worker(struct call *call);
+
+static void fail_with_error(struct call *call, const struct tenon_error *err)
 {
-    if (served_state(model) == SERVED_FAILED)
-        problem_set(problem, PROBLEM_UNAVAILABLE, NULL, "The model `%s` has failed: %s",
-                    served_name(model), served_error(model)->message);
+    problem_set_error(&call->problem, NULL, err);
+    call_fail(call, &call->problem);
+}
+
+void call_await_change(struct call *call, void (*on_change)(void *call))
+{
+    call->watch = (struct supervisor_watch){.on_change = on_change, .context = call};
+    supervisor_watch(call->host->supervisor, &call->watch);
+}
+
+static void await_model(void *context)
+{
+    struct call *call = context;
+    struct tenon_error err = ERROR_INIT;
+    int status = served_check_claim(call->claimed, &err);
+
+    if (status == TENON_OK)
+        hand_to_worker(call);
+    else if (status == TENON_EBUSY)
+        call_await_change(call, await_model);
     else
-        problem_set(problem, PROBLEM_UNAVAILABLE, NULL, "The model `%s` is still loading",
-                    served_name(model));
+        fail_with_error(call, &err);
+}
+
+static void claim_model(struct call *call)
+{
+    struct served *model = call->model;
+    struct tenon_error err = ERROR_INIT;
+
+    drop_preparation(call);
+    if (served_claim(model, &err) == TENON_OK) {
+        call->claimed = model;
+        await_model(call);
+    } else {
+        fail_with_error(call, &err);
+    }
+}
+
+static void take_next_step(struct call *call)
+{
+    buf_free(&call->body);
+    served_unclaim(call->claimed);
+    call->claimed = NULL;
+
+    if (call->steps->start)
+        call->steps->start(call);
+    else
+        call_reply(call, 200);
 }
 
 static void on_prepared(struct job *job)
@@ -190,44 +257,46 @@ static void on_prepared(struct job *job)
     struct call *call = (struct call *)job;
 
     call->is_on_worker = false;
-    if (call->model && !call->text)
-        set_not_ready(&call->problem, call->model);
+    drop_views(call);
 
     if (!call->request)
         call_end(call);
     else if (call->problem.kind != PROBLEM_NONE)
         call_fail(call, &call->problem);
-    else if (call->steps->start)
-        call->steps->start(call);
+    else if (served_view_lease(&call->view))
+        take_next_step(call);
     else
-        call_reply(call, 200);
+        claim_model(call);
 }
 
-void call_run(struct call *call, const struct call_steps *steps)
+static void hand_to_worker(struct call *call)
 {
     const struct call_host *host = call->host;
+    size_t n_models = supervisor_n_models(host->supervisor);
 
-    call->models = calloc(call->config->n_models, sizeof *call->models);
+    call->models = calloc(n_models, sizeof *call->models);
     if (!call->models) {
         problem_set_memory(&call->problem);
         call_fail(call, &call->problem);
         return;
     }
 
-    for (size_t i = 0; i < call->config->n_models; i++) {
-        struct served *model = supervisor_model(host->supervisor, i);
-        bool is_ready = served_state(model) == SERVED_READY;
+    call->n_models = n_models;
+    for (size_t i = 0; i < n_models; i++)
+        served_view_take(supervisor_model(host->supervisor, i), &call->models[i]);
 
-        call->models[i] =
-            (struct model_view){model, served_config(model), is_ready ? served_text(model) : NULL};
-    }
-
-    http_take_body(call->request, &call->body);
-    call->steps = steps;
     call->job = (struct job){.work = prepare, .done = on_prepared};
+    call->is_body_taken = false;
     call->is_on_worker = true;
     worker_run(call->body.len <= SMALL_BODY_BYTES ? host->small_bodies : host->large_bodies,
                &call->job);
+}
+
+void call_run(struct call *call, const struct call_steps *steps)
+{
+    http_take_body(call->request, &call->body);
+    call->steps = steps;
+    hand_to_worker(call);
 }
 
 void call_reply(struct call *call, int status)

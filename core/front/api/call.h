@@ -17,13 +17,6 @@
 struct admin;
 struct call;
 
-/* What a worker may know of a model. */
-struct model_view {
-    struct served *served;
-    const struct model_config *config;
-    const struct served_text *text; /* NULL unless it is ready */
-};
-
 /* What all calls share. */
 struct call_host {
     struct event_base *base;
@@ -68,22 +61,27 @@ struct call {
     struct call_host *host;
     const struct dialect *dialect;
     struct http_request *request; /* NULL once the reply has ended */
-    bool is_streaming;
-    struct config *config; /* as it was when the call arrived; a worker may read it */
+    struct config *config;        /* as it was when the call arrived; a worker may read it */
 
-    bool is_trusted;      /* it has a valid key, or needs none */
     const char *key_name; /* or empty */
     enum priority max_priority;
+    bool is_trusted; /* it has a valid key, or needs none */
+    bool is_streaming;
 
     /* From call_run() on. */
     const struct call_steps *steps;
-    bool is_on_worker;
     struct buf body;
-    atomic_bool is_body_taken; /* by the worker, or by the loop if the call ends first */
-    struct model_view *models; /* as they were when it arrived */
+    bool is_on_worker;
+    atomic_bool is_body_taken;  /* by the worker, or by the loop if the call ends first */
+    struct served_view *models; /* for the worker to choose from */
+    size_t n_models;
+    struct served_view view; /* the chosen one, which the next four repeat */
     struct served *model;
-    const struct model_config *model_config; /* a worker may read it */
+    const struct model_config *model_config;
     const struct served_text *text;
+    struct adapters *adapters;
+    struct served *claimed; /* since it had to wait for that model, or NULL */
+    struct supervisor_watch watch;
     struct problem problem;
     void *state;
 
@@ -102,8 +100,12 @@ void call_host_clear(struct call_host *host);
 struct call *call_new(struct call_host *host, struct http_request *request,
                       const struct dialect *dialect);
 
-/* Parses the body, finds its model and takes the steps. */
+/* Parses the body, finds its model, waits for that to load, and takes the steps. `prepare` is taken
+ * again, with the state freed, if the model has been unloaded or replaced meanwhile. */
 void call_run(struct call *call, const struct call_steps *steps);
+
+/* Calls back once, with the call, when the supervisor has changed, unless the call ends first. */
+void call_await_change(struct call *call, void (*on_change)(void *call));
 
 /* Each of these three ends the call. The first two send call->reply. */
 void call_reply(struct call *call, int status);

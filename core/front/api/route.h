@@ -20,6 +20,7 @@ struct route {
 
 extern const struct route inference_routes[];
 extern const struct route model_routes[];
+extern const struct route lifecycle_routes[];
 extern const struct route admin_routes[];
 extern const struct route adapter_routes[];
 

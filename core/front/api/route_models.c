@@ -9,15 +9,15 @@
 
 static enum served_state overall_state(const struct call_host *host)
 {
-    enum served_state state = SERVED_FAILED;
+    if (supervisor_is_starting(host->supervisor))
+        return SERVED_LOADING;
 
+    /* One that is unloaded takes requests too. */
     for (size_t i = 0; i < supervisor_n_models(host->supervisor); i++) {
-        if (served_state(supervisor_model(host->supervisor, i)) == SERVED_LOADING)
-            return SERVED_LOADING;
-        if (served_state(supervisor_model(host->supervisor, i)) == SERVED_READY)
-            state = SERVED_READY;
+        if (served_state(supervisor_model(host->supervisor, i)) != SERVED_FAILED)
+            return SERVED_READY;
     }
-    return state;
+    return SERVED_FAILED;
 }
 
 static void get_health(struct call *call)

@@ -1,0 +1,213 @@
+#include "front/content.h"
+
+#include "base/array.h"
+#include "base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { CHUNK_BYTES = 1 << 20 };
+
+struct stamp {
+    struct digest digest;
+    uint64_t n_bytes;
+};
+
+struct content {
+    atomic_uint n_refs;
+    uint64_t id;
+    char *path;
+    struct stamp stamp;
+
+    pthread_mutex_t lock; /* held while the files are read; guards the rest */
+    bool has_digest;
+    struct digest digest;
+};
+
+struct reading {
+    const atomic_bool *cancelled;
+    char *chunk;
+    struct digest digest;
+};
+
+static int is_model_file(const struct dirent *entry)
+{
+    static const char *const patterns[] = {
+        "*.safetensors",           "*.safetensors.index.json", "config.json",
+        "generation_config.json",  "tokenizer.json",           "tokenizer_config.json",
+        "special_tokens_map.json",
+    };
+
+    for (size_t i = 0; i < COUNT(patterns); i++) {
+        if (fnmatch(patterns[i], entry->d_name, FNM_PERIOD) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* In the order of their names. False as soon as a visit is. */
+static bool visit_files(const char *path, bool (*visit)(void *context, const char *file),
+                        void *context)
+{
+    struct dirent **entries;
+
+    if (!file_is_directory(path))
+        return visit(context, path);
+
+    int n = scandir(path, &entries, is_model_file, alphasort);
+    bool ok = n >= 0;
+
+    for (int i = 0; i < n; i++) {
+        char *file = file_join(path, entries[i]->d_name);
+
+        ok = ok && file && visit(context, file);
+        free(file);
+        free(entries[i]);
+    }
+    if (n >= 0)
+        free(entries);
+    return ok;
+}
+
+/* The change time is among the facts because a copy can be given its original's other times. */
+static bool stamp_file(void *context, const char *file)
+{
+    struct stamp *stamp = context;
+    struct stat about;
+
+    if (stat(file, &about) != 0)
+        return true;
+
+    const uint64_t facts[] = {
+        about.st_dev,
+        about.st_ino,
+        (uint64_t)about.st_size,
+        (uint64_t)about.st_mtim.tv_sec,
+        (uint64_t)about.st_mtim.tv_nsec,
+        (uint64_t)about.st_ctim.tv_sec,
+        (uint64_t)about.st_ctim.tv_nsec,
+    };
+    stamp->digest = digest_chain(stamp->digest, facts, sizeof facts);
+    stamp->n_bytes += (uint64_t)about.st_size;
+    return true;
+}
+
+static struct stamp stamp_files(struct digest before, const char *path)
+{
+    struct stamp stamp = {.digest = digest_chain_text(before, path)};
+
+    visit_files(path, stamp_file, &stamp);
+    return stamp;
+}
+
+struct digest content_stamp(struct digest before, const char *path)
+{
+    return stamp_files(before, path).digest;
+}
+
+bool content_is_current(const struct content *content)
+{
+    return digest_equal(content_stamp((struct digest){0}, content->path), content->stamp.digest);
+}
+
+static bool read_file(void *context, const char *file)
+{
+    struct reading *reading = context;
+    int fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t n = -1;
+
+    if (fd < 0)
+        return false;
+
+    while (!*reading->cancelled && (n = read(fd, reading->chunk, CHUNK_BYTES)) > 0)
+        reading->digest = digest_chain(reading->digest, reading->chunk, (size_t)n);
+    close(fd);
+    return n == 0;
+}
+
+void content_read(struct content *content, const atomic_bool *cancelled)
+{
+    struct reading reading = {.cancelled = cancelled, .chunk = malloc(CHUNK_BYTES)};
+
+    pthread_mutex_lock(&content->lock);
+    if (!content->has_digest && reading.chunk && content_is_current(content)) {
+        content->has_digest =
+            visit_files(content->path, read_file, &reading) && content_is_current(content);
+        content->digest = reading.digest;
+    }
+    pthread_mutex_unlock(&content->lock);
+    free(reading.chunk);
+}
+
+static bool find_digest(struct content *content, const atomic_bool *cancelled, struct digest *out)
+{
+    content_read(content, cancelled);
+
+    pthread_mutex_lock(&content->lock);
+    bool found = content->has_digest;
+    *out = content->digest;
+    pthread_mutex_unlock(&content->lock);
+    return found;
+}
+
+static bool holds_the_same(struct content *a, struct content *b, const atomic_bool *cancelled)
+{
+    struct digest digests[2];
+
+    return a->stamp.n_bytes == b->stamp.n_bytes && find_digest(a, cancelled, &digests[0]) &&
+           find_digest(b, cancelled, &digests[1]) && digest_equal(digests[0], digests[1]);
+}
+
+int content_open(const char *path, struct content *previous, const atomic_bool *cancelled,
+                 struct content **out, struct tenon_error *err)
+{
+    static _Atomic uint64_t last_id;
+    struct stamp stamp = stamp_files((struct digest){0}, path);
+
+    if (previous && digest_equal(stamp.digest, previous->stamp.digest)) {
+        *out = content_ref(previous);
+        return TENON_OK;
+    }
+
+    struct content *content = calloc(1, sizeof *content);
+    if (!content || !(content->path = strdup(path))) {
+        free(content);
+        return fail_memory(err);
+    }
+
+    pthread_mutex_init(&content->lock, NULL);
+    content->n_refs = 1;
+    content->stamp = stamp;
+    content->id =
+        previous && holds_the_same(previous, content, cancelled) ? previous->id : ++last_id;
+    *out = content;
+    return TENON_OK;
+}
+
+struct content *content_ref(struct content *content)
+{
+    if (content)
+        content->n_refs++;
+    return content;
+}
+
+void content_unref(struct content *content)
+{
+    if (!content || --content->n_refs > 0)
+        return;
+
+    pthread_mutex_destroy(&content->lock);
+    free(content->path);
+    free(content);
+}
+
+uint64_t content_id(const struct content *content)
+{
+    return content->id;
+}
