@@ -123,7 +123,10 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
         .hidden_width = model_info(setup->model)->width,
         .device_picks = backend_feature(&setup->backend, TENON_PICKS_ID) != NULL,
         .stopwatch_ns = clock_now_ns,
-        .sink = {steps_keep_output, engine_send_notice, engine->dump ? write_dump : NULL, engine},
+        .sink = {.output = steps_keep_output,
+                 .notice = engine_send_notice,
+                 .dump = engine->dump ? write_dump : NULL,
+                 .context = engine},
     };
 
     /* The front admits max_running plus queue, however many of them can run. */

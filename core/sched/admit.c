@@ -1,6 +1,7 @@
 #include "sched/admit.h"
 
 #include "base/clock.h"
+#include "sched/handoff.h"
 #include "sched/pages.h"
 #include "sched/request.h"
 #include "sched/restore.h"
@@ -9,8 +10,20 @@
 
 #define PRESSURE_NOTICE_GAP_NS (60 * NS_PER_S)
 
+static void end_reservation(struct sched *sched, struct sequence *sequence)
+{
+    TAILQ_REMOVE(&sched->reserved, sequence, link);
+    sequence->reserved = false;
+}
+
 void admit_requeue(struct sched *sched, struct sequence *sequence)
 {
+    /* With no slot it cannot be preempted, so a slow reader would keep its pages from everyone. */
+    if (sequence->reserved && sequence->request->paused && !sequence->request->awaits_transfer) {
+        admit_release(sched, sequence);
+        sequence->preempted = true;
+    }
+
     if (sequence->running || sequence_is_idle(sequence))
         heap_remove(&sched->queue, &sequence->in_queue);
     else
@@ -30,6 +43,11 @@ void admit_release(struct sched *sched, struct sequence *sequence)
     restore_forget(sched, sequence);
     if (sequence->running)
         stop_running(sched, sequence);
+
+    if (sequence->reserved) {
+        pages_release(sched, sequence);
+        end_reservation(sched, sequence);
+    }
 }
 
 static void preempt(struct sched *sched, struct sequence *victim)
@@ -134,11 +152,27 @@ static uint64_t count_yielding(struct sched *sched, const struct sequence *waiti
     return n_freed;
 }
 
+/* Its tokens, and its output up to the watermark. The last token of all is never computed. */
+static uint32_t pages_to_book(const struct sched *sched, const struct sequence *sequence)
+{
+    uint32_t n_left = sequence->request->params.max_tokens - sequence_n_output(sequence);
+    uint32_t n_ahead = MIN(n_left - (n_left > 0), sched->settings.policy.watermark_tokens);
+
+    return kv_pages_needed(&sched->pool, sequence_n_known(sequence) + n_ahead);
+}
+
+static uint32_t pages_lacking(const struct sched *sched, struct sequence *waiting)
+{
+    if (waiting->reserved)
+        return 0;
+    return pages_to_book(sched, waiting) - pages_count_shared(sched, waiting);
+}
+
 /* Whether it would have its pages if all that yield to it were gone. */
-static bool would_fit(struct sched *sched, struct sequence *waiting, uint32_t n_wanted)
+static bool would_fit(struct sched *sched, struct sequence *waiting)
 {
     uint64_t n_freed = count_yielding(sched, waiting, -1);
-    bool fits = n_wanted - pages_count_shared(sched, waiting) <= pages_spare(sched) + n_freed;
+    bool fits = pages_lacking(sched, waiting) <= pages_spare(sched) + n_freed;
 
     count_yielding(sched, waiting, 1);
     return fits;
@@ -168,32 +202,24 @@ static void grow_running(struct sched *sched)
     }
 }
 
-/* Its tokens, and its output up to the watermark. The last token of all is never computed. */
-static uint32_t pages_to_book(const struct sched *sched, const struct sequence *sequence)
+static bool has_free_slot(const struct sched *sched)
 {
-    uint32_t n_left = sequence->request->params.max_tokens - sequence_n_output(sequence);
-    uint32_t n_ahead = MIN(n_left - (n_left > 0), sched->settings.policy.watermark_tokens);
-
-    return kv_pages_needed(&sched->pool, sequence_n_known(sequence) + n_ahead);
+    return sched->n_running < sched->limits.max_sequences;
 }
 
 static bool make_room(struct sched *sched, struct sequence *head)
 {
-    uint32_t n_wanted = pages_to_book(sched, head);
-
     for (;;) {
         struct sequence *victim = choose_victim(sched, head);
-        bool has_slot = sched->n_running < sched->limits.max_sequences;
+        bool has_slot = has_free_slot(sched) || request_is_in(head->request, DESTINATION_PENDING);
 
         if (!has_slot && !victim)
             return false;
-
-        uint32_t n_needed = n_wanted - pages_count_shared(sched, head);
-        if (has_slot && n_needed <= pages_spare(sched))
+        if (has_slot && pages_lacking(sched, head) <= pages_spare(sched))
             return true;
 
         /* Nobody is preempted in vain. */
-        if (!victim || !would_fit(sched, head, n_wanted))
+        if (!victim || !would_fit(sched, head))
             return false;
         if (has_slot)
             report_pressure(sched);
@@ -201,16 +227,9 @@ static bool make_room(struct sched *sched, struct sequence *head)
     }
 }
 
-static void start_running(struct sched *sched, struct sequence *sequence)
+static void give_pages(struct sched *sched, struct sequence *sequence)
 {
     struct request *request = sequence->request;
-
-    heap_remove(&sched->queue, &sequence->in_queue);
-    TAILQ_INSERT_TAIL(&sched->running, sequence, link);
-    sched->n_running++;
-    sequence->running = true;
-    if (sequence->preempted)
-        sequence->safe_until_ns = sched->now_ns + sched->settings.policy.resume_safe_ms * NS_PER_MS;
 
     if (!request->begun) {
         sched->stats.n_prompt_tokens += request->n_prompt;
@@ -221,7 +240,45 @@ static void start_running(struct sched *sched, struct sequence *sequence)
     /* The pages that it shares come off the booking again at once. */
     pages_book(sched, sequence, pages_to_book(sched, sequence));
     pages_catch_up(sched, sequence);
+}
+
+static void reserve(struct sched *sched, struct sequence *sequence)
+{
+    heap_remove(&sched->queue, &sequence->in_queue);
+    TAILQ_INSERT_TAIL(&sched->reserved, sequence, link);
+    sequence->reserved = true;
+
+    give_pages(sched, sequence);
+    handoff_reserve(sched, sequence);
+}
+
+static void start_running(struct sched *sched, struct sequence *sequence)
+{
+    if (sequence->reserved)
+        end_reservation(sched, sequence);
+    else
+        give_pages(sched, sequence);
+
+    heap_remove(&sched->queue, &sequence->in_queue);
+    TAILQ_INSERT_TAIL(&sched->running, sequence, link);
+    sched->n_running++;
+    sequence->running = true;
+    if (sequence->preempted)
+        sequence->safe_until_ns = sched->now_ns + sched->settings.policy.resume_safe_ms * NS_PER_MS;
+
     restore_begin(sched, sequence);
+}
+
+/* The head may be waiting for their very pages, which it can have only once they have run. */
+static void start_reserved(struct sched *sched)
+{
+    struct sequence *next = TAILQ_FIRST(&sched->reserved);
+
+    for (struct sequence *sequence; (sequence = next) && has_free_slot(sched);) {
+        next = TAILQ_NEXT(sequence, link);
+        if (!sequence_is_idle(sequence))
+            start_running(sched, sequence);
+    }
 }
 
 void admit_all(struct sched *sched)
@@ -231,6 +288,11 @@ void admit_all(struct sched *sched)
     grow_running(sched);
 
     /* The head of the queue waits for room, and is not overtaken. Its victims queue behind it. */
-    while ((head = heap_top(&sched->queue)) && make_room(sched, head))
-        start_running(sched, head);
+    while ((head = heap_top(&sched->queue)) && make_room(sched, head)) {
+        if (request_is_in(head->request, DESTINATION_PENDING))
+            reserve(sched, head);
+        else
+            start_running(sched, head);
+    }
+    start_reserved(sched);
 }

@@ -47,6 +47,9 @@ static void unpublish(struct kv_pool *pool, uint32_t page)
         link = &pool->pages[*link - 1].next_in_bucket;
     *link = entry->next_in_bucket;
     entry->published = false;
+
+    if (pool->on_unpublish)
+        pool->on_unpublish(pool->unpublish_context, entry->key);
 }
 
 static void leave_cache(struct kv_pool *pool, uint32_t page)

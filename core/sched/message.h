@@ -5,6 +5,8 @@
 #include "events/events.h"
 #include "sched/params.h"
 
+enum handoff_role { HANDOFF_NONE, HANDOFF_SOURCE, HANDOFF_DESTINATION };
+
 struct submit {
     uint64_t attempt; /* names it in outputs and events; no two that are live are equal */
     uint64_t arrival; /* within a priority class, lower numbers go first */
@@ -17,6 +19,17 @@ struct submit {
     /* The trails of the earlier output, joined. Only the scheduler knows what they mean. */
     struct tokens trail;
     bool resumed; /* an earlier attempt took it, so a full queue does not refuse it */
+
+    enum handoff_role role;
+    struct digest handoff; /* with a role: the id that both ends know it by */
+};
+
+enum command_result {
+    RESULT_REFUSED,
+    RESULT_SUBMITTED,
+    RESULT_DESTINATION_ACCEPTED,
+    RESULT_APPLIED,
+    RESULT_NOOP,
 };
 
 void submit_clear(struct submit *submit);
@@ -64,11 +77,52 @@ struct logit_dump {
     struct candidate after[N_DUMPED];  /* those of the draw */
 };
 
+enum handoff_state {
+    HANDOFF_UNKNOWN,
+    SOURCE_PENDING,
+    SOURCE_HELD,
+    DESTINATION_PENDING,
+    DESTINATION_RESERVED,
+    DESTINATION_ACTIVE,
+};
+
+/* What moving pages costs, for whoever has to foresee it. */
+struct transfer_timing {
+    bool is_whole_prompt; /* the pages that the destination has are sent too */
+    uint64_t bytes_per_token;
+    uint64_t bytes_per_s; /* 0 if it is not known */
+};
+
+enum handoff_event_kind {
+    HANDOFF_SOURCE_HELD,          /* n_tokens are held */
+    HANDOFF_DESTINATION_RESERVED, /* n_tokens are missing, beside those that were cached */
+    HANDOFF_EXPIRED,              /* a hold is gone, or a destination computes its own pages */
+};
+
+struct handoff_event {
+    enum handoff_event_kind kind;
+    struct digest id;
+    uint64_t attempt;
+    uint32_t n_tokens;
+    struct transfer_timing timing;
+};
+
+/* A full page has entered the prefix cache, after its parent, or has left it. */
+struct kv_event {
+    bool is_stored; /* if not, only the key is set */
+    struct digest key;
+    const struct digest *parent; /* NULL for a prompt's first page */
+    const uint32_t *tokens;      /* [page_tokens] */
+    uint32_t adapter_slot;
+};
+
 /* None of them may call back into the scheduler. */
 struct sched_sink {
     void (*output)(void *context, const struct output *output);
     void (*notice)(void *context, const struct notice *notice);
-    void (*dump)(void *context, const struct logit_dump *dump); /* or NULL */
+    void (*dump)(void *context, const struct logit_dump *dump);        /* or NULL */
+    void (*handoff)(void *context, const struct handoff_event *event); /* if a submit has a role */
+    void (*kv)(void *context, const struct kv_event *event);           /* or NULL */
     void *context;
 };
 

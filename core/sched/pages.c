@@ -110,14 +110,38 @@ void pages_catch_up(struct sched *sched, struct sequence *sequence)
     sequence->hit = true;
 }
 
+static void announce(const struct sched *sched, const struct sequence *sequence,
+                     const struct kv_name *name)
+{
+    struct kv_event event = {
+        .is_stored = true,
+        .key = name->key,
+        .parent = sequence->n_published > 0 ? &sequence->keys[sequence->n_published - 1] : NULL,
+        .tokens = name->tokens,
+        .adapter_slot = sequence->request->params.adapter_slot,
+    };
+
+    sched->settings.sink.kv(sched->settings.sink.context, &event);
+}
+
+void pages_announce_removal(void *context, struct digest key)
+{
+    const struct sched *sched = context;
+
+    sched->settings.sink.kv(sched->settings.sink.context, &(struct kv_event){.key = key});
+}
+
 void pages_publish(struct sched *sched, struct sequence *sequence)
 {
     for (; sequence->n_published < sequence->n_computed / sched->pool.page_tokens;
          sequence->n_published++) {
         uint32_t *page = &sequence->pages[sequence->n_published];
         struct kv_name name = pages_name(sched, sequence, sequence->n_published);
+        uint32_t own = *page;
 
-        *page = kv_publish(&sched->pool, *page, &name);
+        *page = kv_publish(&sched->pool, own, &name);
+        if (*page == own && sched->pool.on_unpublish)
+            announce(sched, sequence, &name);
     }
 }
 

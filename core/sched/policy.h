@@ -10,6 +10,7 @@ struct sched_policy {
     uint32_t watermark_tokens;
     uint32_t stream_gap_ms;
     uint32_t resume_safe_ms;
+    uint32_t handoff_ms;   /* how long a hold or a reservation lasts */
     uint32_t draft_tokens; /* the most for one sequence in one step */
     bool draft_control;    /* if not, every draft is verified, whether that pays or not */
     bool run_ahead;

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "sched/admit.h"
 #include "sched/beam.h"
+#include "sched/handoff.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -34,6 +35,7 @@ void request_visit_all(struct sched *sched, void (*visit)(struct sched *, struct
 static void request_free(struct sched *sched, struct request *request)
 {
     drafting_end(sched, request);
+    handoff_leave(sched, request);
 
     for (uint32_t i = 0; i < request->n_sequences; i++) {
         struct sequence *sequence = &request->sequences[i];
@@ -136,7 +138,8 @@ static bool request_init(struct sched *sched, struct request *request, const str
            tokens_append(&request->ending, model_ends->ids,
                          params->ignore_eos ? 0 : model_ends->len) &&
            heap_reserve(&sched->queue, sched->n_sequences + request->n_sequences) &&
-           heap_reserve(&sched->deadlines, sched->n_requests + 1);
+           heap_reserve(&sched->deadlines, sched->n_requests + 1) &&
+           (submit->role == HANDOFF_NONE || handoff_add(sched, request, submit));
 }
 
 static int begin_strategies(struct sched *sched, struct request *request, struct tenon_error *err)
@@ -311,10 +314,14 @@ const char *request_state(const struct request *request)
         return "waiting for its grammar to be compiled";
     if (!request->begun)
         return "queued";
+    if (request->awaits_transfer)
+        return "waiting for its pages from another worker";
     if (request->paused)
         return "paused, because its client was not reading";
     if (request->search && sequence_n_output(sequence) > 0)
         return "in its beam search";
+    if (sequence->reserved)
+        return "queued";
     if (!sequence->running)
         return sequence->n_swapped > 0 ? "swapped out" : "preempted";
     if (sequence->restoring_until > 0)

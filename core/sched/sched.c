@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "sched/admit.h"
+#include "sched/handoff.h"
+#include "sched/pages.h"
 #include "sched/plan.h"
 #include "sched/request.h"
 #include "sched/restore.h"
@@ -37,14 +39,16 @@ static bool allocate(struct sched *sched)
 
     sched->n_buckets = (uint32_t)MIN(capacity(sched), MAX_BUCKETS);
     sched->buckets = calloc(sched->n_buckets, sizeof *sched->buckets);
+    sched->handoffs = calloc(sched->n_buckets, sizeof *sched->handoffs);
     sched->picker = picker_new(settings->n_vocab);
     sched->grammar_mask = calloc(TENON_MASK_WORDS(settings->n_vocab), sizeof *sched->grammar_mask);
     sched->questions = calloc(n_sequences, sizeof *sched->questions);
     sched->asked = calloc(n_sequences, sizeof *sched->asked);
     sched->drafts = calloc(n_sequences, sizeof *sched->drafts);
 
-    return sched->buckets && sched->picker && sched->grammar_mask && sched->questions &&
-           sched->asked && sched->drafts && edit_init(&sched->edit, settings->n_vocab) &&
+    return sched->buckets && sched->handoffs && sched->picker && sched->grammar_mask &&
+           sched->questions && sched->asked && sched->drafts &&
+           edit_init(&sched->edit, settings->n_vocab) &&
            kv_init(&sched->pool, sched->limits.n_pages[0], settings->page_tokens) &&
            plan_init(sched->plan, sched) && plan_init(sched->ahead, sched) &&
            find_line_breaks(sched);
@@ -66,6 +70,7 @@ int sched_new(const struct sched_settings *settings, struct sched **out, struct 
     sched->ahead = &sched->plans[1];
     sched->error = (struct tenon_error)ERROR_INIT;
     TAILQ_INIT(&sched->running);
+    TAILQ_INIT(&sched->reserved);
 
     if (!allocate(sched)) {
         sched_free(sched);
@@ -76,6 +81,9 @@ int sched_new(const struct sched_settings *settings, struct sched **out, struct 
     sched->pool.caches = settings->policy.prefix_cache;
     sched->pool.on_evict = settings->store->keep;
     sched->pool.context = settings->store->context;
+    if (settings->sink.kv && settings->policy.prefix_cache)
+        sched->pool.on_unpublish = pages_announce_removal;
+    sched->pool.unpublish_context = sched;
     *out = sched;
     return TENON_OK;
 }
@@ -87,7 +95,11 @@ static void abandon(struct sched *sched, struct request *request)
 
 void sched_cancel_all(struct sched *sched)
 {
+    const struct handoff *hold;
+
     request_visit_all(sched, abandon);
+    while ((hold = heap_top(&sched->expiries)))
+        sched_release_source(sched, hold->id);
 }
 
 void sched_free(struct sched *sched)
@@ -98,6 +110,7 @@ void sched_free(struct sched *sched)
     sched_cancel_all(sched);
     heap_clear(&sched->queue);
     heap_clear(&sched->deadlines);
+    heap_clear(&sched->expiries);
     kv_clear(&sched->pool);
     plan_clear(sched->plan);
     plan_clear(sched->ahead);
@@ -109,6 +122,7 @@ void sched_free(struct sched *sched)
     free(sched->drafts);
     picker_free(sched->picker);
     free(sched->buckets);
+    free(sched->handoffs);
     free(sched);
 }
 
@@ -165,6 +179,9 @@ static int check_submit(const struct sched *sched, const struct submit *submit,
                         submit->tokens.ids[i], sched->settings.n_vocab);
     }
 
+    if (submit->role != HANDOFF_NONE && handoff_find(sched, submit->handoff))
+        return fail(err, TENON_EINVAL, "a handoff with that id is already under way");
+
     if (sched->drain_deadline_ns != SCHED_NEVER)
         return fail(err, TENON_EUNAVAILABLE, "the server is stopping");
     if (sched->n_requests >= capacity(sched) && !resumed && !submit->resumed)
@@ -172,14 +189,16 @@ static int check_submit(const struct sched *sched, const struct submit *submit,
     return check_fields(sched, &params->fields, err);
 }
 
-void sched_take(struct sched *sched, struct submit *submit)
+enum command_result sched_take(struct sched *sched, struct submit *submit)
 {
     struct tenon_error err = ERROR_INIT;
+    enum command_result result =
+        submit->role == HANDOFF_DESTINATION ? RESULT_DESTINATION_ACCEPTED : RESULT_SUBMITTED;
 
-    ASSERT(!request_find(sched, submit->attempt));
-
-    if (check_submit(sched, submit, &err) != TENON_OK ||
-        request_add(sched, submit, &err) != TENON_OK) {
+    if (request_find(sched, submit->attempt)) {
+        result = RESULT_REFUSED;
+    } else if (check_submit(sched, submit, &err) != TENON_OK ||
+               request_add(sched, submit, &err) != TENON_OK) {
         struct output output = {
             .attempt = submit->attempt,
             .kind = OUTPUT_END,
@@ -188,17 +207,22 @@ void sched_take(struct sched *sched, struct submit *submit)
             .message = err.message,
         };
         sched->settings.sink.output(sched->settings.sink.context, &output);
+        result = RESULT_REFUSED;
     }
 
     submit_clear(submit);
+    return result;
 }
 
-void sched_cancel(struct sched *sched, uint64_t attempt)
+enum command_result sched_cancel(struct sched *sched, uint64_t attempt)
 {
     struct request *request = request_find(sched, attempt);
 
-    if (request)
-        abandon(sched, request);
+    if (!request)
+        return RESULT_NOOP;
+
+    abandon(sched, request);
+    return RESULT_APPLIED;
 }
 
 void sched_pause(struct sched *sched, uint64_t attempt, bool paused)
@@ -256,10 +280,13 @@ void sched_compiled(struct sched *sched, const struct rules *rules)
 uint64_t sched_wake_ns(const struct sched *sched)
 {
     const struct request *due = heap_top(&sched->deadlines);
+    const struct handoff *expiring = heap_top(&sched->expiries);
+    uint64_t wake_ns = MIN(due ? due->params.deadline_ns : SCHED_NEVER,
+                           expiring ? expiring->by_expiry.major : SCHED_NEVER);
 
-    if (sched->n_requests == 0)
+    if (sched->n_requests + sched->n_holds == 0)
         return SCHED_NEVER;
-    return MIN(due ? due->params.deadline_ns : SCHED_NEVER, sched->drain_deadline_ns);
+    return MIN(wake_ns, sched->drain_deadline_ns);
 }
 
 struct sched_counts sched_counts(const struct sched *sched)
@@ -268,6 +295,7 @@ struct sched_counts sched_counts(const struct sched *sched)
         .n_requests = sched->n_requests,
         .n_running = sched->n_running,
         .n_queued = (uint32_t)sched->queue.len,
+        .n_holds = sched->n_holds,
         .n_free_pages = sched->pool.n_free,
         .n_cached_pages = sched->pool.n_cached,
         .n_booked_pages = sched->n_booked,

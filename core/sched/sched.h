@@ -35,6 +35,7 @@ struct sched_settings {
     uint32_t hidden_width;     /* of the taps, which are the program's outputs after the first */
     bool device_picks;         /* the backend has TENON_PICKS_ID */
     uint64_t (*stopwatch_ns)(void); /* optional: for what drafting and picking cost */
+    struct transfer_timing transfer;
     struct sched_sink sink;
 };
 
@@ -45,10 +46,37 @@ void sched_free(struct sched *sched);
  * ignored. */
 
 /* Takes what the submit holds. One that it cannot run ends at once, with an error output:
- * TENON_EBUSY if the queue is full. */
-void sched_take(struct sched *sched, struct submit *submit);
-void sched_cancel(struct sched *sched, uint64_t attempt);
+ * TENON_EBUSY if the queue is full. If its attempt is already live, there is only the result.
+ *
+ * As a source, its pages are held once its prompt is computed. As a destination, it waits its turn
+ * for pages but not for a run slot, and then for sched_activate_destination(). */
+enum command_result sched_take(struct sched *sched, struct submit *submit);
+enum command_result sched_cancel(struct sched *sched, uint64_t attempt);
+
+/* Holds too. */
 void sched_cancel_all(struct sched *sched);
+
+/* Each ends a hold. Before there is one, a release lets the request run on, and a cancel does not.
+ */
+enum command_result sched_release_source(struct sched *sched, struct digest id);
+enum command_result sched_cancel_source(struct sched *sched, struct digest id);
+
+/* The first n_filled of its missing pages now have their bytes. It computes any others itself. */
+enum command_result sched_activate_destination(struct sched *sched, struct digest id,
+                                               uint32_t n_filled);
+enum command_result sched_cancel_destination(struct sched *sched, struct digest id);
+
+/* It has pages only while it is held or reserved. Valid until the next command or step. */
+struct handoff_view {
+    enum handoff_state state;
+    struct digest salt;
+    const uint32_t *tokens; /* [n_pages, page_tokens] */
+    const uint32_t *pages;
+    uint32_t n_pages;
+    uint32_t first_missing; /* a destination's pages from here on are for the caller to fill */
+};
+
+struct handoff_view sched_view_handoff(const struct sched *sched, struct digest id);
 
 /* A paused request gets no rows, and is the first to give up its pages. */
 void sched_pause(struct sched *sched, uint64_t attempt, bool paused);
@@ -80,7 +108,7 @@ void sched_commit(struct sched *sched, const struct tenon_result *result, uint64
 /* The batch could not be computed: its requests end with that error. */
 void sched_abort(struct sched *sched, const struct tenon_error *err);
 
-/* The nearest deadline, or SCHED_NEVER. */
+/* The nearest deadline or expiry, or SCHED_NEVER. */
 uint64_t sched_wake_ns(const struct sched *sched);
 
 struct sched_counts sched_counts(const struct sched *sched);

@@ -16,8 +16,8 @@
 /* One line of tokens, with its pages. The row at position p gives the logits for the token at p
  * + 1.
  *
- * A running sequence has a slot and pages. Any other has neither, and is in the queue unless it is
- * idle.
+ * A running sequence has a slot and pages. Any other is in the queue unless it is idle, and has
+ * pages only if they were reserved for a handoff.
  */
 struct sequence {
     struct request *request;
@@ -37,7 +37,8 @@ struct sequence {
     uint32_t n_keys;
 
     bool running;
-    TAILQ_ENTRY(sequence) link; /* among the running */
+    bool reserved;
+    TAILQ_ENTRY(sequence) link; /* among the running, or the reserved */
     struct heap_node in_queue;
 
     uint32_t n_swapped;       /* tokens that the store holds for it */
@@ -65,6 +66,9 @@ struct request {
     struct outbox outbox;
     uint32_t n_accepted_drafts;
     uint32_t n_rejected_drafts;
+
+    struct handoff *handoff; /* or NULL */
+    bool awaits_transfer;
 
     bool compiling; /* it waits for its rules */
     bool begun;     /* it has been admitted */
@@ -110,7 +114,7 @@ struct question {
 struct sched {
     struct sched_settings settings;
     struct tenon_limits limits;
-    uint64_t now_ns; /* of the latest plan */
+    uint64_t now_ns; /* of the latest plan or commit */
     uint64_t drain_deadline_ns;
 
     struct request **buckets; /* all requests, by attempt */
@@ -123,6 +127,11 @@ struct sched {
     struct heap queue; /* of sequences, by class and then arrival */
     TAILQ_HEAD(, sequence) running;
     uint32_t n_running;
+    TAILQ_HEAD(, sequence) reserved;
+
+    struct handoff **handoffs; /* [n_buckets], by id */
+    struct heap expiries;
+    uint32_t n_holds;
 
     struct kv_pool pool;
     uint32_t n_booked; /* never more than the pages that are free or cached */
@@ -159,11 +168,12 @@ static inline uint32_t sequence_n_output(const struct sequence *sequence)
     return sequence_n_known(sequence) - sequence->request->n_prompt;
 }
 
-/* It wants no rows for now: its reader is slow, its grammar is not ready, or it is a beam that
- * waits for the others. */
+/* It wants no rows for now: its reader is slow, its grammar or its pages are not ready, or it is a
+ * beam that waits for the others. */
 static inline bool sequence_is_idle(const struct sequence *sequence)
 {
     return sequence->request->paused || sequence->request->compiling ||
+           sequence->request->awaits_transfer ||
            sequence->next_wanted == sequence_n_known(sequence);
 }
 

@@ -10,6 +10,7 @@ struct sched_counts {
     uint32_t n_requests;
     uint32_t n_running; /* sequences that hold pages */
     uint32_t n_queued;  /* sequences that wait for some */
+    uint32_t n_holds;   /* of handoffs, which outlive their requests */
     uint32_t n_free_pages;
     uint32_t n_cached_pages;
     uint32_t n_booked_pages;
@@ -27,8 +28,10 @@ struct sched_stats {
     uint64_t n_steps;
     uint64_t n_steps_ahead; /* launched before the one before had ended */
     uint64_t n_rows;
-    uint64_t n_prompt_tokens; /* of the requests that have begun */
-    uint64_t n_cached_tokens; /* those of them that were not computed */
+    uint64_t n_prompt_tokens;   /* of the requests that have begun */
+    uint64_t n_cached_tokens;   /* those of them that were found in a cache */
+    uint64_t n_received_tokens; /* and those that came by a handoff */
+    uint64_t n_expired_handoffs;
     uint64_t n_output_tokens;
     uint64_t n_swapped; /* preemptions, by what became of the pages */
     uint64_t n_recomputed;

@@ -2,6 +2,7 @@
 #include "sched/admit.h"
 #include "sched/advance.h"
 #include "sched/ahead.h"
+#include "sched/handoff.h"
 #include "sched/pages.h"
 #include "sched/plan.h"
 #include "sched/request.h"
@@ -16,6 +17,7 @@ const struct tenon_batch *sched_plan(struct sched *sched, uint64_t now_ns)
     sched->now_ns = plan->start_ns = now_ns;
 
     request_end_overdue(sched);
+    handoff_expire(sched, now_ns < sched->drain_deadline_ns ? now_ns : SCHED_NEVER);
     admit_all(sched);
     plan_fill(sched);
     offload_plan(sched, plan);
@@ -72,6 +74,7 @@ static void commit_entry(struct sched *sched, struct plan_entry *entry,
 
     sequence->n_computed += entry->abi.n_rows - entry->draft.n_rows;
     pages_publish(sched, sequence);
+    handoff_hold_if_computed(sched, sequence);
 
     for (uint32_t i = 0; progress == PROGRESS_MORE && i < entry->abi.n_wanted; i++) {
         struct wanted_row row = find_row(sched, result, first_wanted + i);
@@ -102,6 +105,7 @@ void sched_commit(struct sched *sched, const struct tenon_result *result, uint64
     uint32_t first_row = 0;
     uint32_t first_wanted = 0;
 
+    sched->now_ns = now_ns;
     for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
         struct plan_entry *entry = &plan->entries[i];
 

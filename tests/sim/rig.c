@@ -2,13 +2,11 @@
 
 #include "../unit/unit.h"
 #include "base/clock.h"
+#include "peer.h"
 
 #include <stdio.h>
 
 enum { MAX_STEPS = 200000 };
-
-#define EXPECT(rig, condition, what)                                                               \
-    ((condition) ? (void)0 : fail_msg("seed %ju: %s", (uintmax_t)(rig)->seed, (what)))
 
 static uint64_t attempt_of(const struct rig *rig, const struct client *client)
 {
@@ -40,6 +38,10 @@ static bool has_cause(const struct rig *rig, const struct client *client, int st
 {
     if (status == ERROR_DEADLINE)
         return client->deadline_ns != 0 && rig->now_ns >= client->deadline_ns;
+    if (status == TENON_EINVAL)
+        return peer_state(rig, client->handoff) != HANDOFF_UNKNOWN;
+    if (status == TENON_ELIMIT)
+        return client->n_prompt + client->record.params.max_tokens > rig->limits.max_context;
     if (status == TENON_EBUSY)
         return sched_counts(rig->sched).n_requests >= rig->limits.max_sequences + rig->policy.queue;
     return status == TENON_EUNAVAILABLE ? rig->draining : rig->aborting;
@@ -81,9 +83,12 @@ static void on_output(void *context, const struct output *output)
     client->ended = output->finish != FINISH_NONE && --client->n_choices_left == 0;
 
     if (client->ended) {
+        uint32_t n_received =
+            client->n_handoff_events[HANDOFF_DESTINATION_RESERVED] * client->n_transferable;
+
         EXPECT(rig, client->digest == client->solo_digest, "a request did not get its solo output");
         EXPECT(rig,
-               client->n_cached <= longest_shared(rig, client) &&
+               client->n_cached <= longest_shared(rig, client) + n_received &&
                    client->n_cached < client->n_prompt,
                "a request was given pages that were not for it");
     }
@@ -130,6 +135,7 @@ struct rig *rig_new(void)
         .queue = MAX_CLIENTS,
         .watermark_tokens = 8,
         .stream_gap_ms = 1000,
+        .handoff_ms = 1000,
         .draft_tokens = 8,
         .prefix_cache = true,
     };
@@ -157,7 +163,7 @@ void rig_start(struct rig *rig)
         .hidden_width = 1,
         .stopwatch_ns = fake_plugins_now_ns,
         .device_picks = rig->device_picks,
-        .sink = {on_output, on_notice, NULL, rig},
+        .sink = {on_output, on_notice, NULL, peer_on_handoff, peer_on_kv, rig},
     };
 
     device_init(&rig->device);
@@ -169,14 +175,21 @@ void rig_start(struct rig *rig)
 struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_prompt,
                           struct params params)
 {
+    return rig_submit_as(rig, HANDOFF_NONE, 0, prompt, n_prompt, params);
+}
+
+struct client *rig_submit_as(struct rig *rig, enum handoff_role role, uint64_t handoff,
+                             const uint32_t *prompt, uint32_t n_prompt, struct params params)
+{
     ASSERT(rig->n_clients < MAX_CLIENTS && n_prompt + params.max_tokens <= CONTEXT);
 
     struct client *client = &rig->clients[rig->n_clients++];
     struct submit submit = {.attempt = rig->n_clients,
                             .arrival = rig->n_clients,
                             .params = params,
-                            .n_prompt = n_prompt};
-
+                            .n_prompt = n_prompt,
+                            .role = role,
+                            .handoff = {handoff, 0}};
     char index[16];
 
     snprintf(index, sizeof index, "%u", rig->n_clients - 1);
@@ -187,13 +200,14 @@ struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_pr
     assert_true(tokens_append(&submit.tokens, prompt, n_prompt));
     memcpy(client->prompt, prompt, n_prompt * sizeof *prompt);
     client->n_prompt = n_prompt;
+    client->handoff = handoff;
     client->salt = params.salt;
     client->deadline_ns = params.deadline_ns;
     client->n_choices_left = params.n_beams > 0 ? params.n_beams : 1;
     client->solo_digest = model_solo_digest(&submit, client->solo_tokens);
 
     uint32_t n_before = sched_counts(rig->sched).n_requests;
-    sched_take(rig->sched, &submit);
+    client->result = sched_take(rig->sched, &submit);
     EXPECT(rig, n_before < rig->limits.max_sequences + rig->policy.queue || client->ended,
            "the queue is past its bound");
     return client;
@@ -213,6 +227,8 @@ struct client *rig_resume(struct rig *rig, const struct client *earlier)
     *client = *earlier;
     client->ended = client->paused = client->accepted = false;
     client->record.trail = (struct tokens){0};
+    client->handoff = 0;
+    memset(client->n_handoff_events, 0, sizeof client->n_handoff_events);
     memset(client->n_events, 0, sizeof client->n_events);
 
     assert_true(
@@ -268,6 +284,7 @@ static void check_after_planning(const struct rig *rig, const struct tenon_batch
            !batch ||
                (batch->n_rows <= rig->limits.max_rows && n_wanted <= rig->limits.max_wanted_rows),
            "a batch is past its budget");
+    peer_check(rig);
 }
 
 static void submit_batch(struct rig *rig, const struct tenon_batch *batch)
@@ -318,10 +335,20 @@ uint32_t rig_step(struct rig *rig, bool fails)
     return n_rows;
 }
 
+static bool wait_for_expiry(struct rig *rig)
+{
+    if (!peer_is_awaited(rig))
+        return false;
+
+    EXPECT(rig, sched_wake_ns(rig->sched) != SCHED_NEVER, "a handoff would never expire");
+    rig->now_ns = sched_wake_ns(rig->sched);
+    return true;
+}
+
 void rig_run(struct rig *rig)
 {
     for (int n = 0; rig_step(rig, false) > 0 || device_finish_restore(&rig->device, rig->sched) ||
-                    fake_plugins_finish_compile(&rig->plugins, rig->sched);
+                    fake_plugins_finish_compile(&rig->plugins, rig->sched) || wait_for_expiry(rig);
          n++)
         EXPECT(rig, n < MAX_STEPS, "it goes round in circles");
 

@@ -9,7 +9,10 @@
 #include "device.h"
 #include "plugins.h"
 
-enum { MAX_CLIENTS = 32 };
+enum { MAX_CLIENTS = 32, MAX_HANDOFF_ID = 6 };
+
+#define EXPECT(rig, condition, what)                                                               \
+    ((condition) ? (void)0 : fail_msg("seed %ju: %s", (uintmax_t)(rig)->seed, (what)))
 
 /* One request. Its attempt and its arrival are its index plus one. */
 struct client {
@@ -20,6 +23,11 @@ struct client {
     uint64_t solo_digest;
     uint32_t solo_tokens[CONTEXT];
     struct submit record; /* with no tokens, which are above */
+
+    enum command_result result;
+    uint64_t handoff; /* its id, or 0 */
+    uint32_t n_transferable;
+    uint32_t n_handoff_events[HANDOFF_EXPIRED + 1];
 
     bool paused;
     bool ended;
@@ -56,6 +64,8 @@ struct rig {
     struct client clients[MAX_CLIENTS];
     uint32_t n_clients;
     uint64_t n_rows; /* computed so far */
+    struct digest announced[MAX_PAGES];
+    uint32_t n_announced;
 };
 
 /* Roomy and reliable. Change what is before `sched`, and then start it. */
@@ -68,6 +78,8 @@ void rig_finish(struct rig *rig);
 /* Takes what the params hold. */
 struct client *rig_submit(struct rig *rig, const uint32_t *prompt, uint32_t n_prompt,
                           struct params params);
+struct client *rig_submit_as(struct rig *rig, enum handoff_role role, uint64_t handoff,
+                             const uint32_t *prompt, uint32_t n_prompt, struct params params);
 
 /* Submits an ended client's record again, as a new client that is to get the rest of its output. */
 struct client *rig_resume(struct rig *rig, const struct client *earlier);

@@ -3,7 +3,7 @@
 #include "../unit/random.h"
 #include "../unit/unit.h"
 #include "base/clock.h"
-#include "rig.h"
+#include "peer.h"
 
 #include <stdio.h>
 
@@ -48,6 +48,7 @@ static struct rig *draw_rig(uint64_t *dice, uint64_t seed)
     rig->policy.draft_control = chance(dice, 50);
     rig->policy.run_ahead = chance(dice, 80);
     rig->device_picks = chance(dice, 50);
+    rig->policy.handoff_ms = between(dice, 1, 2000);
     rig_start(rig);
     return rig;
 }
@@ -112,7 +113,12 @@ static void arrive(struct rig *rig, uint64_t *dice)
     struct params params = draw_params(dice, CONTEXT - n_prompt, rig->now_ns);
     if (rig->seed % 3 > 0 && chance(dice, 50))
         draw_strategies(dice, &params);
-    rig_submit(rig, prompt, n_prompt, params);
+
+    if (rig->seed % 4 > 1 && chance(dice, 60))
+        rig_submit_as(rig, (enum handoff_role)between(dice, HANDOFF_SOURCE, HANDOFF_DESTINATION),
+                      between(dice, 1, MAX_HANDOFF_ID), prompt, n_prompt, params);
+    else
+        rig_submit(rig, prompt, n_prompt, params);
 }
 
 /* As if its engine had died, and the front had given its record to another. */
@@ -133,7 +139,21 @@ struct reached {
     uint64_t n_rollbacks;
     uint64_t n_steps_ahead;
     uint64_t n_deep_drafts;
+    uint64_t n_handoff_events[HANDOFF_EXPIRED + 1];
+    uint64_t n_applied[CANCEL_DESTINATION + 1];
 };
+
+/* With so few ids, commands also come twice, too early, and for the other role. */
+static void command_handoff(struct rig *rig, uint64_t *dice, struct reached *reached)
+{
+    enum peer_command command = chance(dice, 75)
+                                    ? ACTIVATE_DESTINATION
+                                    : (enum peer_command)between(dice, 0, CANCEL_DESTINATION);
+    uint64_t id = between(dice, 1, MAX_HANDOFF_ID);
+    uint32_t n_pages = chance(dice, 70) ? UINT32_MAX : between(dice, 0, 8);
+
+    reached->n_applied[command] += peer_command(rig, command, id, n_pages) == RESULT_APPLIED;
+}
 
 static void run_seed(uint64_t seed, struct reached *reached)
 {
@@ -153,6 +173,8 @@ static void run_seed(uint64_t seed, struct reached *reached)
             rig_pause(rig, someone, chance(&dice, 40));
         if (rig->n_clients > 0 && chance(&dice, 15))
             reached->n_moves += move(rig, someone);
+        if (chance(&dice, 70))
+            command_handoff(rig, &dice, reached);
         if (chance(&dice, 20))
             fake_plugins_finish_compile(&rig->plugins, rig->sched);
         if (chance(&dice, 40))
@@ -168,6 +190,8 @@ static void run_seed(uint64_t seed, struct reached *reached)
     for (uint32_t i = 0; i < rig->n_clients; i++) {
         for (int kind = 0; kind < N_EVENT_KINDS; kind++)
             reached->n_events[kind] += rig->clients[i].n_events[kind];
+        for (int kind = 0; kind <= HANDOFF_EXPIRED; kind++)
+            reached->n_handoff_events[kind] += rig->clients[i].n_handoff_events[kind];
     }
 
     const struct sched_stats *stats = sched_stats(rig->sched);
@@ -197,6 +221,13 @@ TEST(every_request_ends_once_with_its_solo_output_and_nothing_leaks)
     expect_reached("rollbacks", reached.n_rollbacks);
     expect_reached("steps run ahead", reached.n_steps_ahead);
     expect_reached("fourth drafts accepted", reached.n_deep_drafts);
+    expect_reached("sources held", reached.n_handoff_events[HANDOFF_SOURCE_HELD]);
+    expect_reached("destinations reserved", reached.n_handoff_events[HANDOFF_DESTINATION_RESERVED]);
+    expect_reached("handoffs expired", reached.n_handoff_events[HANDOFF_EXPIRED]);
+    expect_reached("sources released", reached.n_applied[RELEASE_SOURCE]);
+    expect_reached("sources cancelled", reached.n_applied[CANCEL_SOURCE]);
+    expect_reached("destinations activated", reached.n_applied[ACTIVATE_DESTINATION]);
+    expect_reached("destinations cancelled", reached.n_applied[CANCEL_DESTINATION]);
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,242 @@
+#include "sched/handoff.h"
+
+#include "base/clock.h"
+#include "sched/admit.h"
+#include "sched/pages.h"
+#include "sched/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+static struct handoff **find_link(const struct sched *sched, struct digest id)
+{
+    struct handoff **link = &sched->handoffs[(id.low ^ id.high) % sched->n_buckets];
+
+    while (*link && !digest_equal((*link)->id, id))
+        link = &(*link)->next_in_bucket;
+    return link;
+}
+
+struct handoff *handoff_find(const struct sched *sched, struct digest id)
+{
+    return *find_link(sched, id);
+}
+
+bool handoff_add(struct sched *sched, struct request *request, const struct submit *submit)
+{
+    uint32_t n_pages = (submit->n_prompt - 1) / sched->pool.page_tokens;
+    size_t n_tokens = (size_t)n_pages * sched->pool.page_tokens;
+    bool is_source = submit->role == HANDOFF_SOURCE;
+
+    if (!heap_reserve(&sched->expiries, sched->n_requests + sched->n_holds + 1))
+        return false;
+
+    struct handoff *handoff =
+        calloc(1, sizeof *handoff + (is_source ? n_tokens + n_pages : 0) * sizeof(uint32_t));
+    if (!handoff)
+        return false;
+
+    *handoff = (struct handoff){
+        .id = submit->handoff,
+        .state = is_source ? SOURCE_PENDING : DESTINATION_PENDING,
+        .attempt = submit->attempt,
+        .request = request,
+        .by_expiry = {.minor = submit->attempt, .item = handoff},
+        .n_pages = n_pages,
+        .salt = submit->params.salt,
+    };
+
+    if (is_source) {
+        handoff->tokens = memcpy(handoff + 1, submit->tokens.ids, n_tokens * sizeof(uint32_t));
+        handoff->pages = handoff->tokens + n_tokens;
+    }
+
+    *find_link(sched, handoff->id) = request->handoff = handoff;
+    return true;
+}
+
+static void forget(struct sched *sched, struct handoff *handoff)
+{
+    if (handoff->state == SOURCE_HELD) {
+        for (uint32_t i = handoff->n_pages; i-- > 0;)
+            kv_unref(&sched->pool, handoff->pages[i]);
+        sched->n_holds--;
+        sched->is_stirred = true;
+    } else {
+        handoff->request->handoff = NULL;
+    }
+
+    heap_remove(&sched->expiries, &handoff->by_expiry);
+    *find_link(sched, handoff->id) = handoff->next_in_bucket;
+    free(handoff);
+}
+
+void handoff_leave(struct sched *sched, struct request *request)
+{
+    if (request->handoff)
+        forget(sched, request->handoff);
+}
+
+static void tell(const struct sched *sched, const struct handoff *handoff,
+                 enum handoff_event_kind kind, uint32_t n_pages)
+{
+    struct handoff_event event = {
+        .kind = kind,
+        .id = handoff->id,
+        .attempt = handoff->attempt,
+        .n_tokens = n_pages * sched->pool.page_tokens,
+        .timing = sched->settings.transfer,
+    };
+
+    sched->settings.sink.handoff(sched->settings.sink.context, &event);
+}
+
+static void start_clock(struct sched *sched, struct handoff *handoff, enum handoff_state state)
+{
+    handoff->state = state;
+    handoff->by_expiry.major = sched->now_ns + sched->settings.policy.handoff_ms * NS_PER_MS;
+    heap_push(&sched->expiries, &handoff->by_expiry);
+}
+
+void handoff_hold_if_computed(struct sched *sched, struct sequence *sequence)
+{
+    struct request *request = sequence->request;
+    struct handoff *handoff = request->handoff;
+
+    if (!request_is_in(request, SOURCE_PENDING) || sequence->n_computed < request->n_prompt)
+        return;
+
+    for (uint32_t i = 0; i < handoff->n_pages; i++) {
+        handoff->pages[i] = sequence->pages[i];
+        kv_ref(&sched->pool, handoff->pages[i]);
+    }
+
+    request->handoff = NULL;
+    handoff->request = NULL;
+    sched->n_holds++;
+    start_clock(sched, handoff, SOURCE_HELD);
+
+    request_tell(sched, request, EVENT_SESSION_IDLE, "held_for_handoff",
+                 handoff->n_pages * sched->pool.page_tokens);
+    tell(sched, handoff, HANDOFF_SOURCE_HELD, handoff->n_pages);
+}
+
+void handoff_reserve(struct sched *sched, struct sequence *sequence)
+{
+    struct handoff *handoff = sequence->request->handoff;
+
+    /* A prompt that is scored takes no pages, and a resumed request may have found more. */
+    handoff->n_pages = MIN(handoff->n_pages, pages_reusable(sched, sequence));
+    handoff->n_pages = MAX(handoff->n_pages, sequence->n_published);
+    pages_cover(sched, sequence, handoff->n_pages * sched->pool.page_tokens);
+
+    sequence->request->awaits_transfer = true;
+    start_clock(sched, handoff, DESTINATION_RESERVED);
+    tell(sched, handoff, HANDOFF_DESTINATION_RESERVED, handoff->n_pages - sequence->n_published);
+}
+
+static void activate(struct sched *sched, struct handoff *handoff, uint32_t n_filled)
+{
+    struct request *request = handoff->request;
+    struct sequence *sequence = &request->sequences[0];
+    uint32_t n_tokens =
+        MIN(n_filled, handoff->n_pages - sequence->n_published) * sched->pool.page_tokens;
+
+    heap_remove(&sched->expiries, &handoff->by_expiry);
+    handoff->state = DESTINATION_ACTIVE;
+    request->awaits_transfer = false;
+
+    sequence->n_computed += n_tokens;
+    request->n_cached += n_tokens;
+    sched->stats.n_received_tokens += n_tokens;
+    pages_publish(sched, sequence);
+    if (n_tokens > 0)
+        request_tell(sched, request, EVENT_SESSION_RESTORED_FROM_CHECKPOINT, "handoff",
+                     sequence->n_computed);
+
+    admit_requeue(sched, sequence);
+    sched->is_stirred = true;
+}
+
+void handoff_expire(struct sched *sched, uint64_t now_ns)
+{
+    struct handoff *due;
+
+    while ((due = heap_top(&sched->expiries)) && now_ns >= due->by_expiry.major) {
+        sched->stats.n_expired_handoffs++;
+        tell(sched, due, HANDOFF_EXPIRED, 0);
+
+        if (due->state == SOURCE_HELD)
+            forget(sched, due);
+        else
+            activate(sched, due, 0);
+    }
+}
+
+static bool is_source(const struct handoff *handoff)
+{
+    return handoff->state == SOURCE_PENDING || handoff->state == SOURCE_HELD;
+}
+
+enum command_result sched_release_source(struct sched *sched, struct digest id)
+{
+    struct handoff *handoff = handoff_find(sched, id);
+
+    if (!handoff || !is_source(handoff))
+        return RESULT_NOOP;
+
+    forget(sched, handoff);
+    return RESULT_APPLIED;
+}
+
+enum command_result sched_cancel_source(struct sched *sched, struct digest id)
+{
+    const struct handoff *handoff = handoff_find(sched, id);
+
+    if (handoff && handoff->state == SOURCE_PENDING)
+        return sched_cancel(sched, handoff->attempt);
+    return sched_release_source(sched, id);
+}
+
+enum command_result sched_activate_destination(struct sched *sched, struct digest id,
+                                               uint32_t n_filled)
+{
+    struct handoff *handoff = handoff_find(sched, id);
+
+    if (!handoff || handoff->state != DESTINATION_RESERVED)
+        return RESULT_NOOP;
+
+    activate(sched, handoff, n_filled);
+    return RESULT_APPLIED;
+}
+
+enum command_result sched_cancel_destination(struct sched *sched, struct digest id)
+{
+    const struct handoff *handoff = handoff_find(sched, id);
+
+    return handoff && !is_source(handoff) ? sched_cancel(sched, handoff->attempt) : RESULT_NOOP;
+}
+
+struct handoff_view sched_view_handoff(const struct sched *sched, struct digest id)
+{
+    const struct handoff *handoff = handoff_find(sched, id);
+
+    if (!handoff)
+        return (struct handoff_view){.state = HANDOFF_UNKNOWN};
+
+    struct handoff_view view = {.state = handoff->state, .salt = handoff->salt};
+    if (handoff->state == SOURCE_HELD) {
+        view.tokens = handoff->tokens;
+        view.pages = handoff->pages;
+        view.n_pages = handoff->n_pages;
+    } else if (handoff->state == DESTINATION_RESERVED) {
+        const struct sequence *sequence = &handoff->request->sequences[0];
+
+        view.tokens = sequence->tokens.ids;
+        view.pages = sequence->pages;
+        view.n_pages = handoff->n_pages;
+        view.first_missing = sequence->n_published;
+    }
+    return view;
+}
