@@ -175,6 +175,7 @@ static void code_submit(struct codec *codec, struct submit *submit)
     FIELD(codec, params->max_tokens);
     FIELD(codec, params->min_tokens);
     FIELD(codec, params->ignore_eos);
+    FIELD(codec, params->is_sibling);
     FIELD(codec, params->logprobs);
     FIELD(codec, params->prompt_logprobs);
     FIELD(codec, params->n_top_logprobs);

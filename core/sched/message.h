@@ -34,6 +34,12 @@ enum command_result {
 
 void submit_clear(struct submit *submit);
 
+/* Whether it is part of an answer that may have begun, which a drain lets finish. */
+static inline bool submit_continues(const struct submit *submit)
+{
+    return submit->tokens.len > submit->n_prompt || submit->params.is_sibling;
+}
+
 enum output_kind {
     OUTPUT_ACCEPTED,     /* first, if it has fields: its strategies have taken them */
     OUTPUT_PROMPT_SCORE, /* position counts in the prompt */

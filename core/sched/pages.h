@@ -31,8 +31,8 @@ void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_to
 /* Shares the pages that have become full. */
 void pages_publish(struct sched *sched, struct sequence *sequence);
 
-/* The pool's on_unpublish. Where it is set, new pages are announced too. */
-void pages_announce_removal(void *sched, struct digest key);
+/* The pool's on_unpublish, given the scheduler. Where it is set, new pages are announced too. */
+void pages_announce_removal(void *context, struct digest key);
 
 /* Keeps at most its first n_tokens as computed. A shared page that they end in is given up whole.
  */

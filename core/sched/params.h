@@ -32,7 +32,8 @@ struct params {
     uint32_t max_tokens; /* may be 0, to score the prompt */
     uint32_t min_tokens; /* until then no token that would end the sequence is picked */
     bool ignore_eos;
-    bool logprobs;           /* score the output */
+    bool is_sibling; /* a later choice of a call, whose first decides if a drain turns it away */
+    bool logprobs;   /* score the output */
     bool prompt_logprobs;    /* score the prompt, from its second token on */
     uint32_t n_top_logprobs; /* alternatives for each scored token */
     uint32_t n_beams;        /* if not 0, a beam search for that many choices, with no sampling */

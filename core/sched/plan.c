@@ -108,15 +108,15 @@ static void extend_prefill(struct sched *sched, struct plan_entry *entry, double
     load->prefill_work += pace_work(&sched->pace, start, n);
 }
 
-/* Whether a prefill that is already in the batch is at the same page of the same prompt. This one
+/* A prefill that is already in the batch and at the same page of the same prompt, or NULL. This one
  * then waits, and finds that page in the cache. */
-static bool is_following(struct sched *sched, struct sequence *sequence)
+static struct plan_entry *find_leader(struct sched *sched, struct sequence *sequence)
 {
     const struct plan *plan = sched->plan;
     uint32_t index = sequence->n_published;
 
     if (index >= pages_reusable(sched, sequence))
-        return false;
+        return NULL;
 
     struct digest key = pages_name(sched, sequence, index).key;
     for (uint32_t i = plan->load.n_streams; i < plan->batch.n_sequences; i++) {
@@ -125,9 +125,9 @@ static bool is_following(struct sched *sched, struct sequence *sequence)
         if (other->n_published == index &&
             (index + 1) * sched->pool.page_tokens <= sequence_n_known(other) &&
             digest_equal(pages_name(sched, other, index).key, key))
-            return true;
+            return &plan->entries[i];
     }
-    return false;
+    return NULL;
 }
 
 /* The higher class first, and within it the one that is closest to its first token. */
@@ -184,10 +184,15 @@ static void add_prefills(struct sched *sched, uint32_t n_prefills)
     for (uint32_t i = 0; i < n_prefills && plan->batch.n_rows < sched->limits.max_rows; i++) {
         double budget = prefills[i]->in_queue.major == first_class ? first_budget : paced;
 
-        if (prefills[i] == oldest && oldest_entry) {
-            extend_prefill(sched, oldest_entry, budget, 0, UINT32_MAX);
-        } else if (!is_following(sched, prefills[i])) {
-            struct plan_entry *entry = plan_open_entry(plan, prefills[i]);
+        /* One that follows another lends it its turn, or it would go at the pace of a lower class.
+         */
+        struct plan_entry *entry =
+            prefills[i] == oldest && oldest_entry ? oldest_entry : find_leader(sched, prefills[i]);
+
+        if (entry) {
+            extend_prefill(sched, entry, budget, 0, UINT32_MAX);
+        } else {
+            entry = plan_open_entry(plan, prefills[i]);
 
             /* The first in order advances too, even where the oldest has spent the whole budget. */
             extend_prefill(sched, entry, budget, i == 0 && budget > 0 ? min_rows : 0, UINT32_MAX);

@@ -117,6 +117,7 @@ static bool request_init(struct sched *sched, struct request *request, const str
     request->arrival = submit->arrival;
     request->n_prompt = submit->n_prompt;
     request->compiling = true;
+    request->continues = submit_continues(submit);
     request->by_deadline = (struct heap_node){params->deadline_ns, submit->attempt, request, 0};
 
     /* With the cache off, only its own beams can have its keys. */

@@ -182,7 +182,7 @@ static int check_submit(const struct sched *sched, const struct submit *submit,
     if (submit->role != HANDOFF_NONE && handoff_find(sched, submit->handoff))
         return fail(err, TENON_EINVAL, "a handoff with that id is already under way");
 
-    if (sched->drain_deadline_ns != SCHED_NEVER)
+    if (sched->drain_deadline_ns != SCHED_NEVER && !submit_continues(submit))
         return fail(err, TENON_EUNAVAILABLE, "the server is stopping");
     if (sched->n_requests >= capacity(sched) && !resumed && !submit->resumed)
         return fail(err, TENON_EBUSY, "the queue is full");
@@ -244,7 +244,7 @@ void sched_pause(struct sched *sched, uint64_t attempt, bool paused)
 
 static void begin_drain(struct sched *sched, struct request *request)
 {
-    if (request->begun)
+    if (request->begun || request->continues)
         request_tell(sched, request, EVENT_SESSION_DRAINING, NULL, 0);
     else
         request_end_for_drain(sched, request);
@@ -259,11 +259,11 @@ void sched_drain(struct sched *sched, uint64_t deadline_ns)
     sched->drain_deadline_ns = MIN(sched->drain_deadline_ns, deadline_ns);
 }
 
-void sched_restored(struct sched *sched, uint64_t id, uint32_t n_pages)
+void sched_restored(struct sched *sched, uint64_t sequence_id, uint32_t n_pages)
 {
     struct sequence *sequence = TAILQ_FIRST(&sched->running);
 
-    while (sequence && sequence->id != id)
+    while (sequence && sequence->id != sequence_id)
         sequence = TAILQ_NEXT(sequence, link);
 
     ASSERT(sequence && sequence->restoring_until > 0);

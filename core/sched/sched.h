@@ -81,11 +81,12 @@ struct handoff_view sched_view_handoff(const struct sched *sched, struct digest 
 /* A paused request gets no rows, and is the first to give up its pages. */
 void sched_pause(struct sched *sched, uint64_t attempt, bool paused);
 
-/* Ends the requests that have not begun, and refuses new ones. The rest have until the deadline. */
+/* Ends the requests that have not begun, and refuses new ones, unless they continue an answer. The
+ * rest have until the deadline. */
 void sched_drain(struct sched *sched, uint64_t deadline_ns);
 
 /* The store has filled the first n_pages of those that it was asked for, and will fill no more. */
-void sched_restored(struct sched *sched, uint64_t sequence, uint32_t n_pages);
+void sched_restored(struct sched *sched, uint64_t sequence_id, uint32_t n_pages);
 
 /* These rules, which requests may be waiting for, are done. */
 void sched_compiled(struct sched *sched, const struct rules *rules);

@@ -72,6 +72,7 @@ struct request {
 
     bool compiling; /* it waits for its rules */
     bool begun;     /* it has been admitted */
+    bool continues; /* an answer that a client may already be reading */
     bool paused;
     uint32_t n_cached;
     struct heap_node by_deadline;

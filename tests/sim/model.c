@@ -58,8 +58,8 @@ struct line {
     uint32_t tokens[CONTEXT];
     uint64_t cached[CONTEXT];
     float logprobs[CONTEXT];
-    uint32_t len;
     double total;
+    uint32_t len;
     enum finish finish;
 };
 

@@ -19,7 +19,7 @@ bool peer_is_awaited(const struct rig *rig);
 void peer_check(const struct rig *rig);
 
 /* For the scheduler's sink. */
-void peer_on_handoff(void *rig, const struct handoff_event *event);
-void peer_on_kv(void *rig, const struct kv_event *event);
+void peer_on_handoff(void *context, const struct handoff_event *event);
+void peer_on_kv(void *context, const struct kv_event *event);
 
 #endif

@@ -62,10 +62,10 @@ struct rig {
     struct computed computed[2];
     uint64_t n_submitted;
     struct client clients[MAX_CLIENTS];
-    uint32_t n_clients;
     uint64_t n_rows; /* computed so far */
     struct digest announced[MAX_PAGES];
     uint32_t n_announced;
+    uint32_t n_clients;
 };
 
 /* Roomy and reliable. Change what is before `sched`, and then start it. */

@@ -259,6 +259,40 @@ TEST(a_short_prompt_passes_a_long_one_which_still_advances)
     rig_finish(rig);
 }
 
+TEST(a_critical_prompt_is_no_slower_for_sharing_a_background_one)
+{
+    struct rig *rig = rig_new();
+
+    rig->limits.max_rows = rig->limits.max_wanted_rows = 16;
+    rig_start(rig);
+    ask_with(rig, 1, 64, 1, (struct params){.max_tokens = 1, .priority = PRIORITY_BACKGROUND});
+    ask(rig, 90, 1, PRIORITY_NORMAL);
+
+    struct client *critical =
+        ask_with(rig, 1, 64, 1, (struct params){.max_tokens = 1, .priority = PRIORITY_CRITICAL});
+    steps(rig, 64 / 16 + 1);
+    assert_true(critical->ended);
+    rig_finish(rig);
+}
+
+TEST(a_drain_lets_the_queued_choices_of_a_running_call_finish)
+{
+    struct rig *rig = started_with(MAX_PAGES, 1);
+    struct params sibling = {.max_tokens = 5, .is_sibling = true};
+
+    ask(rig, 3, 5, PRIORITY_NORMAL);
+    ask_with(rig, 0, 0, 3, sibling);
+    ask(rig, 3, 5, PRIORITY_NORMAL);
+    steps(rig, 1);
+    rig_drain(rig, NS_PER_S);
+    ask_with(rig, 0, 0, 3, sibling);
+
+    rig_run(rig);
+    for (int i = 0; i < 4; i++)
+        assert_int_equal(rig->clients[i].n_tokens, i == 2 ? 0 : 5);
+    rig_finish(rig);
+}
+
 TEST(a_short_prompt_passes_a_long_one_that_is_being_scored)
 {
     struct rig *rig = rig_new();
@@ -440,6 +474,8 @@ int main(void)
         cmocka_unit_test(the_least_recently_used_leaves_are_evicted_first),
         cmocka_unit_test(prefill_keeps_a_stream_near_its_target_gap),
         cmocka_unit_test(a_short_prompt_passes_a_long_one_which_still_advances),
+        cmocka_unit_test(a_critical_prompt_is_no_slower_for_sharing_a_background_one),
+        cmocka_unit_test(a_drain_lets_the_queued_choices_of_a_running_call_finish),
         cmocka_unit_test(a_short_prompt_passes_a_long_one_that_is_being_scored),
         cmocka_unit_test(
             a_critical_prompt_passes_a_long_one_on_a_device_too_slow_for_the_target_gap),

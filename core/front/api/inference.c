@@ -261,6 +261,7 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
     };
 
     params.sampling.choice = (uint32_t)(choice->index % inference->n_per_prompt);
+    params.is_sibling = choice->index > 0;
     params.thinking = choice->prompt->thinking;
     choice->thinking = params.thinking;
 
