@@ -36,6 +36,7 @@ BENCHMARKS =
 CLEANFILES =
 EXTRA_DIST = LICENSE README.md pyproject.toml docs tests/e2e tests/support tests/unit/unit.h
 
+include backends/common/local.mk
 include backends/cpu/local.mk
 include backends/gpu/local.mk
 include contrib/local.mk

@@ -1,46 +1,7 @@
 #include "adapter.h"
 
-#include "check.h"
-
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-static int check_delta(const struct tenon_delta *delta, struct tenon_error *err)
-{
-    int status = check_struct(delta, TENON_DELTA_SIZE, "tenon_delta", err);
-
-    if (status != TENON_OK)
-        return status;
-    if (delta->rank > TENON_MAX_RANK)
-        return fail(err, TENON_ELIMIT, "rank is %u, past the limit of %d", delta->rank,
-                    TENON_MAX_RANK);
-    if (delta->rank == 0 || delta->width == 0 || !delta->down || !delta->up)
-        return fail(err, TENON_EINVAL, "it lacks a rank, a width or a matrix");
-    if (!isfinite(delta->scale))
-        return fail(err, TENON_EINVAL, "scale is not finite");
-    return TENON_OK;
-}
-
-static int check_adapter(const struct tenon_adapter *source, struct tenon_error *err)
-{
-    int status = check_struct(source, TENON_ADAPTER_SIZE, "tenon_adapter", err);
-
-    if (status != TENON_OK)
-        return status;
-    if (source->n_deltas > MAX_LIST_LENGTH)
-        return fail(err, TENON_ELIMIT, "n_deltas is past the limit of %u", MAX_LIST_LENGTH);
-    if (source->n_deltas > 0 && !source->deltas)
-        return fail(err, TENON_EINVAL, "n_deltas is %u, but the list is missing", source->n_deltas);
-
-    for (uint32_t i = 0; i < source->n_deltas; i++) {
-        if ((status = check_delta(source->deltas[i], err)) != TENON_OK) {
-            cpu_error_wrap(err, "delta %u", i);
-            return status;
-        }
-    }
-    return TENON_OK;
-}
 
 static bool fits_bfloats(const float *values, size_t count)
 {
@@ -91,17 +52,11 @@ static bool pack(struct factor *factor, const float *values, size_t first_channe
 static int add_delta(struct adapter *adapter, const struct site *site,
                      const struct tenon_delta *source, struct tenon_error *err)
 {
-    size_t end_column = (size_t)source->first_column + source->width;
-
-    if (end_column > site->width)
-        return fail(err, TENON_EINVAL, "site %u has width %zu, and no %u columns from %u on",
-                    site->id, site->width, source->width, source->first_column);
-
     struct delta *delta = &adapter->deltas[adapter->n_deltas++];
     *delta = (struct delta){
         .rank = source->rank,
         .first_column = source->first_column,
-        .end_column = end_column,
+        .end_column = (size_t)source->first_column + source->width,
         .scale = source->scale,
     };
 
@@ -145,48 +100,24 @@ static size_t first_of_site(struct sorted sorted, uint32_t site)
 }
 
 /* Several ops may have one site, and then each gets its own copy. */
-static int count_copies(const struct plan *plan, struct sorted sorted, size_t *n_copies,
-                        struct tenon_error *err)
+static size_t count_copies(const struct plan *plan, struct sorted sorted)
 {
-    bool *has_site = calloc(sorted.count + 1, sizeof(*has_site));
-    int status = TENON_OK;
-
-    if (!has_site)
-        return fail_memory(err);
+    size_t n_copies = 0;
 
     for (const struct site *site = plan->sites; site < plan->sites + plan->n_sites; site++) {
         for (size_t i = first_of_site(sorted, site->id);
-             i < sorted.count && sorted.deltas[i]->site == site->id; i++) {
-            has_site[i] = true;
-            ++*n_copies;
-        }
+             i < sorted.count && sorted.deltas[i]->site == site->id; i++)
+            n_copies++;
     }
-
-    for (size_t i = 0; i < sorted.count && status == TENON_OK; i++) {
-        const struct tenon_delta *delta = sorted.deltas[i];
-        const struct tenon_delta *before = i > 0 ? sorted.deltas[i - 1] : NULL;
-
-        if (!has_site[i])
-            status = fail(err, TENON_EINVAL, "the program has no adapter site %u", delta->site);
-        else if (before && before->site == delta->site &&
-                 before->width > delta->first_column - before->first_column)
-            status = fail(err, TENON_EINVAL, "two deltas of site %u overlap", delta->site);
-    }
-
-    free(has_site);
-    return status;
+    return n_copies;
 }
 
 static int add_deltas(struct adapter *adapter, const struct plan *plan, struct sorted sorted,
                       struct tenon_error *err)
 {
-    size_t n_copies = 0;
-    int status = count_copies(plan, sorted, &n_copies, err);
+    int status;
 
-    if (status != TENON_OK)
-        return status;
-
-    adapter->deltas = calloc(n_copies + 1, sizeof(*adapter->deltas));
+    adapter->deltas = calloc(count_copies(plan, sorted) + 1, sizeof(*adapter->deltas));
     adapter->first_deltas = calloc(plan->n_sites + 1, sizeof(*adapter->first_deltas));
     if (!adapter->deltas || !adapter->first_deltas)
         return fail_memory(err);
@@ -222,10 +153,7 @@ static void place_lows(struct adapter *adapter, const struct linear_step *step)
 int adapter_new(const struct plan *plan, const struct tenon_adapter *source, struct adapter **out,
                 struct tenon_error *err)
 {
-    int status = check_adapter(source, err);
-    if (status != TENON_OK)
-        return status;
-
+    int status;
     struct adapter *adapter = calloc(1, sizeof(*adapter));
     struct sorted sorted = {calloc(source->n_deltas + 1, sizeof(*sorted.deltas)), source->n_deltas};
 

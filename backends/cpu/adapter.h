@@ -31,7 +31,7 @@ struct adapter {
     size_t low_width;     /* the most that one step needs */
 };
 
-/* Checks it against the plan, and copies it. */
+/* Copies an adapter that has been checked. */
 int adapter_new(const struct plan *plan, const struct tenon_adapter *source, struct adapter **out,
                 struct tenon_error *err);
 void adapter_free(struct adapter *adapter);

@@ -4,7 +4,7 @@
  * of position. So it makes no difference which queries go together, or whether threads share out
  * the blocks and leave the merging for afterwards, as they do when there are few queries.
  */
-#include "check.h"
+#include "common/check.h"
 #include "instance.h"
 
 #include <math.h>
@@ -66,16 +66,16 @@ size_t attend_thread_bytes(const struct step *step)
 static size_t span_list_bytes(const struct tenon_instance *instance, const struct step *step)
 {
     size_t group = step->attend.op.n_heads / step->attend.op.n_kv_heads;
-    size_t n_spans =
-        instance->max_sequences + instance->max_rows[step->rows] * group / SPAN_QUERIES;
+    size_t n_spans = instance->bounds.max_sequences +
+                     instance->bounds.max_rows[step->rows] * group / SPAN_QUERIES;
 
     return round_up(n_spans * sizeof(struct span), CACHE_LINE_BYTES);
 }
 
 size_t attend_shared_bytes(const struct tenon_instance *instance, const struct step *step)
 {
-    size_t n_partials =
-        divide_up(instance->max_context, BLOCK_TOKENS) * step->attend.op.n_heads * SPLIT_ROWS;
+    size_t n_partials = divide_up(instance->bounds.max_context, BLOCK_TOKENS) *
+                        step->attend.op.n_heads * SPLIT_ROWS;
 
     return span_list_bytes(instance, step) +
            smaller(n_partials * partial_bytes(step->attend.padded_value_width), MAX_SPLIT_BYTES);

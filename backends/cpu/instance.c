@@ -1,6 +1,6 @@
 #include "instance.h"
 
-#include "check.h"
+#include "common/check.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +40,7 @@ static int design(struct tenon_device *device, const struct tenon_program *progr
 {
     int status;
 
-    if ((status = check_limits(limits, err)) != TENON_OK ||
+    if ((status = check_limits(limits, TENON_KV_F16, err)) != TENON_OK ||
         (status = check_program(program, err)) != TENON_OK)
         return status;
 
@@ -50,18 +50,16 @@ static int design(struct tenon_device *device, const struct tenon_program *progr
 
     instance->kernels = device->kernels;
     instance->pool = device->pool;
-    instance->max_rows[TENON_ROWS_ALL] = limits->max_rows;
-    instance->max_rows[TENON_ROWS_WANTED] = smaller(limits->max_wanted_rows, limits->max_rows);
-    instance->max_sequences = smaller(limits->max_sequences, limits->max_rows);
-    instance->max_context = limits->max_context;
-    instance->n_adapter_slots = limits->n_adapter_slots;
 
+    if ((status = bounds_init(&instance->bounds, program, limits, PAGE_TOKENS, err)) != TENON_OK)
+        return status;
     if ((status = plan_init(&instance->plan, program, limits->n_adapter_slots > 0, err)) !=
         TENON_OK)
         return status;
 
     size_scratch(instance);
-    return plan_place_buffers(&instance->plan, instance->max_rows, &instance->buffer_bytes, err);
+    return plan_place_buffers(&instance->plan, instance->bounds.max_rows, &instance->buffer_bytes,
+                              err);
 }
 
 int32_t instance_measure(struct tenon_device *device, const struct tenon_program *program,
@@ -89,10 +87,10 @@ static int map_pages(struct tenon_instance *instance, const uint32_t *n_pages,
                      struct tenon_error *err)
 {
     const struct plan *plan = &instance->plan;
-    int status = TENON_OK;
+    int status = bounds_set_pages(&instance->bounds, n_pages, err);
 
-    if (plan->n_groups > 0 && !n_pages)
-        return fail(err, TENON_EINVAL, "n_pages is missing");
+    if (status != TENON_OK)
+        return status;
     if (!(instance->pages = calloc(plan->n_groups + 1, sizeof(*instance->pages))))
         return fail_memory(err);
 
@@ -102,9 +100,8 @@ static int map_pages(struct tenon_instance *instance, const uint32_t *n_pages,
         if (__builtin_mul_overflow(n_pages[i], plan->groups[i].page_bytes, &n_bytes))
             n_bytes = MAX_CACHE_BYTES;
 
-        instance->pages[i].count = n_pages[i];
-        status = region_map(&instance->pages[i].region, smaller(n_bytes, MAX_CACHE_BYTES),
-                            "the KV cache", err);
+        status =
+            region_map(&instance->pages[i], smaller(n_bytes, MAX_CACHE_BYTES), "the KV cache", err);
     }
     return status;
 }
@@ -112,12 +109,12 @@ static int map_pages(struct tenon_instance *instance, const uint32_t *n_pages,
 static int map_scratch(struct tenon_instance *instance, struct tenon_error *err)
 {
     struct plan *plan = &instance->plan;
-    size_t max_rows = instance->max_rows[TENON_ROWS_ALL];
+    size_t max_rows = instance->bounds.max_rows[TENON_ROWS_ALL];
 
     instance->rows = calloc(max_rows, sizeof(*instance->rows));
     instance->wanted = calloc(max_rows, sizeof(*instance->wanted));
     instance->outputs = calloc(plan->n_outputs + 1, sizeof(*instance->outputs));
-    instance->adapters = calloc(instance->n_adapter_slots + 1, sizeof(*instance->adapters));
+    instance->adapters = calloc(instance->bounds.n_slots + 1, sizeof(*instance->adapters));
     if (!instance->rows || !instance->wanted || !instance->outputs || !instance->adapters)
         return fail_memory(err);
 
@@ -159,12 +156,13 @@ void instance_unload(struct tenon_instance *instance)
         return;
 
     for (size_t i = 0; instance->pages && i < instance->plan.n_groups; i++)
-        region_unmap(&instance->pages[i].region);
-    for (size_t i = 0; instance->adapters && i < instance->n_adapter_slots; i++)
+        region_unmap(&instance->pages[i]);
+    for (size_t i = 0; instance->adapters && i < instance->bounds.n_slots; i++)
         adapter_free(instance->adapters[i]);
     region_unmap(&instance->lows);
     region_unmap(&instance->scratch);
     plan_destroy(&instance->plan);
+    bounds_destroy(&instance->bounds);
 
     free(instance->adapters);
     free(instance->pages);
@@ -213,20 +211,10 @@ int32_t instance_wait(struct tenon_instance *instance, const struct tenon_result
     return TENON_OK;
 }
 
-static int check_page(const struct tenon_instance *instance, uint32_t group, uint32_t page,
-                      struct tenon_error *err)
-{
-    if (group >= instance->plan.n_groups)
-        return fail(err, TENON_EINVAL, "there is no cache group %u", group);
-    if (page >= instance->pages[group].count)
-        return fail(err, TENON_EINVAL, "cache group %u has no page %u", group, page);
-    return TENON_OK;
-}
-
 int32_t instance_copy_page(struct tenon_instance *instance, uint32_t group, uint32_t from,
                            uint32_t to, struct tenon_error *err)
 {
-    int status = check_page(instance, group, from, err);
+    int status = bounds_check_page(&instance->bounds, group, from, err);
 
     if (status != TENON_OK || from == to)
         return status;
@@ -236,7 +224,7 @@ int32_t instance_copy_page(struct tenon_instance *instance, uint32_t group, uint
 int32_t instance_export_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
                              void *out, struct tenon_error *err)
 {
-    int status = check_page(instance, group, page, err);
+    int status = bounds_check_page(&instance->bounds, group, page, err);
 
     if (status == TENON_OK)
         memcpy(out, page_data(instance, group, page), instance->plan.groups[group].page_bytes);
@@ -246,7 +234,7 @@ int32_t instance_export_page(struct tenon_instance *instance, uint32_t group, ui
 int32_t instance_import_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
                              const void *bytes, struct tenon_error *err)
 {
-    int status = check_page(instance, group, page, err);
+    int status = bounds_check_page(&instance->bounds, group, page, err);
 
     if (status == TENON_OK)
         memcpy(page_data(instance, group, page), bytes, instance->plan.groups[group].page_bytes);

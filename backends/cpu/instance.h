@@ -3,17 +3,13 @@
 #define CPU_INSTANCE_H
 
 #include "adapter.h"
+#include "common/bounds.h"
 
 struct tenon_device {
     struct tenon_device_info info;
     char description[64];
     const struct kernels *kernels;
     struct pool *pool;
-};
-
-struct pages {
-    struct region region;
-    size_t count;
 };
 
 struct row {
@@ -33,10 +29,8 @@ struct tenon_instance {
     const struct kernels *kernels;
     struct pool *pool;
     struct plan plan;
-    size_t max_rows[2]; /* by enum tenon_rows */
-    size_t max_sequences;
-    size_t max_context;
-    struct pages *pages; /* [n_groups] */
+    struct bounds bounds;
+    struct region *pages; /* [n_groups] */
 
     /* The buffers, then room that attention's threads share, then each thread's own. */
     struct region scratch;
@@ -45,8 +39,7 @@ struct tenon_instance {
     size_t thread_bytes;
 
     struct adapter **adapters; /* NULL for an empty slot */
-    size_t n_adapter_slots;
-    struct region lows; /* [rows][low_width]: one step's input, times each delta's `down` */
+    struct region lows;        /* [rows][low_width]: one step's input, times each delta's `down` */
     size_t low_width;
 
     /* Set by batch_begin(). */
@@ -141,7 +134,7 @@ static inline void *thread_scratch(const struct tenon_instance *instance, uint32
 
 static inline uint8_t *page_data(const struct tenon_instance *instance, size_t group, size_t page)
 {
-    return instance->pages[group].region.data + page * instance->plan.groups[group].page_bytes;
+    return instance->pages[group].data + page * instance->plan.groups[group].page_bytes;
 }
 
 #endif

@@ -4,9 +4,6 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/adapter.c backends/cpu/adapter.h \
 	backends/cpu/attend.c \
 	backends/cpu/batch.c \
-	backends/cpu/check.c backends/cpu/check.h \
-	backends/cpu/common.c backends/cpu/common.h \
-	backends/cpu/half.h \
 	backends/cpu/instance.c backends/cpu/instance.h \
 	backends/cpu/kernels/attention.h \
 	backends/cpu/kernels/float_product.h \
@@ -26,10 +23,10 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/rowwise.c \
 	backends/cpu/types.c backends/cpu/types.h \
 	backends/cpu/weights.c backends/cpu/weights.h
-tenon_plugins_cpu_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+tenon_plugins_cpu_so_CPPFLAGS = $(BACKEND_CPPFLAGS)
 tenon_plugins_cpu_so_CFLAGS = $(PLUGIN_CFLAGS)
 tenon_plugins_cpu_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-tenon_plugins_cpu_so_LDADD = -lm
+tenon_plugins_cpu_so_LDADD = libbackend.a -lm
 
 # A library of its own, so that no other file is compiled with these instructions.
 if X86_64
@@ -39,27 +36,13 @@ libcpu_avx2_a_SOURCES = \
 	backends/cpu/kernels/avx2_quantized.c backends/cpu/kernels/avx2_quantized.h \
 	backends/cpu/kernels/avx2_unpack.h \
 	backends/cpu/kernels/lanes_avx2.h
-libcpu_avx2_a_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+libcpu_avx2_a_CPPFLAGS = $(BACKEND_CPPFLAGS)
 libcpu_avx2_a_CFLAGS = $(PLUGIN_CFLAGS) -mavx2 -mfma -mf16c
 tenon_plugins_cpu_so_LDADD += libcpu_avx2.a
 endif
 
-CPU_TEST_SOURCES = \
-	tests/unit/cpu/reference.c tests/unit/cpu/reference.h \
-	tests/unit/cpu/rig.c tests/unit/cpu/rig.h \
-	tests/unit/cpu/sketch.c tests/unit/cpu/sketch.h
-
-UNIT_TESTS += tests/unit/test_cpu_backend tests/unit/test_cpu_exact tests/unit/test_cpu_ops
-tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c $(CPU_TEST_SOURCES)
-tests_unit_test_cpu_backend_LDADD = $(CMOCKA_LIBS) -lm
-tests_unit_test_cpu_exact_SOURCES = tests/unit/test_cpu_exact.c $(CPU_TEST_SOURCES)
-tests_unit_test_cpu_exact_LDADD = $(CMOCKA_LIBS) -lm
-tests_unit_test_cpu_ops_SOURCES = tests/unit/test_cpu_ops.c $(CPU_TEST_SOURCES)
-tests_unit_test_cpu_ops_LDADD = $(CMOCKA_LIBS) -lm
-
-# Not a plugin, but likewise built for the tests to use.
-TEST_PLUGINS += tests/unit/cpu_probe
-tests_unit_cpu_probe_SOURCES = tests/unit/cpu/probe.c $(CPU_TEST_SOURCES)
-tests_unit_cpu_probe_LDADD = $(CMOCKA_LIBS) -lm
+UNIT_TESTS += tests/unit/test_cpu_backend tests/unit/test_cpu_conformance
+tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c $(BACKEND_TEST_SOURCES)
+tests_unit_test_cpu_conformance_SOURCES = tests/unit/test_cpu_conformance.c $(BACKEND_TEST_SOURCES)
 
 EXTRA_DIST += tests/bench

@@ -24,18 +24,18 @@ int32_t instance_load_adapter(struct tenon_instance *instance, uint32_t slot,
                               const struct tenon_adapter *source, struct tenon_error *err)
 {
     struct adapter *adapter = NULL;
+    int status = bounds_check_adapter(&instance->bounds, slot, source, err);
 
-    if (slot >= instance->n_adapter_slots)
-        return fail(err, TENON_EINVAL, "there is no adapter slot %u", slot);
+    if (status != TENON_OK)
+        return status;
     if (instance->is_submitted)
         return fail(err, TENON_EBUSY, "the last batch has not been waited for");
-
-    int status = adapter_new(&instance->plan, source, &adapter, err);
-    if (status != TENON_OK)
+    if ((status = adapter_new(&instance->plan, source, &adapter, err)) != TENON_OK)
         return status;
 
     if (adapter->low_width > instance->low_width) {
-        size_t n_bytes = instance->max_rows[TENON_ROWS_ALL] * adapter->low_width * sizeof(float);
+        size_t n_bytes =
+            instance->bounds.max_rows[TENON_ROWS_ALL] * adapter->low_width * sizeof(float);
         struct region lows = {0};
 
         if ((status = region_map(&lows, n_bytes, "an adapter's values", err)) != TENON_OK) {
@@ -49,6 +49,7 @@ int32_t instance_load_adapter(struct tenon_instance *instance, uint32_t slot,
 
     adapter_free(instance->adapters[slot]);
     instance->adapters[slot] = adapter;
+    instance->bounds.is_slot_filled[slot] = true;
     return TENON_OK;
 }
 

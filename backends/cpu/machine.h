@@ -2,7 +2,7 @@
 #ifndef CPU_MACHINE_H
 #define CPU_MACHINE_H
 
-#include "common.h"
+#include "common/common.h"
 
 /* Physical cores in the affinity mask, within the cgroup's quota. At least 1. */
 uint32_t machine_cores(void);

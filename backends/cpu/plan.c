@@ -217,12 +217,10 @@ static int plan_embed(struct planner *p, const struct tenon_op *op)
 {
     const struct tenon_embed *embed = op->attributes;
     struct step step = step_for(p, STEP_EMBED, op->output);
-    size_t *n_indexes = &p->plan->n_indexes[embed->index];
 
     step.embed.table = weights_matrix(&p->plan->weights, embed->table);
     step.embed.index = embed->index;
     step.embed.scale = embed->scale;
-    *n_indexes = smaller(*n_indexes, embed->table->n_rows);
 
     emit(p->plan, step);
     return TENON_OK;
@@ -251,8 +249,7 @@ static const struct site *new_site(struct planner *p, const struct tenon_linear 
 
     size_t index = p->plan->n_sites++;
 
-    p->plan->sites[index] = (struct site){linear->adapter_site, index, linear->weight->n_columns,
-                                          linear->weight->n_rows};
+    p->plan->sites[index] = (struct site){linear->adapter_site, index, linear->weight->n_columns};
     return &p->plan->sites[index];
 }
 
@@ -339,7 +336,6 @@ static int plan_attend(struct planner *p, const struct tenon_op *op)
         (attributes->key_width + attend->padded_value_width) * PAGE_TOKENS * sizeof(uint16_t);
 
     group->page_bytes += attributes->n_kv_heads * attend->head_bytes;
-    group->reach = larger(group->reach, attributes->window ? attributes->window : SIZE_MAX);
 
     step.in[0] = before_rope(p, op->inputs[0], attributes->key_width, &attend->q_rope);
     step.in[1] = before_rope(p, op->inputs[1], attributes->key_width, &attend->k_rope);
@@ -503,7 +499,7 @@ static int plan_ops(struct planner *p, struct tenon_error *err)
 int plan_init(struct plan *plan, const struct tenon_program *program, bool takes_adapters,
               struct tenon_error *err)
 {
-    *plan = (struct plan){.n_groups = program->n_cache_groups, .n_indexes = {SIZE_MAX, SIZE_MAX}};
+    *plan = (struct plan){.n_groups = program->n_cache_groups};
 
     int status = allocate(plan, program, err);
     if (status != TENON_OK)

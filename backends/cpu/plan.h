@@ -57,7 +57,6 @@ struct site {
     uint32_t id;
     size_t index; /* in the plan's list */
     size_t input_width;
-    size_t width;
 };
 
 struct projection {
@@ -140,7 +139,6 @@ struct step {
 
 struct cache_group {
     size_t page_bytes;
-    size_t reach; /* the widest window of its ops; SIZE_MAX if one has none, and 0 with no ops */
 };
 
 struct plan {
@@ -163,9 +161,6 @@ struct plan {
     size_t n_inputs;
     struct buffer **outputs;
     size_t n_outputs;
-
-    /* The rows of the shortest table of each kind, or SIZE_MAX if there is none. */
-    size_t n_indexes[TENON_EMBED_BY_POSITION + 1];
 };
 
 /* The program has passed check_program(). Reads no weights. */

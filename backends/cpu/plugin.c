@@ -174,8 +174,8 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
     };
 
     if (host->abi_min > TENON_ABI_MAJOR || host->abi_max < TENON_ABI_MAJOR) {
-        cpu_error_set(err, TENON_EUNSUPPORTED, "it speaks ABI %d, but the host speaks %u to %u",
-                      TENON_ABI_MAJOR, host->abi_min, host->abi_max);
+        error_set(err, TENON_EUNSUPPORTED, "it speaks ABI %d, but the host speaks %u to %u",
+                  TENON_ABI_MAJOR, host->abi_min, host->abi_max);
         return NULL;
     }
     return &plugin;

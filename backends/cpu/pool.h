@@ -6,7 +6,7 @@
 #ifndef CPU_POOL_H
 #define CPU_POOL_H
 
-#include "common.h"
+#include "common/common.h"
 
 struct pool;
 

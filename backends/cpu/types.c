@@ -1,6 +1,6 @@
 #include "types.h"
 
-#include "half.h"
+#include "common/half.h"
 
 #define EACH_BYTE(byte) (0x01010101U * (byte))
 

@@ -7,7 +7,7 @@
 #ifndef CPU_TYPES_H
 #define CPU_TYPES_H
 
-#include "common.h"
+#include "common/common.h"
 
 #define PANEL_CHANNELS 16
 #define UNIT_COLUMNS 32

@@ -113,7 +113,7 @@ static void load_rows(void *context, size_t task, uint32_t thread)
         source->read(source, first_row, n_rows, weight->is_matrix ? buffer : weight->data, &err);
     if (status != TENON_OK) {
         if (!atomic_exchange(&loading->failed, true))
-            cpu_error_set(loading->err, status, "%s", err.message);
+            error_set(loading->err, status, "%s", err.message);
         return;
     }
 

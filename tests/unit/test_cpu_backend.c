@@ -1,6 +1,7 @@
 /* The backend's side of the ABI: settings, memory, pages and refusals. */
-#include "cpu/rig.h"
+#include "backend/host.h"
 #include "unit.h"
+#include "verify/backend/sketch.h"
 
 #include <dlfcn.h>
 #include <glob.h>
@@ -26,6 +27,13 @@ static uint32_t n_pages[2];
 static uint32_t pages[4];
 static uint32_t tokens[32];
 
+static int open_with(const char *threads, const char *kernels, struct tenon_device **out)
+{
+    host_set("threads", threads);
+    setenv("TENON_CPU_KERNELS", kernels ? kernels : "", 1);
+    return backend->open(&test_host, out, &err);
+}
+
 static int set_up(void **state)
 {
     static const uint32_t *const tables[] = {pages, pages};
@@ -47,10 +55,10 @@ static int set_up(void **state)
                                  .tokens = tokens,
                                  .sequences = sequences};
 
-    backend = rig_backend();
+    backend = host_enter(host_built(HOST_CPU), 1, 1, &err)->extension(TENON_BACKEND_ID);
     instance = NULL;
     s = sketch_transformer(&sketch_types[3]);
-    return rig_open("2", NULL, &device, &err);
+    return open_with("2", NULL, &device);
 }
 
 static int tear_down(void **state)
@@ -58,7 +66,7 @@ static int tear_down(void **state)
     (void)state;
     backend->unload(instance);
     backend->close(device);
-    sketch_free(s);
+    trial_release();
     return 0;
 }
 
@@ -114,14 +122,14 @@ static struct sketch_op *first_op(enum tenon_op_kind kind)
 
 TEST(it_names_itself_and_refuses_a_host_of_another_abi)
 {
-    const struct tenon_plugin *plugin = rig_entry(1, 3, &err);
+    const struct tenon_plugin *plugin = host_enter(host_built(HOST_CPU), 1, 3, &err);
 
     assert_string_equal(plugin->name, "cpu");
     assert_int_equal(plugin->abi, 1);
     assert_string_equal(plugin->features[0], TENON_BACKEND_ID);
     assert_non_null(plugin->extension("tenon.lora/1"));
 
-    assert_null(rig_entry(2, 3, &err));
+    assert_null(host_enter(host_built(HOST_CPU), 2, 3, &err));
     assert_non_null(strstr(err.message, "2 to 3"));
 }
 
@@ -131,8 +139,8 @@ TEST(bad_settings_are_refused_by_name)
     struct tenon_device *other;
 
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        assert_fails(rig_open(threads[i], NULL, &other, &err), TENON_EINVAL, "threads is");
-    assert_fails(rig_open("1", "abacus", &other, &err), TENON_EINVAL, "TENON_CPU_KERNELS");
+        assert_fails(open_with(threads[i], NULL, &other), TENON_EINVAL, "threads is");
+    assert_fails(open_with("1", "abacus", &other), TENON_EINVAL, "TENON_CPU_KERNELS");
 }
 
 TEST(threads_default_to_the_affinity_mask)
@@ -145,7 +153,7 @@ TEST(threads_default_to_the_affinity_mask)
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
-    assert_ok(rig_open(NULL, "portable", &other, &err));
+    assert_ok(open_with(NULL, "portable", &other));
     assert_int_equal(sched_setaffinity(0, sizeof(allowed), &allowed), 0);
 
     const struct tenon_device_info *info = backend->describe(other);
@@ -158,13 +166,12 @@ TEST(threads_default_to_the_affinity_mask)
 TEST(a_tied_table_is_stored_once_at_about_its_size)
 {
     for (size_t i = 0; i < COUNT_OF(sketch_types); i++) {
-        sketch_free(s);
         s = sketch_new(i);
 
         const struct tenon_tensor *table = sketch_matrix(s, sketch_types[i].type, 64, 512);
-        operand x = op_embed(s, (struct tenon_embed){.table = table, .scale = 1});
+        operand x = sketch_embed(s, (struct tenon_embed){.table = table, .scale = 1});
 
-        sketch_output(s, op_linear(s, x, table, false));
+        sketch_output(s, sketch_linear(s, x, table, false));
         assert_ok(measure());
         assert_in_range(memory.weight_bytes, 64 * table->row_bytes, 66 * table->row_bytes);
     }
@@ -172,12 +179,11 @@ TEST(a_tied_table_is_stored_once_at_about_its_size)
 
 TEST(values_take_turns_in_scratch)
 {
-    sketch_free(s);
     s = sketch_new(1);
 
     operand x = sketch_input(s, 1 << 16, TENON_ROWS_ALL);
     for (int i = 0; i < 100; i++)
-        x = op_act(s, x, NULL, TENON_ACT_RELU);
+        x = sketch_act(s, x, NULL, TENON_ACT_RELU);
     sketch_output(s, x);
 
     assert_ok(measure());
@@ -211,43 +217,16 @@ TEST(memory_is_touched_only_as_it_is_used)
     assert_true(resident_bytes() < before + (48 << 20));
 }
 
-TEST(copied_and_imported_pages_continue_a_sequence_exactly)
+TEST(pages_that_do_not_exist_are_refused)
 {
-    float expected[N_LOGITS];
-    float actual[N_LOGITS];
+    float bytes[1];
 
-    assert_ok(measure());
     assert_ok(load());
-    run(0, 20, expected);
-
-    struct tenon_instance *first = instance;
-    assert_ok(load());
-
-    for (uint32_t i = 0; i < 4; i++) {
-        uint32_t group = i / 2;
-        void *bytes = malloc(page_bytes[group]);
-
-        assert_ok(backend->copy_page(first, group, i % 2, 7 - i % 2, &err));
-        assert_ok(backend->export_page(first, group, 7 - i % 2, bytes, &err));
-        assert_ok(backend->import_page(instance, group, 4 + i % 2, bytes, &err));
-        free(bytes);
-    }
-
-    pages[0] = 4;
-    pages[1] = 5;
-    run(20, 5, actual);
-    backend->unload(instance);
-
-    instance = first;
-    pages[0] = 0;
-    pages[1] = 1;
-    run(20, 5, expected);
-    assert_memory_equal(actual, expected, sizeof(expected));
-
-    assert_fails(backend->copy_page(first, 0, 0, N_PAGES, &err), TENON_EINVAL, "no page 8");
-    assert_fails(backend->copy_page(first, 0, N_PAGES, 0, &err), TENON_EINVAL, "no page 8");
-    assert_fails(backend->export_page(first, 2, 0, actual, &err), TENON_EINVAL, "no cache group 2");
-    assert_fails(backend->import_page(first, 1, 9, actual, &err), TENON_EINVAL, "no page 9");
+    assert_fails(backend->copy_page(instance, 0, 0, N_PAGES, &err), TENON_EINVAL, "no page 8");
+    assert_fails(backend->copy_page(instance, 0, N_PAGES, 0, &err), TENON_EINVAL, "no page 8");
+    assert_fails(backend->export_page(instance, 2, 0, bytes, &err), TENON_EINVAL,
+                 "no cache group 2");
+    assert_fails(backend->import_page(instance, 1, 9, bytes, &err), TENON_EINVAL, "no page 9");
 }
 
 TEST(what_it_does_not_do_is_refused_by_name)
@@ -262,8 +241,7 @@ TEST(what_it_does_not_do_is_refused_by_name)
     assert_bad_program(s->ops[3].abi.reserved, 1, no, "reserved");
     assert_bad_program(s->values[0].rows, 2, no, "kind of rows 2");
     assert_bad_program(s->tensors[0].abi.type, 16, no,
-                       "tensor random: the cpu backend does not "
-                       "know weight type 16");
+                       "tensor random: this backend does not know weight type 16");
     assert_bad_program(first_op(TENON_OP_EMBED)->embed.index, 2, no, "index 2");
     assert_bad_program(first_op(TENON_OP_NORM)->norm.kind, 3, no, "norm kind 3");
     assert_bad_program(first_op(TENON_OP_ROPE)->rope.pairing, 2, no, "pairing 2");
@@ -353,13 +331,12 @@ TEST(a_batch_needs_its_inputs_and_a_row_for_each_position)
     static const float input[20 * 8];
     static const float *const inputs[] = {input};
 
-    sketch_free(s);
     s = sketch_new(1);
 
     struct tenon_embed embed = {0, TENON_EMBED_BY_POSITION, sketch_matrix(s, 0, 20, 8), 1};
     operand x = sketch_input(s, 8, TENON_ROWS_ALL);
 
-    sketch_output(s, op_add(s, x, op_embed(s, embed), 1));
+    sketch_output(s, sketch_add(s, x, sketch_embed(s, embed), 1));
     assert_ok(load());
     assert_fails(submit(), TENON_EINVAL, "lacks input 0");
 
@@ -369,27 +346,12 @@ TEST(a_batch_needs_its_inputs_and_a_row_for_each_position)
     assert_ok(submit());
 }
 
-static int32_t fail_to_read(const struct tenon_tensor *tensor, uint64_t first_row, uint64_t n_rows,
-                            void *out, struct tenon_error *error)
+TEST(a_failed_mapping_fails_the_load)
 {
-    (void)tensor;
-    (void)first_row;
-    (void)n_rows;
-    (void)out;
-    snprintf(error->message, sizeof(error->message), "the file is cut short");
-    return error->status = TENON_EIO;
-}
-
-TEST(a_failed_read_or_mapping_fails_the_load)
-{
-    for (uint32_t i = 0; i < s->n_tensors; i++)
-        assert_spoils(load(), s->tensors[i].abi.read, fail_to_read, TENON_EIO, "cut short");
-
-    sketch_free(s);
     s = sketch_new(1);
 
     operand x = sketch_input(s, 1 << 20, TENON_ROWS_ALL);
-    op_attend(s, x, x, x, (struct tenon_attend){0, 0, 1024, 1024, 1024, 1024, .scale = 1});
+    sketch_attend(s, x, x, x, (struct tenon_attend){0, 0, 1024, 1024, 1024, 1024, .scale = 1});
     assert_spoils(load(), n_pages[0], UINT32_MAX, TENON_ENOMEM, "KV cache");
 }
 
@@ -474,13 +436,13 @@ int main(void)
         CASE(a_tied_table_is_stored_once_at_about_its_size),
         CASE(values_take_turns_in_scratch),
         CASE(memory_is_touched_only_as_it_is_used),
-        CASE(copied_and_imported_pages_continue_a_sequence_exactly),
+        CASE(pages_that_do_not_exist_are_refused),
         CASE(what_it_does_not_do_is_refused_by_name),
         CASE(a_longer_struct_is_taken_only_if_its_new_fields_are_zero),
         CASE(malformed_programs_are_refused_with_the_cause),
         CASE(malformed_batches_are_refused_and_the_next_one_runs),
         CASE(a_batch_needs_its_inputs_and_a_row_for_each_position),
-        CASE(a_failed_read_or_mapping_fails_the_load),
+        CASE(a_failed_mapping_fails_the_load),
         CASE(each_failed_allocation_fails_the_load_cleanly),
         CASE(idle_threads_go_to_sleep_and_batches_still_run),
     };

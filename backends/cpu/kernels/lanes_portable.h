@@ -2,7 +2,7 @@
 #ifndef CPU_LANES_PORTABLE_H
 #define CPU_LANES_PORTABLE_H
 
-#include "../half.h"
+#include "common/half.h"
 
 #include <math.h>
 #include <stddef.h>

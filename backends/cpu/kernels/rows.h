@@ -2,7 +2,7 @@
 #ifndef CPU_ROWS_H
 #define CPU_ROWS_H
 
-#include "../half.h"
+#include "common/half.h"
 #include "functions.h"
 #include "kernels.h"
 

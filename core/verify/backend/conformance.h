@@ -25,7 +25,10 @@ struct conformance {
     /* The rest may be zero. */
     const char *only; /* runs the checks whose names hold this text */
     bool is_thorough; /* adds the sizes of real models, which an emulator is too slow for */
-    bool is_float32;  /* allows no error from products of 16-bit floats */
+
+    /* The relative error that products may have, unless their type needs more. 0 means 0.02,
+     * which is enough for activations of 8 bits. */
+    double rounding;
 
     /* Called before a device is opened, to change settings that must not change a bit. */
     void (*choose_variant)(uint32_t variant);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-void cpu_error_set(struct tenon_error *err, int status, const char *format, ...)
+void error_set(struct tenon_error *err, int status, const char *format, ...)
 {
     va_list arguments;
 
@@ -14,7 +14,7 @@ void cpu_error_set(struct tenon_error *err, int status, const char *format, ...)
     va_end(arguments);
 }
 
-void cpu_error_wrap(struct tenon_error *err, const char *format, ...)
+void error_wrap(struct tenon_error *err, const char *format, ...)
 {
     char cause[sizeof(err->message)];
     char context[256];
@@ -25,5 +25,5 @@ void cpu_error_wrap(struct tenon_error *err, const char *format, ...)
     vsnprintf(context, sizeof(context), format, arguments);
     va_end(arguments);
 
-    cpu_error_set(err, err->status, "%s: %s", context, cause);
+    error_set(err, err->status, "%s: %s", context, cause);
 }

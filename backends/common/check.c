@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "types.h"
+#include "stored.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -21,7 +21,7 @@ int check_struct(const void *sized, uint32_t known_size, const char *name, struc
         return fail(err, TENON_EINVAL, "%s has size %u, but needs at least %u", name,
                     *(const uint32_t *)sized, known_size);
     if (!tenon_understood(sized, known_size))
-        return fail(err, TENON_EUNSUPPORTED, "%s sets fields that the cpu backend does not know",
+        return fail(err, TENON_EUNSUPPORTED, "%s sets fields that this backend does not know",
                     name);
     return TENON_OK;
 }
@@ -39,7 +39,7 @@ static int check_range(uint64_t number, uint64_t min, uint64_t max, const char *
 static int check_choice(uint32_t choice, uint32_t last, const char *name, struct tenon_error *err)
 {
     if (choice > last)
-        return fail(err, TENON_EUNSUPPORTED, "the cpu backend does not know %s %u", name, choice);
+        return fail(err, TENON_EUNSUPPORTED, "this backend does not know %s %u", name, choice);
     return TENON_OK;
 }
 
@@ -72,13 +72,15 @@ static int failure(const struct tenon_error *err)
     return err->status != TENON_OK ? err->status : TENON_EINTERNAL;
 }
 
-int check_limits(const struct tenon_limits *limits, struct tenon_error *err)
+int check_limits(const struct tenon_limits *limits, uint32_t last_kv_type, struct tenon_error *err)
 {
-    if (check_struct(limits, TENON_LIMITS_SIZE, "tenon_limits", err) ||
-        check_range(limits->n_adapter_slots, 0, MAX_LIST_LENGTH, "n_adapter_slots", err) ||
-        check_choice(limits->kv_type, TENON_KV_F16, "KV type", err) ||
+    if (check_struct(limits, TENON_LIMITS_SIZE, "tenon_limits", err))
+        return failure(err);
+
+    if (check_choice(limits->kv_type, last_kv_type, "KV type", err) ||
         check_range(limits->max_rows, 1, MAX_BATCH_ROWS, "max_rows", err) ||
         check_range(limits->max_sequences, 1, UINT32_MAX, "max_sequences", err) ||
+        check_range(limits->n_adapter_slots, 0, MAX_LIST_LENGTH, "n_adapter_slots", err) ||
         check_range(limits->max_context, 1, MAX_CONTEXT, "max_context", err))
         return failure(err);
     return TENON_OK;
@@ -87,15 +89,15 @@ int check_limits(const struct tenon_limits *limits, struct tenon_error *err)
 static int check_layout(const struct tenon_tensor *tensor, uint32_t n_columns,
                         struct tenon_error *err)
 {
-    const struct weight_type *type = type_find(tensor->type);
+    const struct stored_type *type = stored_type_find(tensor->type);
 
     if (!type)
-        return fail(err, TENON_EUNSUPPORTED, "the cpu backend does not know weight type %u",
+        return fail(err, TENON_EUNSUPPORTED, "this backend does not know weight type %u",
                     tensor->type);
     if (!tensor->read)
         return fail(err, TENON_EINVAL, "it has no read function");
 
-    uint64_t row_bytes = (uint64_t)n_columns / type->block_columns * type->stored_bytes;
+    uint64_t row_bytes = (uint64_t)n_columns / type->block_columns * type->block_bytes;
 
     if (check_range(tensor->n_rows, 1, MAX_WIDTH, "n_rows", err) ||
         check_equal(tensor->n_columns, n_columns, "n_columns", err) ||
@@ -107,7 +109,7 @@ static int check_layout(const struct tenon_tensor *tensor, uint32_t n_columns,
 
 static int name_tensor(const struct tenon_tensor *tensor, struct tenon_error *err)
 {
-    cpu_error_wrap(err, "tensor %s", tensor->name ? tensor->name : "without a name");
+    error_wrap(err, "tensor %s", tensor->name ? tensor->name : "without a name");
     return failure(err);
 }
 
@@ -330,7 +332,7 @@ static bool op_is_bad(const struct tenon_program *program, const struct tenon_op
         check_struct(op->attributes, rule->attributes_size, rule->attributes, err))
         return true;
     if (!rule->attributes && op->attributes && !tenon_understood(op->attributes, sizeof(uint32_t)))
-        return fail(err, TENON_EUNSUPPORTED, "the cpu backend knows no attributes for it");
+        return fail(err, TENON_EUNSUPPORTED, "this backend knows no attributes for it");
 
     return rule->is_bad(&(struct subject){program, op, program->values[op->output]->width, err});
 }
@@ -349,11 +351,11 @@ static int check_flow(const struct tenon_program *program, bool *assigned, struc
         if (check_struct(op, TENON_OP_SIZE, "tenon_op", err))
             return failure(err);
         if (op->kind >= COUNT_OF(op_rules) || !op_rules[op->kind].name)
-            return fail(err, TENON_EUNSUPPORTED, "op %u: the cpu backend does not know op kind %u",
-                        i, op->kind);
+            return fail(err, TENON_EUNSUPPORTED, "op %u: this backend does not know op kind %u", i,
+                        op->kind);
 
         if (op_is_bad(program, op, assigned, err)) {
-            cpu_error_wrap(err, "op %u (%s, layer %u)", i, op_rules[op->kind].name, op->layer);
+            error_wrap(err, "op %u (%s, layer %u)", i, op_rules[op->kind].name, op->layer);
             return failure(err);
         }
         assigned[op->output] = true;
@@ -399,7 +401,7 @@ static bool declarations_are_bad(const struct tenon_program *program, struct ten
         if (check_struct(group, TENON_CACHE_GROUP_SIZE, "tenon_cache_group", err))
             return true;
         if (group->kind == TENON_CACHE_RECURRENT)
-            return fail(err, TENON_EUNSUPPORTED, "the cpu backend has no recurrent cache groups");
+            return fail(err, TENON_EUNSUPPORTED, "this backend has no recurrent cache groups");
         if (check_choice(group->kind, TENON_CACHE_WINDOWED, "cache kind", err))
             return true;
     }

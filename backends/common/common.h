@@ -1,6 +1,6 @@
-/* common.h: errors and small arithmetic. A plugin links nothing of the core, so it has its own. */
-#ifndef CPU_COMMON_H
-#define CPU_COMMON_H
+/* common.h: errors and small arithmetic. A backend links nothing of the core, so has its own. */
+#ifndef COMMON_COMMON_H
+#define COMMON_COMMON_H
 
 #include <tenon/backend.h>
 
@@ -12,15 +12,15 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "stored types are litt
 #define CACHE_LINE_BYTES 64
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-void cpu_error_set(struct tenon_error *err, int status, const char *format, ...)
+void error_set(struct tenon_error *err, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Puts "context: " before the message. */
-void cpu_error_wrap(struct tenon_error *err, const char *format, ...)
+void error_wrap(struct tenon_error *err, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* Each fills err and yields the status, for `return fail(...)`. */
-#define fail(err, status, ...) (cpu_error_set((err), (status), __VA_ARGS__), (int)(status))
+#define fail(err, status, ...) (error_set((err), (status), __VA_ARGS__), (int)(status))
 #define fail_memory(err) fail((err), TENON_ENOMEM, "out of memory")
 
 static inline size_t smaller(size_t a, size_t b)

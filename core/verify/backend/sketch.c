@@ -1,18 +1,10 @@
 #include "sketch.h"
 
-#include "../unit.h"
-
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
-const struct sketch_type sketch_types[9] = {
-    {TENON_TYPE_F32, 1, 4, 0, 0, 1},           {TENON_TYPE_F16, 1, 2, 0, 0, 1},
-    {TENON_TYPE_BF16, 1, 2, 0, 0, 1},          {TENON_TYPE_Q8_0, 32, 34, 0, 1, 74},
-    {TENON_TYPE_Q4_0, 32, 18, 0, 1, 5},        {TENON_TYPE_Q5_0, 32, 22, 0, 1, 9},
-    {TENON_TYPE_Q4_K, 256, 144, 0, 2, 320},    {TENON_TYPE_Q5_K, 256, 176, 0, 2, 660},
-    {TENON_TYPE_Q6_K, 256, 210, 208, 1, 1400},
-};
-
-uint32_t random_below(uint64_t *state, uint32_t n)
+uint32_t sketch_below(uint64_t *state, uint32_t n)
 {
     uint64_t x = *state += 0x9e3779b97f4a7c15U;
 
@@ -21,17 +13,14 @@ uint32_t random_below(uint64_t *state, uint32_t n)
     return (uint32_t)((x >> 32) * n >> 32);
 }
 
-float random_signed(uint64_t *state)
+float sketch_signed(uint64_t *state)
 {
-    return (float)random_below(state, 1 << 24) * 0x1p-23F - 1;
+    return (float)sketch_below(state, 1 << 24) * 0x1p-23F - 1;
 }
 
 struct sketch *sketch_new(uint64_t seed)
 {
-    struct sketch *s = calloc(1, sizeof(*s));
-
-    if (!s)
-        fail_msg("out of memory");
+    struct sketch *s = trial_alloc(1, sizeof(*s));
 
     for (size_t i = 0; i < SKETCH_CAPACITY; i++) {
         s->op_list[i] = &s->ops[i].abi;
@@ -55,51 +44,18 @@ struct sketch *sketch_new(uint64_t seed)
     return s;
 }
 
-void sketch_free(struct sketch *s)
-{
-    for (size_t i = 0; i < s->n_tensors; i++) {
-        free(s->tensors[i].bytes);
-        free(s->tensors[i].decoded);
-    }
-    free(s);
-}
-
 static int32_t read_rows(const struct tenon_tensor *tensor, uint64_t first_row, uint64_t n_rows,
                          void *out, struct tenon_error *err)
 {
     const struct sketch_tensor *self = (const struct sketch_tensor *)tensor;
 
-    (void)err;
-    if (first_row + n_rows > tensor->n_rows)
-        abort();
+    if (first_row + n_rows > tensor->n_rows) {
+        snprintf(err->message, sizeof(err->message), "it read past the end of a tensor");
+        return err->status = TENON_EINVAL;
+    }
 
     memcpy(out, self->bytes + first_row * tensor->row_bytes, n_rows * tensor->row_bytes);
     return TENON_OK;
-}
-
-/* Stores an F16 that is near the value, and returns what it stands for. */
-static float store_half(uint8_t *to, double value)
-{
-    int exponent = fabs(value) < 0x1p-14 ? -14 : ilogb(value);
-    int steps = (int)ldexp(fabs(value), 10 - exponent);
-    uint16_t bits = (value < 0 ? 0x8000 : 0) + ((exponent + 14) << 10) + steps;
-
-    memcpy(to, &bits, sizeof(bits));
-    return (float)copysign(ldexp(steps, exponent - 10), value);
-}
-
-static float store_float(uint8_t *to, enum tenon_type type, float value)
-{
-    if (type == TENON_TYPE_F16)
-        return store_half(to, value);
-
-    if (type == TENON_TYPE_BF16) {
-        memset(&value, 0, 2);
-        memcpy(to, (uint8_t *)&value + 2, 2);
-    } else {
-        memcpy(to, &value, 4);
-    }
-    return value;
 }
 
 static struct sketch_tensor *new_tensor(struct sketch *s, enum tenon_type stored_as,
@@ -109,7 +65,7 @@ static struct sketch_tensor *new_tensor(struct sketch *s, enum tenon_type stored
 
     while (type->type != stored_as)
         type++;
-    assert_true(s->n_tensors < SKETCH_CAPACITY);
+    trial_expect(s->n_tensors < SKETCH_CAPACITY);
 
     struct sketch_tensor *tensor = &s->tensors[s->n_tensors++];
     size_t row_bytes = (size_t)n_columns / type->block_columns * type->block_bytes;
@@ -117,22 +73,9 @@ static struct sketch_tensor *new_tensor(struct sketch *s, enum tenon_type stored
 
     tensor->abi = (struct tenon_tensor){TENON_TENSOR_SIZE, stored_as, n_rows,   n_columns,
                                         row_bytes,         "random",  read_rows};
-    tensor->bytes = malloc(n_rows * row_bytes);
-    tensor->decoded = type->n_ds ? NULL : malloc(n_blocks * sizeof(float));
-
-    for (size_t i = 0; i < n_blocks; i++) {
-        uint8_t *block = tensor->bytes + i * type->block_bytes;
-
-        for (size_t j = 0; type->n_ds && j < type->block_bytes; j++)
-            block[j] = random_below(&s->random, 256);
-        for (size_t j = 0; j < type->n_ds; j++)
-            store_half(block + type->d_offset + 2 * j,
-                       random_signed(&s->random) * magnitude / type->typical);
-
-        if (tensor->decoded)
-            tensor->decoded[i] =
-                store_float(block, stored_as, random_signed(&s->random) * magnitude);
-    }
+    tensor->type = type;
+    tensor->bytes = trial_alloc(n_rows, row_bytes);
+    sketch_fill(type, tensor->bytes, n_blocks, magnitude, &s->random);
     return tensor;
 }
 
@@ -149,7 +92,7 @@ const struct tenon_tensor *sketch_vector(struct sketch *s, uint32_t width)
 
 static operand new_value(struct sketch *s, uint32_t width, enum tenon_rows rows)
 {
-    assert_true(s->program.n_values < SKETCH_CAPACITY);
+    trial_expect(s->program.n_values < SKETCH_CAPACITY);
     s->values[s->program.n_values] = (struct tenon_value){TENON_VALUE_SIZE, width, rows};
     return (operand){TENON_OPERAND_SIZE, s->program.n_values++, 0, width};
 }
@@ -167,7 +110,7 @@ void sketch_output(struct sketch *s, operand x)
     s->outputs[s->program.n_outputs++] = x.value;
 }
 
-operand columns(operand x, uint32_t first, uint32_t width)
+operand sketch_columns(operand x, uint32_t first, uint32_t width)
 {
     x.first_column += first;
     x.width = width;
@@ -176,7 +119,7 @@ operand columns(operand x, uint32_t first, uint32_t width)
 
 static struct sketch_op *next_op(struct sketch *s)
 {
-    assert_true(s->program.n_ops < SKETCH_CAPACITY);
+    trial_expect(s->program.n_ops < SKETCH_CAPACITY);
     return &s->ops[s->program.n_ops];
 }
 
@@ -206,26 +149,27 @@ static operand add_op(struct sketch *s, enum tenon_op_kind kind, uint32_t attrib
     return out;
 }
 
-operand op_embed(struct sketch *s, struct tenon_embed embed)
+operand sketch_embed(struct sketch *s, struct tenon_embed embed)
 {
     next_op(s)->embed = embed;
     return add_op(s, TENON_OP_EMBED, TENON_EMBED_SIZE, embed.table->n_columns, NULL, 0);
 }
 
-operand op_norm(struct sketch *s, operand x, struct tenon_norm norm)
+operand sketch_norm(struct sketch *s, operand x, struct tenon_norm norm)
 {
     next_op(s)->norm = norm;
     return add_op(s, TENON_OP_NORM, TENON_NORM_SIZE, x.width, &x, 1);
 }
 
-operand op_linear(struct sketch *s, operand x, const struct tenon_tensor *weight, bool has_bias)
+operand sketch_linear(struct sketch *s, operand x, const struct tenon_tensor *weight, bool has_bias)
 {
+    next_op(s)->linear.adapter_site = s->program.n_ops + 1;
     next_op(s)->linear.weight = weight;
     next_op(s)->linear.bias = has_bias ? sketch_vector(s, weight->n_rows) : NULL;
     return add_op(s, TENON_OP_LINEAR, TENON_LINEAR_SIZE, weight->n_rows, &x, 1);
 }
 
-operand op_rope(struct sketch *s, operand x, struct tenon_rope rope)
+operand sketch_rope(struct sketch *s, operand x, struct tenon_rope rope)
 {
     struct sketch_op *op = next_op(s);
 
@@ -237,7 +181,7 @@ operand op_rope(struct sketch *s, operand x, struct tenon_rope rope)
     return add_op(s, TENON_OP_ROPE, TENON_ROPE_SIZE, x.width, &x, 1);
 }
 
-operand op_attend(struct sketch *s, operand q, operand k, operand v, struct tenon_attend attend)
+operand sketch_attend(struct sketch *s, operand q, operand k, operand v, struct tenon_attend attend)
 {
     if (attend.cache_group == 1 && attend.window > s->groups[1].window)
         s->groups[1].window = attend.window;
@@ -247,39 +191,39 @@ operand op_attend(struct sketch *s, operand q, operand k, operand v, struct teno
                   (operand[]){q, k, v}, 3);
 }
 
-operand op_act(struct sketch *s, operand x, const operand *m, enum tenon_activation activation)
+operand sketch_act(struct sketch *s, operand x, const operand *m, enum tenon_activation activation)
 {
     next_op(s)->act.activation = activation;
     return add_op(s, TENON_OP_ACT, TENON_ACT_SIZE, x.width, (operand[]){x, m ? *m : x}, m ? 2 : 1);
 }
 
-operand op_add(struct sketch *s, operand a, operand b, float scale)
+operand sketch_add(struct sketch *s, operand a, operand b, float scale)
 {
     next_op(s)->add.scale = scale;
     return add_op(s, TENON_OP_ADD, TENON_ADD_SIZE, a.width, (operand[]){a, b}, 2);
 }
 
-operand op_concat(struct sketch *s, operand a, operand b)
+operand sketch_concat(struct sketch *s, operand a, operand b)
 {
     return add_op(s, TENON_OP_CONCAT, 0, a.width + b.width, (operand[]){a, b}, 2);
 }
 
-operand op_pick(struct sketch *s, operand x)
+operand sketch_pick(struct sketch *s, operand x)
 {
     return add_op(s, TENON_OP_PICK, 0, x.width, &x, 1);
 }
 
 static operand rms_norm(struct sketch *s, operand x)
 {
-    return op_norm(s, x,
-                   (struct tenon_norm){.weight = sketch_vector(s, x.width),
-                                       .group_width = x.width,
-                                       .epsilon = 1e-5F});
+    return sketch_norm(s, x,
+                       (struct tenon_norm){.weight = sketch_vector(s, x.width),
+                                           .group_width = x.width,
+                                           .epsilon = 1e-5F});
 }
 
 static operand project(struct sketch *s, operand x, enum tenon_type type, uint32_t width)
 {
-    return op_linear(s, x, sketch_matrix(s, type, width, x.width), false);
+    return sketch_linear(s, x, sketch_matrix(s, type, width, x.width), false);
 }
 
 static operand layer(struct sketch *s, operand x, enum tenon_type type, bool is_last)
@@ -297,22 +241,22 @@ static operand layer(struct sketch *s, operand x, enum tenon_type type, bool is_
     };
 
     operand normed = rms_norm(s, x);
-    operand k = op_rope(s, project(s, normed, type, head), rope);
+    operand k = sketch_rope(s, project(s, normed, type, head), rope);
     operand v = project(s, normed, type, head);
 
     if (is_last) {
-        normed = op_pick(s, normed);
-        x = op_pick(s, x);
+        normed = sketch_pick(s, normed);
+        x = sketch_pick(s, x);
     }
 
-    operand q = op_rope(s, project(s, normed, type, x.width), rope);
-    x = op_add(s, x, project(s, op_attend(s, q, k, v, attend), type, x.width), 1);
+    operand q = sketch_rope(s, project(s, normed, type, x.width), rope);
+    x = sketch_add(s, x, project(s, sketch_attend(s, q, k, v, attend), type, x.width), 1);
 
     normed = rms_norm(s, x);
     operand gate = project(s, normed, type, x.width);
     operand up = project(s, normed, type, x.width);
 
-    return op_add(s, x, project(s, op_act(s, gate, &up, TENON_ACT_SILU), type, x.width), 1);
+    return sketch_add(s, x, project(s, sketch_act(s, gate, &up, TENON_ACT_SILU), type, x.width), 1);
 }
 
 struct sketch *sketch_transformer(const struct sketch_type *type)
@@ -320,10 +264,10 @@ struct sketch *sketch_transformer(const struct sketch_type *type)
     struct sketch *s = sketch_new(type->type);
     uint32_t width = type->block_columns == 1 ? 40 : type->block_columns == 32 ? 96 : 256;
     const struct tenon_tensor *table = sketch_matrix(s, type->type, 77, width);
-    operand x = op_embed(s, (struct tenon_embed){.table = table, .scale = 4});
+    operand x = sketch_embed(s, (struct tenon_embed){.table = table, .scale = 4});
 
     x = layer(s, x, type->type, false);
     x = layer(s, x, type->type, true);
-    sketch_output(s, op_linear(s, rms_norm(s, x), table, false));
+    sketch_output(s, sketch_linear(s, rms_norm(s, x), table, false));
     return s;
 }

@@ -1,4 +1,4 @@
-"""The CPU backend reads every stored type as the gguf package does."""
+"""The backends, and the conformance suite, read every stored type as the gguf package does."""
 
 import os
 import subprocess
@@ -25,14 +25,14 @@ ACTIVATION_LIMITS = {
 }
 
 
-def random_matrix(kind):
+def random_matrix(kind, limit=1e12):
     """Random bytes, but no block that decodes to something huge or not finite."""
     block_columns, block_bytes = GGML_QUANT_SIZES[kind]
     n_blocks = ROWS * COLUMNS // block_columns
-    blocks = np.random.default_rng(kind).integers(0, 256, (3 * n_blocks, block_bytes), np.uint8)
+    blocks = np.random.default_rng(kind).integers(0, 256, (10 * n_blocks, block_bytes), np.uint8)
 
     with np.errstate(all="ignore"):
-        is_tame = (np.abs(dequantize(blocks, kind)) < 1e12).all(axis=1)
+        is_tame = (np.abs(dequantize(blocks, kind)) < limit).all(axis=1)
     return blocks[is_tame][:n_blocks].reshape(ROWS, -1)
 
 
@@ -46,20 +46,27 @@ def rounded(x, limit):
     return (np.rint(units * (limit / largest)) * (largest / limit)).reshape(x.shape)
 
 
+def probe(tenon, backend, kind, stored, **env):
+    """The weights by EMBED, x, LINEAR of x, and the suite's weights. `make check` builds it."""
+    command = ["tests/unit/backend_probe", backend, str(kind.value), str(ROWS), str(COLUMNS)]
+    output = subprocess.check_output(
+        command, input=stored.tobytes(), env=os.environ | env, cwd=tenon.parent
+    )
+    ends = np.cumsum([ROWS * COLUMNS, ROWS * COLUMNS, ROWS * ROWS])
+    return [part.reshape(ROWS, -1) for part in np.split(np.frombuffer(output, np.float32), ends)]
+
+
 @pytest.mark.parametrize("kernels", ["", "portable"])
 @pytest.mark.parametrize("name", ACTIVATION_LIMITS)
-def test_embed_and_linear_agree_with_the_gguf_package(tenon, name, kernels):
+def test_the_cpu_agrees_with_the_gguf_package(tenon, name, kernels):
     kind = GGMLQuantizationType[name]
     stored = random_matrix(kind)
-
-    # `make check` builds the probe.
-    command = [tenon.parent / "tests/unit/cpu_probe", str(kind.value), str(ROWS), str(COLUMNS)]
-    env = os.environ | {"TENON_CPU_KERNELS": kernels}
-    output = subprocess.check_output(command, input=stored.tobytes(), env=env)
-
-    parts = np.split(np.frombuffer(output, np.float32), [ROWS * COLUMNS, 2 * ROWS * COLUMNS])
-    decoded, x, product = (part.reshape(ROWS, -1) for part in parts)
     weights = dequantize(stored, kind)
+
+    embedded, x, product, decoded = probe(
+        tenon, "tenon-plugins/cpu.so", kind, stored, TENON_CPU_KERNELS=kernels
+    )
+    assert np.array_equal(embedded, weights)
     assert np.array_equal(decoded, weights)
 
     # What is left is the rounding of float32 sums.

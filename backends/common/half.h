@@ -1,6 +1,6 @@
 /* half.h: 16-bit floats in plain C, with the bits that hardware conversions give. */
-#ifndef CPU_HALF_H
-#define CPU_HALF_H
+#ifndef COMMON_HALF_H
+#define COMMON_HALF_H
 
 #include <stdint.h>
 #include <string.h>

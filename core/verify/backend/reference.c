@@ -1,7 +1,5 @@
 #include "reference.h"
 
-#include "../unit.h"
-
 #include <math.h>
 
 /* One whole sequence. Every value has all rows here, wanted or not. */
@@ -12,6 +10,7 @@ struct reference {
     uint32_t n_rows;
     double *values[SKETCH_CAPACITY];
     const struct sketch_op *op;
+    double *scores; /* [n_rows] */
 };
 
 static const double *input(const struct reference *r, uint32_t index, uint32_t row)
@@ -23,13 +22,13 @@ static const double *input(const struct reference *r, uint32_t index, uint32_t r
 
 static double weight(const struct tenon_tensor *tensor, size_t row, size_t column)
 {
-    return ((const struct sketch_tensor *)tensor)->decoded[row * tensor->n_columns + column];
+    return sketch_weights(tensor)[row * tensor->n_columns + column];
 }
 
 static double embed(const struct reference *r, uint32_t row, uint32_t column)
 {
     const struct tenon_embed *op = &r->op->embed;
-    uint32_t index = op->index == TENON_EMBED_BY_TOKEN ? workload_token(r->sketch, r->sequence, row)
+    uint32_t index = op->index == TENON_EMBED_BY_TOKEN ? rig_token(r->sketch, r->sequence, row)
                                                        : r->workload->first_position + row;
 
     return op->scale * weight(op->table, index, column);
@@ -54,14 +53,37 @@ static double norm(const struct reference *r, uint32_t row, uint32_t column)
     return n + (op->bias ? weight(op->bias, 0, place) : 0);
 }
 
+static double adapt(const struct tenon_delta *delta, const double *x, size_t n_columns,
+                    size_t channel)
+{
+    double sum = 0;
+
+    for (size_t rank = 0; rank < delta->rank; rank++) {
+        for (size_t i = 0; i < n_columns; i++)
+            sum +=
+                x[i] * delta->down[rank * n_columns + i] * delta->up[channel * delta->rank + rank];
+    }
+    return delta->scale * sum;
+}
+
 static double linear(const struct reference *r, uint32_t row, uint32_t column)
 {
     const struct tenon_linear *op = &r->op->linear;
+    const struct tenon_adapter *adapter = r->workload->adapters[r->sequence];
+    size_t n_columns = op->weight->n_columns;
+    const float *weights = sketch_weights(op->weight) + column * n_columns;
     const double *x = input(r, 0, row);
     double sum = op->bias ? weight(op->bias, 0, column) : 0;
 
-    for (uint32_t i = 0; i < op->weight->n_columns; i++)
-        sum += x[i] * weight(op->weight, column, i);
+    for (size_t i = 0; i < n_columns; i++)
+        sum += x[i] * weights[i];
+
+    for (uint32_t i = 0; adapter && i < adapter->n_deltas; i++) {
+        const struct tenon_delta *delta = adapter->deltas[i];
+
+        if (delta->site == op->adapter_site && column - delta->first_column < delta->width)
+            sum += adapt(delta, x, n_columns, column - delta->first_column);
+    }
     return sum;
 }
 
@@ -114,7 +136,7 @@ static double copy(const struct reference *r, uint32_t row, uint32_t column)
 static double *stored(const struct reference *r, uint32_t index)
 {
     uint32_t width = r->op->operands[index].width;
-    double *out = calloc((size_t)r->n_rows * width, sizeof(double));
+    double *out = trial_alloc((size_t)r->n_rows * width, sizeof(double));
 
     for (size_t i = 0; i < (size_t)r->n_rows * width; i++) {
         double x = fmax(-65504, fmin(65504, input(r, index, i / width)[i % width]));
@@ -133,13 +155,14 @@ static void attend_head(const struct reference *r, const double *keys, const dou
     uint32_t kv_head = head / (op->n_heads / op->n_kv_heads);
     uint32_t first = op->window && row >= op->window ? row - op->window + 1 : 0;
     uint32_t end = op->bidirectional ? r->n_rows : row + 1;
-    double *scores = calloc(end, sizeof(double));
+    double *scores = r->scores;
     double max = -INFINITY;
     double sum = 0;
 
     for (uint32_t p = first; p < end; p++) {
         const double *key = keys + (size_t)(p * op->n_kv_heads + kv_head) * op->key_width;
 
+        scores[p] = 0;
         for (uint32_t i = 0; i < op->key_width; i++)
             scores[p] += op->scale * query[i] * key[i];
         if (op->soft_cap != 0)
@@ -156,7 +179,6 @@ static void attend_head(const struct reference *r, const double *keys, const dou
         for (uint32_t i = 0; i < op->value_width; i++)
             out[i] += scores[p] / sum * value[i];
     }
-    free(scores);
 }
 
 static void attend(const struct reference *r, double *out)
@@ -166,15 +188,11 @@ static void attend(const struct reference *r, double *out)
     double *keys = stored(r, 1);
     double *values = stored(r, 2);
 
-    for (uint32_t row = workload_first_row(r->workload, r->sequence, result); row < r->n_rows;
-         row++) {
+    for (uint32_t row = rig_first_row(r->workload, r->sequence, result); row < r->n_rows; row++) {
         for (uint32_t head = 0; head < op->n_heads; head++)
             attend_head(r, keys, values, row, head,
                         out + (size_t)row * result->width + head * op->value_width);
     }
-
-    free(keys);
-    free(values);
 }
 
 static void compute(struct reference *r)
@@ -191,8 +209,7 @@ static void compute(struct reference *r)
         uint32_t width = s->values[value].width;
 
         for (size_t j = 0; j < (size_t)r->n_rows * width; j++)
-            r->values[value][j] =
-                workload_input(r->workload, r->sequence, j / width, value, j % width);
+            r->values[value][j] = rig_input(r->workload, r->sequence, j / width, value, j % width);
     }
 
     for (r->op = s->ops; r->op < s->ops + s->program.n_ops; r->op++) {
@@ -215,39 +232,41 @@ static const float *compare(const struct reference *r, const float *actual, doub
         const double *expected = r->values[r->sketch->outputs[i]];
         size_t width = value->width;
 
-        for (size_t j = workload_first_row(r->workload, r->sequence, value) * width;
+        for (size_t j = rig_first_row(r->workload, r->sequence, value) * width;
              j < r->n_rows * width; j++, actual++) {
             if (!(fabs(*actual - expected[j]) <= tolerance * (1 + fabs(expected[j]))))
-                fail_msg("sequence %u, output %u, row %zu, column %zu: %.9g, not %.9g", r->sequence,
-                         i, j / width, j % width, *actual, expected[j]);
+                trial_fail("sequence %u, output %u, row %zu, column %zu: %.9g, not %.9g",
+                           r->sequence, i, j / width, j % width, *actual, expected[j]);
         }
     }
     return actual;
 }
 
-void assert_matches_reference(struct sketch *s, const struct workload *w, struct manner manner,
-                              double tolerance)
+void reference_expect(const struct sketch *s, const struct workload *w, struct outcome outcome,
+                      double tolerance)
 {
-    struct outcome outcome = rig_run(s, w, manner);
     const float *actual = outcome.values;
-    uint32_t n_values = s->program.n_values;
-
-    rig_decode(s);
 
     for (uint32_t sequence = 0; sequence < RIG_SEQUENCES && w->lengths[sequence]; sequence++) {
         struct reference r = {s, w, sequence, .n_rows = w->lengths[sequence]};
 
-        for (uint32_t i = 0; i < n_values; i++)
-            r.values[i] = calloc((size_t)r.n_rows * s->values[i].width, sizeof(double));
+        r.scores = trial_alloc(r.n_rows, sizeof(double));
+        for (uint32_t i = 0; i < s->program.n_values; i++)
+            r.values[i] = trial_alloc((size_t)r.n_rows * s->values[i].width, sizeof(double));
 
         compute(&r);
         actual = compare(&r, actual, tolerance);
-
-        for (uint32_t i = 0; i < n_values; i++)
-            free(r.values[i]);
     }
+    trial_expect(outcome.count > 0 && actual == outcome.values + outcome.count);
+}
 
-    assert_true(outcome.count > 0);
-    assert_int_equal(actual - outcome.values, outcome.count);
-    free(outcome.values);
+void reference_check(const struct sketch *s, const struct workload *w, uint32_t chunk_rows,
+                     double tolerance)
+{
+    struct manner other = {1, chunk_rows, .alone = true, .page_seed = 1};
+    struct outcome outcome = rig_run(s, w, (struct manner){0});
+
+    reference_expect(s, w, outcome, tolerance);
+    for (; other.variant <= (trial.options->choose_variant ? 2 : 1); other.variant++)
+        rig_expect_same(outcome, rig_run(s, w, other));
 }

@@ -1,20 +1,18 @@
 /* sketch.h: small programs with random weights, for testing a backend through the ABI. */
-#ifndef TESTS_CPU_SKETCH_H
-#define TESTS_CPU_SKETCH_H
+#ifndef VERIFY_BACKEND_SKETCH_H
+#define VERIFY_BACKEND_SKETCH_H
 
-#include <tenon/backend.h>
-
-#include <stdbool.h>
+#include "trial.h"
 
 #define SKETCH_CAPACITY 128
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 typedef struct tenon_operand operand;
 
 struct sketch_tensor {
     struct tenon_tensor abi;
+    const struct sketch_type *type;
     uint8_t *bytes;
-    float *decoded; /* [n_rows][n_columns]; for a quantized type, NULL until rig_decode() */
+    float *decoded;
 };
 
 struct sketch_op {
@@ -50,22 +48,31 @@ struct sketch {
 };
 
 struct sketch_type {
+    const char *name;
     enum tenon_type type;
     uint32_t block_columns;
     uint32_t block_bytes;
     uint32_t d_offset; /* of the block's F16 scales */
     uint32_t n_ds;
     double typical; /* weight, when d is 1 */
+    float (*decode)(const uint8_t *block, uint32_t column);
 };
 
 extern const struct sketch_type sketch_types[9];
 
-uint32_t random_below(uint64_t *state, uint32_t n);
-float random_signed(uint64_t *state); /* from -1 to 1 */
+uint32_t sketch_below(uint64_t *state, uint32_t n);
+float sketch_signed(uint64_t *state); /* from -1 to 1 */
 
-/* Group 0 is full. Group 1 is windowed, with the widest window of the ops that use it. */
+/* Random blocks, whose weights are up to about that magnitude. */
+void sketch_fill(const struct sketch_type *type, uint8_t *blocks, size_t n_blocks, double magnitude,
+                 uint64_t *random);
+
+/* [n_rows][n_columns] of a sketch's tensor, as its bytes were when this was first called. */
+const float *sketch_weights(const struct tenon_tensor *tensor);
+
+/* It lasts as long as the trial. Group 0 is full. Group 1 is windowed, with the widest window of
+ * the ops that use it. */
 struct sketch *sketch_new(uint64_t seed);
-void sketch_free(struct sketch *s);
 
 /* Scaled so that a product is about as large as its input. */
 const struct tenon_tensor *sketch_matrix(struct sketch *s, enum tenon_type type, uint32_t n_rows,
@@ -74,18 +81,21 @@ const struct tenon_tensor *sketch_vector(struct sketch *s, uint32_t width);
 
 operand sketch_input(struct sketch *s, uint32_t width, enum tenon_rows rows);
 void sketch_output(struct sketch *s, operand x);
-operand columns(operand x, uint32_t first, uint32_t width);
+operand sketch_columns(operand x, uint32_t first, uint32_t width);
 
-/* These fill in the attributes' size, and ROPE's frequencies. */
-operand op_embed(struct sketch *s, struct tenon_embed embed);
-operand op_norm(struct sketch *s, operand x, struct tenon_norm norm);
-operand op_linear(struct sketch *s, operand x, const struct tenon_tensor *weight, bool has_bias);
-operand op_rope(struct sketch *s, operand x, struct tenon_rope rope);
-operand op_attend(struct sketch *s, operand q, operand k, operand v, struct tenon_attend attend);
-operand op_act(struct sketch *s, operand x, const operand *m, enum tenon_activation activation);
-operand op_add(struct sketch *s, operand a, operand b, float scale);
-operand op_concat(struct sketch *s, operand a, operand b);
-operand op_pick(struct sketch *s, operand x);
+/* These fill in the attributes' size, ROPE's frequencies and LINEAR's site, which is
+ * the op's index plus 1. */
+operand sketch_embed(struct sketch *s, struct tenon_embed embed);
+operand sketch_norm(struct sketch *s, operand x, struct tenon_norm norm);
+operand sketch_linear(struct sketch *s, operand x, const struct tenon_tensor *weight,
+                      bool has_bias);
+operand sketch_rope(struct sketch *s, operand x, struct tenon_rope rope);
+operand sketch_attend(struct sketch *s, operand q, operand k, operand v,
+                      struct tenon_attend attend);
+operand sketch_act(struct sketch *s, operand x, const operand *m, enum tenon_activation activation);
+operand sketch_add(struct sketch *s, operand a, operand b, float scale);
+operand sketch_concat(struct sketch *s, operand a, operand b);
+operand sketch_pick(struct sketch *s, operand x);
 
 /* Two layers with a tied head, the first with a window, as the core would emit them. */
 struct sketch *sketch_transformer(const struct sketch_type *type);

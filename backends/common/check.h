@@ -1,7 +1,7 @@
 /* check.h: refuses programs that are malformed, or that ask for what this backend does not do. The
  * rest of the backend trusts what has passed. */
-#ifndef CPU_CHECK_H
-#define CPU_CHECK_H
+#ifndef COMMON_CHECK_H
+#define COMMON_CHECK_H
 
 #include "common.h"
 
@@ -15,7 +15,8 @@
 /* That a struct is there, has all the fields that we know, and sets no others. */
 int check_struct(const void *sized, uint32_t known_size, const char *name, struct tenon_error *err);
 
-int check_limits(const struct tenon_limits *limits, struct tenon_error *err);
+/* The backend knows the KV types up to last_kv_type. */
+int check_limits(const struct tenon_limits *limits, uint32_t last_kv_type, struct tenon_error *err);
 int check_program(const struct tenon_program *program, struct tenon_error *err);
 
 #endif
