@@ -11,11 +11,13 @@ rm() {
 
 AC_CONFIG_SRCDIR([core/include/tenon/plugin.h])
 AC_CONFIG_AUX_DIR([build-aux])
+m4_include([backends/gpu/compilers.m4])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 AC_CANONICAL_HOST
 
 AC_PROG_CC
+AC_PROG_CXX
 AM_PROG_AR
 AC_PROG_RANLIB
 AC_SYS_LARGEFILE
@@ -27,6 +29,8 @@ AC_SEARCH_LIBS([dlopen], [dl])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AS_IF([test "$have_cmocka" = no], [AC_MSG_WARN([cmocka is missing: make check will run no tests])])
+
+TENON_GPU
 
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 

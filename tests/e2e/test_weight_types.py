@@ -72,3 +72,20 @@ def test_the_cpu_agrees_with_the_gguf_package(tenon, name, kernels):
     # What is left is the rounding of float32 sums.
     x = rounded(x, ACTIVATION_LIMITS[name]).astype(np.float64)
     assert (np.abs(product - x @ weights.T) <= 1e-6 * np.abs(x) @ np.abs(weights.T)).all()
+
+
+@pytest.mark.parametrize("name", ACTIVATION_LIMITS)
+def test_the_gpu_kernels_agree_with_the_gguf_package(tenon, name):
+    kind = GGMLQuantizationType[name]
+    stored = random_matrix(kind, limit=6e4)
+    weights = dequantize(stored, kind)
+
+    embedded, x, product, _ = probe(tenon, "test-plugins/gpu/emulated.so", kind, stored)
+
+    # These two are kept as F16s, with a scale for each channel.
+    steps = {"F32": 2.0**-22, "BF16": 2.0**-39}.get(name, 0)
+    assert (np.abs(embedded - weights) <= steps * np.abs(weights).max(axis=1, keepdims=True)).all()
+
+    # Both sides of a product are rounded to F16.
+    x = x.astype(np.float64)
+    assert (np.abs(product - x @ weights.T) <= 2.0**-11 * np.abs(x) @ np.abs(weights.T)).all()

@@ -1,0 +1,87 @@
+/* steps.c: launches a plan. A small batch takes less time to run than its launches take to make, so
+ * those are recorded at load, as a graph for each bucket of sizes. */
+#include "instance.h"
+
+static const size_t bucket_rows[N_BUCKETS] = {FEW_ROWS, SOME_ROWS, (size_t)4 * SOME_ROWS};
+
+static bool takes_adapters(const struct linear_args *args)
+{
+    for (uint32_t i = 0; i < args->n_parts; i++) {
+        if (args->parts[i].site != 0)
+            return true;
+    }
+    return false;
+}
+
+static int launch_all(const struct tenon_instance *instance, const uint32_t max_rows[2],
+                      bool has_adapters)
+{
+    const struct plan *plan = &instance->plan;
+    struct gpu_stream *stream = instance->stream;
+
+    for (const struct step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
+        uint32_t n = max_rows[step->row.rows.kind];
+
+        if (step->kind == STEP_ATTEND) {
+            launch_attend(stream, &step->attend, max_rows, instance->device->card.n_processors);
+        } else if (n > 0 && step->kind == STEP_ROWS) {
+            launch_rows(stream, &step->row, n);
+        } else if (n > 0) {
+            if (has_adapters && takes_adapters(&step->linear))
+                launch_deltas(stream, &step->linear, plan->adapters, n);
+            launch_linear(stream, &step->linear, n);
+        }
+    }
+    return gpu_launch_status();
+}
+
+static int record(struct tenon_instance *instance, size_t bucket, bool has_adapters)
+{
+    const size_t *limits = instance->bounds.max_rows;
+    uint32_t max_rows[2] = {smaller(bucket_rows[bucket], limits[0]),
+                            smaller(bucket_rows[bucket], limits[1])};
+    int status = gpu_graph_begin(instance->stream);
+
+    if (status != 0)
+        return status;
+
+    status = launch_all(instance, max_rows, has_adapters);
+
+    int ending = gpu_graph_end(instance->stream, &instance->graphs[bucket][has_adapters]);
+    return status != 0 ? status : ending;
+}
+
+/* N_BUCKETS if it is too large for any. */
+static size_t bucket_of(size_t n_rows)
+{
+    size_t bucket = 0;
+
+    while (bucket < N_BUCKETS && n_rows > bucket_rows[bucket])
+        bucket++;
+    return bucket;
+}
+
+int steps_record(struct tenon_instance *instance, struct tenon_error *err)
+{
+    size_t last = bucket_of(instance->bounds.max_rows[TENON_ROWS_WANTED]);
+    int status = 0;
+
+    for (size_t i = 0; status == 0 && instance->plan.n_steps > 0 && i <= last && i < N_BUCKETS;
+         i++) {
+        status = record(instance, i, false);
+        if (status == 0 && instance->bounds.n_slots > 0)
+            status = record(instance, i, true);
+    }
+    return device_status(status, "recording launches", err);
+}
+
+/* A prompt wants few of its rows, and gets launches that fit both counts. */
+int steps_run(const struct tenon_instance *instance, const size_t n_rows[2], bool has_adapters)
+{
+    size_t bucket = bucket_of(n_rows[TENON_ROWS_ALL]);
+
+    if (bucket < N_BUCKETS && bucket == bucket_of(n_rows[TENON_ROWS_WANTED]) &&
+        instance->graphs[bucket][has_adapters])
+        return gpu_graph_launch(instance->graphs[bucket][has_adapters], instance->stream);
+    return launch_all(instance, (uint32_t[]){n_rows[0], n_rows[1]}, has_adapters);
+}
