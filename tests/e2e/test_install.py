@@ -29,7 +29,8 @@ def prefix(tenon, tmp_path_factory):
     run("tar", "xf", archive, cwd=top)
 
     build.mkdir()
-    run(f"../{source.name}/configure", f"--prefix={prefix}", "CFLAGS=-O1", cwd=build)
+    options = [f"--prefix={prefix}", "--without-cuda", "--without-hip", "CFLAGS=-O1"]
+    run(f"../{source.name}/configure", *options, cwd=build)
     run("make", f"-j{len(os.sched_getaffinity(0))}", "install", cwd=build)
 
     shutil.rmtree(source)
