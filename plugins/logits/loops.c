@@ -168,21 +168,30 @@ static uint32_t count_matches(const struct symbol *symbols, uint32_t later, uint
     return n;
 }
 
-/* Past a symbol that was replaced, added or left out, whichever lines up best. */
-static void skip_difference(const struct symbol *symbols, uint32_t *later, uint32_t *earlier)
+/* Past what was replaced, added or left out, whichever lines up best. Returns its length. */
+static uint32_t skip_difference(const struct symbol *symbols, uint32_t *later, uint32_t *earlier)
 {
-    uint32_t replaced = count_matches(symbols, *later - 1, *earlier - 1);
-    uint32_t added = count_matches(symbols, *later - 1, *earlier);
-    uint32_t left_out = count_matches(symbols, *later, *earlier - 1);
+    static const struct gap {
+        uint32_t later;
+        uint32_t earlier;
+    } gaps[] = {{1, 1}, {1, 0}, {0, 1}, {2, 0}, {0, 2}};
+    struct gap best = gaps[0];
+    uint32_t most = 0;
 
-    if (added > replaced && added >= left_out) {
-        *later -= 1;
-    } else if (left_out > replaced) {
-        *earlier -= 1;
-    } else {
-        *later -= 1;
-        *earlier -= 1;
+    for (const struct gap *gap = gaps; gap < gaps + COUNT(gaps); gap++) {
+        if (gap->earlier > *earlier)
+            continue;
+
+        uint32_t n = count_matches(symbols, *later - gap->later, *earlier - gap->earlier);
+        if (n > most) {
+            most = n;
+            best = *gap;
+        }
     }
+
+    *later -= best.later;
+    *earlier -= best.earlier;
+    return best.later > best.earlier ? best.later : best.earlier;
 }
 
 /* Copies may differ in all of their numbers, or in a few tokens of any kind. A list whose items
@@ -192,7 +201,8 @@ static struct repeat find_inexact(const struct trail *trail, const struct loop_r
 {
     const struct symbol *symbols = trail->symbols.items;
     uint32_t len = trail->symbols.len;
-    uint32_t needed = (rules->min_count + rules->extra_count - 1) * size;
+    uint32_t n_repeats = rules->min_count + rules->extra_count - 1;
+    uint32_t needed = n_repeats * size;
     uint32_t first_match = len;
     uint32_t n_edits = 0;
     uint32_t n_renumbered = 0;
@@ -205,10 +215,16 @@ static struct repeat find_inexact(const struct trail *trail, const struct loop_r
             earlier--;
             n_renumbered +=
                 symbols[later].token == A_NUMBER && !are_same_tokens(trail, later, earlier);
-        } else if ((float)++n_edits > SLACK + rules->max_difference * (float)(len - later)) {
+        } else if ((float)(n_edits + 1) > SLACK + rules->max_difference * (float)(len - later)) {
             break;
         } else {
-            skip_difference(symbols, &later, &earlier);
+            n_edits += skip_difference(symbols, &later, &earlier);
+
+            /* A gap changes the distance between copies, and it is whole copies that count. */
+            if (later - earlier < rules->min_pattern || later - earlier > rules->max_pattern)
+                break;
+            if (n_repeats * (later - earlier) > needed)
+                needed = n_repeats * (later - earlier);
         }
     }
 
