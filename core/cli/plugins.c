@@ -1,12 +1,17 @@
 /* tenon plugins: every library found, and why it was taken or refused. */
 #include "cli/options.h"
 #include "cli/probe.h"
+#include "cli/verify.h"
+#include "engine/models/models.h"
 #include "loader/backend.h"
+#include "verify/verify.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { OPTION_JSON = OPTION_OWN };
+enum { MAX_COLUMNS = 78 };
 
 static void set_verdict(json_t *report, const char *status, const char *reason, const char *message)
 {
@@ -27,17 +32,25 @@ static void note_verdict(void *report, const struct notice *notice)
         set_verdict(report, "unavailable", notice->reason, notice->message);
 }
 
-static void describe_plugin(const struct tenon_plugin *plugin, json_t *report)
+static json_t *list_names(const char *const *names)
 {
-    json_t *features = json_array();
+    json_t *list = json_array();
 
-    for (const char *const *id = plugin->features; *id; id++)
-        json_array_append_new(features, json_string(*id));
+    for (; *names; names++)
+        json_array_append_new(list, jsonx_string(*names, strlen(*names)));
+    return list;
+}
+
+static void describe_plugin(const struct library *library, json_t *report)
+{
+    const struct tenon_plugin *plugin = library->plugin;
 
     probe_set_text(report, "kind", library_kind_name(plugin->kind));
     probe_set_text(report, "version", plugin->version);
     json_object_set_new(report, "abi", json_integer(plugin->abi));
-    json_object_set_new(report, "features", features);
+    json_object_set_new(report, "features", list_names(plugin->features));
+    if (plugin->kind != TENON_KIND_BACKEND)
+        json_object_set_new(report, "fields", list_names(verify_fields(library)));
 }
 
 static void try_library(const void *found, json_t *report)
@@ -49,7 +62,7 @@ static void try_library(const void *found, json_t *report)
 
     if (library_open(found, NULL, &sink, &library, &err) != TENON_OK)
         return;
-    describe_plugin(library->plugin, report);
+    describe_plugin(library, report);
 
     if (library->plugin->kind != TENON_KIND_BACKEND) {
         library_free(library);
@@ -80,6 +93,24 @@ static json_t *judge(const struct found_library *found)
     return entry;
 }
 
+static void append_fields(struct buf *out, const json_t *fields)
+{
+    size_t line_start = 0;
+
+    for (size_t i = 0; i < json_array_size(fields); i++) {
+        const json_t *name = json_array_get(fields, i);
+
+        if (i > 0)
+            buf_append_char(out, ',');
+        if (i == 0 || out->len - line_start + json_string_length(name) > MAX_COLUMNS) {
+            line_start = out->len;
+            buf_append_text(out, i == 0 ? "\n  takes" : "\n       ");
+        }
+        buf_append_char(out, ' ');
+        log_append_escaped(out, json_string_value(name));
+    }
+}
+
 static void append_entry(struct buf *out, const json_t *entry)
 {
     static const struct {
@@ -98,6 +129,7 @@ static void append_entry(struct buf *out, const json_t *entry)
             log_append_escaped(out, text);
         }
     }
+    append_fields(out, json_object_get(entry, "fields"));
     buf_append_char(out, '\n');
 }
 
@@ -151,6 +183,10 @@ static int run(int argc, char **argv)
     struct config *config;
     struct search search;
 
+    models_offer();
+    if (argc > 1 && strcmp(argv[1], "verify") == 0)
+        return cli_verify.run(argc - 1, argv + 1);
+
     int status = options_load(&spec, argc, argv, &config);
     if (status != OPTIONS_GO_ON)
         return status;
@@ -166,6 +202,7 @@ const struct cli_command cli_plugins = {
     .name = "plugins",
     .arguments = "[--json] [-c FILE] [--set KEY=VALUE]...",
     .summary = "List every library found, and why it was taken or refused.",
-    .options = "  --json              print a JSON array\n" OPTIONS_SHARED_HELP,
+    .options = "  --json              print a JSON array\n" OPTIONS_SHARED_HELP
+               "\n`tenon plugins verify FILE.so` checks that a plugin keeps the ABI's rules.\n",
     .run = run,
 };

@@ -10,24 +10,26 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_SECONDS = 30, MAX_REPORT_BYTES = 1 << 20 };
+enum { USUAL_SECONDS = 30, MAX_REPORT_BYTES = 1 << 20 };
 
 void probe_set_text(json_t *report, const char *key, const char *text)
 {
     json_object_set_new(report, key, jsonx_string(text, strlen(text)));
 }
 
-static _Noreturn void be_child(void (*fill)(const void *, json_t *), const void *context, int fd)
+static _Noreturn void be_child(void (*fill)(const void *, json_t *), const void *context,
+                               unsigned max_seconds, int fd)
 {
     json_t *report = json_object();
 
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    alarm(MAX_SECONDS);
+    alarm(max_seconds);
     fill(context, report);
     _exit(json_dumpfd(report, fd, JSON_COMPACT) == 0 ? 0 : 1);
 }
 
-static int collect(pid_t pid, int fd, json_t **report, struct tenon_error *err)
+static int collect(pid_t pid, int fd, unsigned max_seconds, json_t **report,
+                   struct tenon_error *err)
 {
     struct child_end end = {0};
     struct buf text = {0};
@@ -40,7 +42,7 @@ static int collect(pid_t pid, int fd, json_t **report, struct tenon_error *err)
     child_describe_end(wait_status, &end);
 
     if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGALRM)
-        status = fail(err, TENON_EINTERNAL, "the process that tried it hung for %d s", MAX_SECONDS);
+        status = fail(err, TENON_EINTERNAL, "the process that tried it hung for %u s", max_seconds);
     else if (status == TENON_OK && (!end.clean || text.len == 0))
         status = fail(err, TENON_EINTERNAL, "the process that tried it %s", end.description);
     else if (status == TENON_OK)
@@ -50,8 +52,8 @@ static int collect(pid_t pid, int fd, json_t **report, struct tenon_error *err)
     return status;
 }
 
-int probe_run(void (*fill)(const void *context, json_t *report), const void *context,
-              json_t **report, struct tenon_error *err)
+int probe_run_within(void (*fill)(const void *context, json_t *report), const void *context,
+                     unsigned max_seconds, json_t **report, struct tenon_error *err)
 {
     int ends[2];
 
@@ -62,12 +64,18 @@ int probe_run(void (*fill)(const void *context, json_t *report), const void *con
     signal(SIGCHLD, SIG_DFL);
     pid_t pid = fork();
     if (pid == 0)
-        be_child(fill, context, ends[1]);
+        be_child(fill, context, max_seconds, ends[1]);
 
     int status = pid < 0 ? fail_errno(err, "cannot start a process") : TENON_OK;
     close(ends[1]);
     if (status == TENON_OK)
-        status = collect(pid, ends[0], report, err);
+        status = collect(pid, ends[0], max_seconds, report, err);
     close(ends[0]);
     return status;
+}
+
+int probe_run(void (*fill)(const void *context, json_t *report), const void *context,
+              json_t **report, struct tenon_error *err)
+{
+    return probe_run_within(fill, context, USUAL_SECONDS, report, err);
 }

@@ -9,6 +9,10 @@
 int probe_run(void (*fill)(const void *context, json_t *report), const void *context,
               json_t **report, struct tenon_error *err);
 
+/* The same with another limit. `fill` may start it afresh with alarm(). */
+int probe_run_within(void (*fill)(const void *context, json_t *report), const void *context,
+                     unsigned max_seconds, json_t **report, struct tenon_error *err);
+
 /* Sets a member to text that may not be valid UTF-8. */
 void probe_set_text(json_t *report, const char *key, const char *text);
 

@@ -11,6 +11,8 @@ import pytest
 
 from support.daemon import Daemon
 
+STANDARD = {"penalties", "thinking", "watchdog", "grammar", "lookup"}
+
 
 def verdicts(cli, plugins):
     done = cli("plugins", "--json", "--set", f"plugin_path={plugins.folder}", env=plugins.env)
@@ -32,7 +34,12 @@ def failed_start(cli, model, plugins, backend):
     return {record["kind"]: record for record in records if "kind" in record}
 
 
+def without_strategies(events):
+    return [event for event in events if Path(event.get("library", "")).stem not in STANDARD]
+
+
 def runtime_kinds(events):
+    events = without_strategies(events)
     return [event["kind"] for event in events if event["family"] == "native_runtime"]
 
 
@@ -41,6 +48,17 @@ def test_the_built_tenon_finds_its_cpu_backend(cli, tmp_path):
     done = cli("plugins", cwd=tmp_path)
     assert done.stdout.startswith(b"cpu: usable backend\n")
     assert b"stray" not in done.stdout
+
+
+def test_a_strategy_is_listed_with_the_fields_that_it_takes(cli):
+    entries = {entry["name"]: entry for entry in json.loads(cli("plugins", "--json").stdout)}
+    assert (entries["watchdog"]["kind"], entries["lookup"]["kind"]) == (
+        "logit processor",
+        "drafter",
+    )
+    assert entries["watchdog"]["fields"] == ["repetition_detection"]
+    assert {entries[name]["status"] for name in ("penalties", "thinking", "model")} == {"usable"}
+    assert b"\n  takes presence_penalty, frequency_penalty," in cli("plugins").stdout
 
 
 def test_a_tenon_in_another_prefix_finds_the_plugins_there(tenon, tmp_path):
@@ -53,8 +71,9 @@ def test_a_tenon_in_another_prefix_finds_the_plugins_there(tenon, tmp_path):
     assert [(entry["path"], entry["status"]) for entry in entries] == [(str(plugin), "usable")]
 
 
-def test_the_cpu_backend_exports_one_symbol_and_needs_none_of_ours(tenon):
-    library = tenon.parent / "tenon-plugins" / "cpu.so"
+@pytest.mark.parametrize("name", ["cpu", "penalties", "thinking", "watchdog", "lookup", "model"])
+def test_a_plugin_exports_one_symbol_and_needs_none_of_ours(tenon, name):
+    library = tenon.parent / "tenon-plugins" / f"{name}.so"
     symbols = subprocess.check_output(["nm", "-D", library], text=True).splitlines()
     assert [line.split()[-1] for line in symbols if " T " in line or "tenon" in line] == [
         "tenon_plugin_entry"
@@ -156,7 +175,7 @@ def test_a_runtime_reports_its_life_in_order(tenon, small_model, odd_plugins):
 def test_auto_says_why_it_passed_each_over(tenon, small_model, odd_plugins):
     no_device, newer = odd_plugins.add("no_device"), odd_plugins.add("newer")
     with serve(tenon, small_model, odd_plugins) as daemon:
-        events = {event["kind"]: event for event in daemon.events}
+        events = {event["kind"]: event for event in without_strategies(daemon.events)}
 
     assert events["native_library_unavailable"]["library"] == str(no_device)
     assert events["native_library_unavailable"]["message"] == "the driver is not loaded"
@@ -200,7 +219,7 @@ def test_no_struct_of_the_abi_has_padding_between_its_fields():
     include = Path(__file__).parents[2] / "core" / "include"
     options = ["-fsyntax-only", "-std=c99", "-pedantic-errors", "-Wpadded", f"-I{include}"]
     done = subprocess.run(
-        ["cc", *options, include / "tenon/backend.h"],
+        ["cc", *options, *include.glob("tenon/*.h")],
         env=os.environ | {"LC_ALL": "C"},
         capture_output=True,
         text=True,
