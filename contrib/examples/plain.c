@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PAGE_TOKENS = 16, MAX_INPUTS = 3, MAX_WIDTH = 1 << 16 };
+enum { PAGE_TOKENS = 16, MAX_INPUTS = 3, MAX_PORTS = 64, MAX_GROUPS = 4, MAX_WIDTH = 1 << 16 };
 
 struct matrix {
     struct tenon_tensor shape;
@@ -23,7 +23,7 @@ struct op {
     uint32_t kind;
     bool only_wanted;
     uint32_t width;
-    float *out; /* the one row of its value */
+    float *out;
     const float *in[MAX_INPUTS];
     uint32_t in_width[MAX_INPUTS];
     struct matrix weight;
@@ -42,15 +42,32 @@ struct op {
     };
 };
 
+/* One of the program's inputs or outputs. */
+struct port {
+    float *row;
+    uint32_t width;
+    bool only_wanted;
+};
+
+struct group {
+    float *pages;
+    uint32_t n_pages;
+    size_t width; /* the floats that a position takes in a page */
+};
+
 struct tenon_instance {
     struct op *ops;
-    uint32_t n_ops;
-    const struct op *head;
-    size_t kv_width; /* the floats that a position takes in a page */
-    float *pages;
-    float *scores;
-    float *logits;
+    float **rows; /* the one row of each value */
+    uint32_t n_ops, n_values, n_inputs, n_outputs, n_groups;
+    uint64_t n_tokens;
+    struct tenon_limits limits;
+    struct port inputs[MAX_PORTS];
+    struct port outputs[MAX_PORTS];
+    struct group groups[MAX_GROUPS];
+
+    float *results[MAX_PORTS];
     struct tenon_result result;
+    float *scores;
     float weights[MAX_WIDTH];
     float biases[MAX_WIDTH];
 };
@@ -166,15 +183,28 @@ static void rope(const struct op *op, uint32_t position)
 }
 
 /* An op's keys for one position, which its values follow. */
-static float *keys_at(const struct tenon_instance *self, const struct op *op, const uint32_t *table,
-                      uint32_t position)
+static float *keys_at(const struct tenon_instance *self, const struct op *op,
+                      const uint32_t *const *tables, uint32_t position)
 {
-    size_t slot = (size_t)table[position / PAGE_TOKENS] * PAGE_TOKENS + position % PAGE_TOKENS;
+    const struct group *group = &self->groups[op->attend.cache_group];
+    size_t page = tables[op->attend.cache_group][position / PAGE_TOKENS];
 
-    return self->pages + slot * self->kv_width + op->kv_offset;
+    return group->pages + (page * PAGE_TOKENS + position % PAGE_TOKENS) * group->width +
+           op->kv_offset;
 }
 
-static void attend(struct tenon_instance *self, const struct op *op, const uint32_t *table,
+/* Pages hold floats, rounded to what F16 can hold. */
+static void store(float *to, const float *from, uint32_t n)
+{
+    for (uint32_t i = 0; i < n; i++) {
+        float x = fabsf(from[i]) > 65504 ? copysignf(65504, from[i]) : from[i];
+        int exponent = fabsf(x) >= 0x1p-14f ? ilogbf(x) : -14;
+
+        to[i] = ldexpf(rintf(ldexpf(x, 10 - exponent)), exponent - 10);
+    }
+}
+
+static void attend(struct tenon_instance *self, const struct op *op, const uint32_t *const *tables,
                    uint32_t position)
 {
     const struct tenon_attend *a = &op->attend;
@@ -187,7 +217,7 @@ static void attend(struct tenon_instance *self, const struct op *op, const uint3
         float total = 0;
 
         for (uint32_t p = first; p <= position; p++) {
-            const float *key = keys_at(self, op, table, p) + kv_head * a->key_width;
+            const float *key = keys_at(self, op, tables, p) + kv_head * a->key_width;
             float score = a->scale * dot(op->in[0] + head * a->key_width, key, a->key_width);
 
             self->scores[p] = a->soft_cap != 0 ? a->soft_cap * tanhf(score / a->soft_cap) : score;
@@ -197,7 +227,7 @@ static void attend(struct tenon_instance *self, const struct op *op, const uint3
             total += expf(self->scores[p] - max);
 
         for (uint32_t p = first; p <= position; p++) {
-            const float *values = keys_at(self, op, table, p) + op->in_width[1];
+            const float *values = keys_at(self, op, tables, p) + op->in_width[1];
             float share = expf(self->scores[p] - max) / total;
 
             for (uint32_t i = 0; i < a->value_width; i++)
@@ -234,15 +264,21 @@ static void by_column(const struct op *op)
     }
 }
 
-static void run_row(struct tenon_instance *self, const uint32_t *table, uint32_t token,
+static void join(const struct op *op)
+{
+    for (size_t i = 0, column = 0; i < MAX_INPUTS && op->in[i]; column += op->in_width[i++])
+        memcpy(op->out + column, op->in[i], op->in_width[i] * sizeof *op->out);
+}
+
+static void run_row(struct tenon_instance *self, const uint32_t *const *tables, uint32_t token,
                     uint32_t position, bool is_wanted)
 {
     for (const struct op *op = self->ops; op < self->ops + self->n_ops; op++) {
         if (op->kind == TENON_OP_ATTEND) {
-            float *keys = keys_at(self, op, table, position);
+            float *keys = keys_at(self, op, tables, position);
 
-            memcpy(keys, op->in[1], op->in_width[1] * sizeof *keys);
-            memcpy(keys + op->in_width[1], op->in[2], op->in_width[2] * sizeof *keys);
+            store(keys, op->in[1], op->in_width[1]);
+            store(keys + op->in_width[1], op->in[2], op->in_width[2]);
         }
         if (op->only_wanted && !is_wanted)
             continue;
@@ -256,9 +292,9 @@ static void run_row(struct tenon_instance *self, const uint32_t *table, uint32_t
         else if (op->kind == TENON_OP_ROPE)
             rope(op, position);
         else if (op->kind == TENON_OP_ATTEND)
-            attend(self, op, table, position);
-        else if (op->kind == TENON_OP_PICK)
-            memcpy(op->out, op->in[0], op->width * sizeof *op->out);
+            attend(self, op, tables, position);
+        else if (op->kind == TENON_OP_PICK || op->kind == TENON_OP_CONCAT)
+            join(op);
         else
             by_column(op);
     }
@@ -314,7 +350,7 @@ static bool understand(const struct tenon_op *from, struct op *op)
     if (!tenon_understood(from, TENON_OP_SIZE) || from->n_inputs > MAX_INPUTS)
         return false;
     if (size == 0)
-        return from->kind == TENON_OP_PICK;
+        return from->kind == TENON_OP_PICK || from->kind == TENON_OP_CONCAT;
 
     memcpy(&op->embed, from->attributes, size);
     return tenon_understood(from->attributes, size) && take_shape(weight_of(op), &op->weight) &&
@@ -327,6 +363,12 @@ static bool understand(const struct tenon_op *from, struct op *op)
            (op->kind != TENON_OP_ACT || op->act.activation <= TENON_ACT_RELU);
 }
 
+static size_t output_bytes(const struct tenon_value *value, const struct tenon_limits *limits)
+{
+    return sizeof(float) * value->width *
+           (value->rows == TENON_ROWS_WANTED ? limits->max_wanted_rows : limits->max_rows);
+}
+
 static int32_t measure(struct tenon_device *device, const struct tenon_program *program,
                        const struct tenon_limits *limits, struct tenon_memory *memory,
                        struct tenon_error *err)
@@ -334,15 +376,19 @@ static int32_t measure(struct tenon_device *device, const struct tenon_program *
     (void)device;
     if (!tenon_understood(program, TENON_PROGRAM_SIZE) ||
         !tenon_understood(limits, TENON_LIMITS_SIZE) || limits->kv_type != TENON_KV_F16 ||
-        program->n_inputs != 0 || program->n_outputs != 1 || program->n_cache_groups != 1 ||
-        program->cache_groups[0]->kind != TENON_CACHE_FULL ||
-        program->values[program->outputs[0]]->rows != TENON_ROWS_WANTED)
-        return refuse(err, TENON_EUNSUPPORTED, "plain runs only whole models with one full cache");
+        program->n_inputs > MAX_PORTS || program->n_outputs > MAX_PORTS ||
+        program->n_cache_groups > MAX_GROUPS)
+        return refuse(err, TENON_EUNSUPPORTED, "plain does not understand this program");
 
-    memory->weight_bytes = 0;
-    memory->page_bytes[0] = 0;
-    memory->scratch_bytes = (uint64_t)limits->max_wanted_rows * sizeof(float) *
-                            program->values[program->outputs[0]]->width;
+    memory->weight_bytes = memory->scratch_bytes = 0;
+    for (uint32_t i = 0; i < program->n_outputs; i++)
+        memory->scratch_bytes += output_bytes(program->values[program->outputs[i]], limits);
+
+    for (uint32_t i = 0; i < program->n_cache_groups; i++) {
+        if (program->cache_groups[i]->kind > TENON_CACHE_WINDOWED)
+            return refuse(err, TENON_EUNSUPPORTED, "plain has no recurrent layers");
+        memory->page_bytes[i] = 0;
+    }
 
     for (uint32_t i = 0; i < program->n_ops; i++) {
         const struct tenon_op *from = program->ops[i];
@@ -353,7 +399,7 @@ static int32_t measure(struct tenon_device *device, const struct tenon_program *
 
         memory->weight_bytes += op.weight.shape.n_rows * op.weight.shape.row_bytes;
         if (op.kind == TENON_OP_ATTEND)
-            memory->page_bytes[0] +=
+            memory->page_bytes[op.attend.cache_group] +=
                 PAGE_TOKENS * sizeof(float) * (from->inputs[1]->width + from->inputs[2]->width);
     }
     return TENON_OK;
@@ -371,16 +417,6 @@ static int32_t read_matrix(const struct tenon_tensor *tensor, struct matrix *mat
     return tensor->read(tensor, 0, tensor->n_rows, matrix->bytes, err);
 }
 
-static const struct op *maker_of(const struct tenon_instance *self,
-                                 const struct tenon_program *program, uint32_t value)
-{
-    uint32_t i = 0;
-
-    while (i + 1 < program->n_ops && program->ops[i]->output != value)
-        i++;
-    return &self->ops[i];
-}
-
 static int32_t load_op(struct tenon_instance *self, const struct tenon_program *program,
                        struct tenon_error *err)
 {
@@ -390,13 +426,10 @@ static int32_t load_op(struct tenon_instance *self, const struct tenon_program *
     understand(from, op);
     op->width = program->values[from->output]->width;
     op->only_wanted = program->values[from->output]->rows == TENON_ROWS_WANTED;
-    op->out = calloc(op->width, sizeof *op->out);
-    if (!op->out)
-        return refuse(err, TENON_ENOMEM, "out of memory");
+    op->out = self->rows[from->output];
 
     for (uint32_t i = 0; i < from->n_inputs; i++) {
-        op->in[i] =
-            maker_of(self, program, from->inputs[i]->value)->out + from->inputs[i]->first_column;
+        op->in[i] = self->rows[from->inputs[i]->value] + from->inputs[i]->first_column;
         op->in_width[i] = from->inputs[i]->width;
     }
 
@@ -408,8 +441,10 @@ static int32_t load_op(struct tenon_instance *self, const struct tenon_program *
             return refuse(err, TENON_ENOMEM, "out of memory");
         memcpy(op->frequencies, lent->frequencies, lent->rotated_width / 2 * sizeof(float));
     } else if (op->kind == TENON_OP_ATTEND) {
-        op->kv_offset = self->kv_width;
-        self->kv_width += op->in_width[1] + op->in_width[2];
+        op->kv_offset = self->groups[op->attend.cache_group].width;
+        self->groups[op->attend.cache_group].width += op->in_width[1] + op->in_width[2];
+    } else if (op->kind == TENON_OP_EMBED && op->embed.index == TENON_EMBED_BY_TOKEN) {
+        self->n_tokens = op->weight.shape.n_rows;
     }
 
     int32_t status = read_matrix(weight_of(op), &op->weight, err);
@@ -419,24 +454,65 @@ static int32_t load_op(struct tenon_instance *self, const struct tenon_program *
 static void unload(struct tenon_instance *self)
 {
     for (uint32_t i = 0; i < self->n_ops; i++) {
-        free(self->ops[i].out);
         free(self->ops[i].weight.bytes);
         free(self->ops[i].bias.bytes);
         free(self->ops[i].frequencies);
     }
+    for (uint32_t i = 0; i < self->n_values; i++)
+        free(self->rows[i]);
+    for (uint32_t i = 0; i < MAX_GROUPS; i++)
+        free(self->groups[i].pages);
+    for (uint32_t i = 0; i < MAX_PORTS; i++)
+        free(self->results[i]);
+
     free(self->ops);
-    free(self->pages);
+    free(self->rows);
     free(self->scores);
-    free(self->logits);
     free(self);
+}
+
+static struct port port_of(const struct tenon_instance *self, const struct tenon_program *program,
+                           uint32_t index)
+{
+    const struct tenon_value *value = program->values[index];
+
+    return (struct port){self->rows[index], value->width, value->rows == TENON_ROWS_WANTED};
+}
+
+static bool allocate(struct tenon_instance *self, const struct tenon_program *program,
+                     const struct tenon_limits *limits, const uint64_t *page_bytes)
+{
+    self->ops = calloc(program->n_ops + 1, sizeof *self->ops);
+    self->rows = calloc(program->n_values, sizeof *self->rows);
+    self->scores = calloc(limits->max_context, sizeof *self->scores);
+    bool ok = self->ops && self->rows && self->scores;
+
+    for (uint32_t i = 0; ok && i < program->n_values; i = ++self->n_values) {
+        self->rows[i] = calloc(program->values[i]->width, sizeof(float));
+        ok = self->rows[i];
+    }
+    for (uint32_t i = 0; ok && i < program->n_inputs; i = ++self->n_inputs)
+        self->inputs[i] = port_of(self, program, program->inputs[i]);
+
+    for (uint32_t i = 0; ok && i < program->n_outputs; i = ++self->n_outputs) {
+        self->outputs[i] = port_of(self, program, program->outputs[i]);
+        self->results[i] = malloc(output_bytes(program->values[program->outputs[i]], limits) + 1);
+        ok = self->results[i];
+    }
+    for (uint32_t i = 0; ok && i < program->n_cache_groups; i = ++self->n_groups) {
+        self->groups[i].n_pages = limits->n_pages[i];
+        self->groups[i].pages = calloc(limits->n_pages[i] * page_bytes[i] + 1, 1);
+        ok = self->groups[i].pages;
+    }
+    return ok;
 }
 
 static int32_t load(struct tenon_device *device, const struct tenon_program *program,
                     const struct tenon_limits *limits, struct tenon_instance **out,
                     struct tenon_error *err)
 {
-    uint64_t page_bytes;
-    struct tenon_memory memory = {.size = TENON_MEMORY_SIZE, .page_bytes = &page_bytes};
+    uint64_t page_bytes[MAX_GROUPS] = {0};
+    struct tenon_memory memory = {.size = TENON_MEMORY_SIZE, .page_bytes = page_bytes};
     int32_t status = measure(device, program, limits, &memory, err);
 
     if (status != TENON_OK)
@@ -445,12 +521,7 @@ static int32_t load(struct tenon_device *device, const struct tenon_program *pro
     struct tenon_instance *self = calloc(1, sizeof *self);
     if (!self)
         return refuse(err, TENON_ENOMEM, "out of memory");
-
-    self->ops = calloc(program->n_ops + 1, sizeof *self->ops);
-    self->pages = calloc(limits->n_pages[0], page_bytes + 1);
-    self->scores = calloc(limits->max_context, sizeof *self->scores);
-    self->logits = malloc(memory.scratch_bytes);
-    if (!self->ops || !self->pages || !self->scores || !self->logits)
+    if (!allocate(self, program, limits, page_bytes))
         status = refuse(err, TENON_ENOMEM, "out of memory");
 
     while (status == TENON_OK && self->n_ops < program->n_ops)
@@ -460,41 +531,90 @@ static int32_t load(struct tenon_device *device, const struct tenon_program *pro
         return status;
     }
 
-    self->head = maker_of(self, program, program->outputs[0]);
+    memcpy(&self->limits, limits, TENON_LIMITS_SIZE);
     self->result.size = TENON_RESULT_SIZE;
-    self->result.outputs = (const float *const *)&self->logits;
+    self->result.outputs = (const float *const *)self->results;
     *out = self;
     return TENON_OK;
 }
 
 /* Batches and pages */
 
-static int32_t submit(struct tenon_instance *self, const struct tenon_batch *batch,
-                      struct tenon_error *err)
+static int32_t check_batch(const struct tenon_instance *self, const struct tenon_batch *batch,
+                           struct tenon_error *err)
 {
-    const uint32_t *token = batch->tokens;
-    float *logits = self->logits;
+    uint64_t n_rows = 0;
+    uint64_t n_wanted = 0;
+    bool ok = true;
 
     if (!tenon_understood(batch, TENON_SIZE(struct tenon_batch, inputs)))
         return refuse(err, TENON_EUNSUPPORTED, "plain does not understand this batch");
 
     for (uint32_t s = 0; s < batch->n_sequences; s++) {
         const struct tenon_sequence *sequence = batch->sequences[s];
+        uint64_t end = (uint64_t)sequence->position + sequence->n_rows;
 
         if (!tenon_understood(sequence, TENON_SIZE(struct tenon_sequence, pages)))
             return refuse(err, TENON_EUNSUPPORTED, "plain does not understand this sequence");
+        if (end > self->limits.max_context)
+            return refuse(err, TENON_ELIMIT, "a sequence is longer than the context");
+
+        /* The pages that are written to. Those behind a window may be gone. */
+        for (uint32_t group = 0; group < self->n_groups; group++) {
+            for (uint32_t at = sequence->position; at < end; at++)
+                ok &= sequence->pages[group][at / PAGE_TOKENS] < self->groups[group].n_pages;
+        }
+        ok &= sequence->n_wanted <= sequence->n_rows;
+        n_rows += sequence->n_rows;
+        n_wanted += sequence->n_wanted;
+    }
+
+    ok &= n_rows == batch->n_rows;
+    for (uint32_t row = 0; ok && self->n_tokens > 0 && row < n_rows; row++)
+        ok = batch->tokens[row] < self->n_tokens;
+
+    if (!ok)
+        return refuse(err, TENON_EINVAL, "a page, a token or a count of rows is out of range");
+    if (n_rows > self->limits.max_rows || n_wanted > self->limits.max_wanted_rows)
+        return refuse(err, TENON_ELIMIT, "the batch has too many rows");
+    return TENON_OK;
+}
+
+static int32_t submit(struct tenon_instance *self, const struct tenon_batch *batch,
+                      struct tenon_error *err)
+{
+    int32_t status = check_batch(self, batch, err);
+    size_t n_done[2] = {0}; /* all rows, and wanted rows */
+
+    for (uint32_t s = 0; status == TENON_OK && s < batch->n_sequences; s++) {
+        const struct tenon_sequence *sequence = batch->sequences[s];
 
         for (uint32_t row = 0; row < sequence->n_rows; row++) {
             bool is_wanted = row >= sequence->n_rows - sequence->n_wanted;
+            uint32_t token = self->n_tokens > 0 ? batch->tokens[n_done[0]] : 0;
 
-            run_row(self, sequence->pages[0], *token++, sequence->position + row, is_wanted);
-            if (is_wanted) {
-                memcpy(logits, self->head->out, self->head->width * sizeof *logits);
-                logits += self->head->width;
+            for (uint32_t i = 0; i < self->n_inputs; i++) {
+                struct port in = self->inputs[i];
+
+                if (is_wanted || !in.only_wanted)
+                    memcpy(in.row, batch->inputs[i] + n_done[in.only_wanted] * in.width,
+                           in.width * sizeof(float));
             }
+
+            run_row(self, sequence->pages, token, sequence->position + row, is_wanted);
+
+            for (uint32_t i = 0; i < self->n_outputs; i++) {
+                struct port out = self->outputs[i];
+
+                if (is_wanted || !out.only_wanted)
+                    memcpy(self->results[i] + n_done[out.only_wanted] * out.width, out.row,
+                           out.width * sizeof(float));
+            }
+            n_done[0]++;
+            n_done[1] += is_wanted;
         }
     }
-    return TENON_OK;
+    return status;
 }
 
 static int32_t wait_for(struct tenon_instance *self, const struct tenon_result **result,
@@ -505,31 +625,40 @@ static int32_t wait_for(struct tenon_instance *self, const struct tenon_result *
     return TENON_OK;
 }
 
-static float *page_at(const struct tenon_instance *self, uint32_t page)
+/* NULL if there is no such page. */
+static float *page_at(const struct tenon_instance *self, uint32_t group, uint32_t page)
 {
-    return self->pages + self->kv_width * PAGE_TOKENS * page;
+    if (group >= self->n_groups || page >= self->groups[group].n_pages)
+        return NULL;
+    return self->groups[group].pages + self->groups[group].width * PAGE_TOKENS * page;
+}
+
+static int32_t move_page(const struct tenon_instance *self, uint32_t group, void *to,
+                         const void *from, struct tenon_error *err)
+{
+    if (!to || !from)
+        return refuse(err, TENON_EINVAL, "there is no such page");
+
+    memmove(to, from, self->groups[group].width * PAGE_TOKENS * sizeof(float));
+    return TENON_OK;
 }
 
 static int32_t export_page(struct tenon_instance *self, uint32_t group, uint32_t page, void *out,
                            struct tenon_error *err)
 {
-    (void)group, (void)err;
-    memmove(out, page_at(self, page), self->kv_width * PAGE_TOKENS * sizeof(float));
-    return TENON_OK;
+    return move_page(self, group, out, page_at(self, group, page), err);
 }
 
 static int32_t import_page(struct tenon_instance *self, uint32_t group, uint32_t page,
                            const void *bytes, struct tenon_error *err)
 {
-    (void)group, (void)err;
-    memmove(page_at(self, page), bytes, self->kv_width * PAGE_TOKENS * sizeof(float));
-    return TENON_OK;
+    return move_page(self, group, page_at(self, group, page), bytes, err);
 }
 
 static int32_t copy_page(struct tenon_instance *self, uint32_t group, uint32_t from, uint32_t to,
                          struct tenon_error *err)
 {
-    return import_page(self, group, to, page_at(self, from), err);
+    return move_page(self, group, page_at(self, group, to), page_at(self, group, from), err);
 }
 
 /* The device, which has nothing to keep */

@@ -73,7 +73,31 @@ def test_pkg_config_names_the_folder_that_tenon_searches(prefix):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_passes_verification(prefix, folder, name):
     report = shell(f"{prefix}/bin/tenon plugins verify {name}.so", folder)
-    assert int(re.search(r"(\d+) passed, 0 failed", report)[1]) >= 2
+    assert int(re.search(r"(\d+) passed, 0 failed", report)[1]) >= (30 if name == "plain" else 8)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "check"),
+    [
+        ("x[a] * sinf(angle) + x[b]", "x[a] * sinf(angle) - x[b]", "rope turns"),
+        (
+            "sequence->position + row,",
+            "sequence->position + row + (s > 0),",
+            "no manner of running",
+        ),
+        ("tenon_understood(from->attributes, size) &&", "", "what it cannot know is refused"),
+        ("memmove(to, from,", "abort(), memmove(to, from,", "pages carry"),
+    ],
+)
+def test_a_fault_in_a_backend_is_found(cli, tmp_path, right, wrong, check):
+    source = (ROOT / "contrib/examples/plain.c").read_text()
+    assert right in source
+    (tmp_path / "plain.c").write_text(source.replace(right, wrong))
+    shell(f"cc -shared -fPIC -I{ROOT}/core/include plain.c -o plain.so -lm", tmp_path)
+
+    done = cli("plugins", "verify", tmp_path / "plain.so", "--only", check)
+    finding = "lives through the checks: .*SIGABRT" if "abort" in wrong else check
+    assert done.returncode == 1 and re.search(f"FAILED +{finding}", done.stdout.decode())
 
 
 @pytest.mark.parametrize("name", ["llama", "gpt2"])
