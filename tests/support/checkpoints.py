@@ -157,6 +157,14 @@ def gguf_tensors(folder: Path, config: Config, swap_pairing: bool) -> Tensors:
     return tensors
 
 
+def finish_gguf(writer: gguf.GGUFWriter, path: Path) -> Path:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
 def convert_to_gguf(
     folder: Path,
     path: Path,
@@ -184,9 +192,4 @@ def convert_to_gguf(
         if values.ndim == 1 or name == "position_embd.weight" or not fits:
             kind = gguf.GGMLQuantizationType.F32
         writer.add_tensor(name, encode(values, kind.name), raw_dtype=kind)
-
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
+    return finish_gguf(writer, path)

@@ -186,9 +186,9 @@ json_t *adapters_describe(const struct adapters *adapters)
             ok &= json_array_append_new(slots, describe_slot(&adapters->slots[i], i)) == 0;
     }
 
-    json_t *all =
-        json_pack("{ss? so so}", "active", adapters->active ? adapters->active->name : NULL,
-                  "known", names, "slots", slots);
+    json_t *all = json_pack("{ss? so si so}", "active",
+                            adapters->active ? adapters->active->name : NULL, "known", names,
+                            "waiting", (int)adapters_stats(adapters).n_waiting, "slots", slots);
     if (ok)
         return all;
 

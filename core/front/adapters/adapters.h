@@ -72,9 +72,9 @@ int adapter_binding_apply(const struct adapter_binding *binding, struct params *
                           struct tenon_error *err);
 
 struct adapters_stats {
-    uint32_t n_slots;
-    uint32_t n_resident;
-    uint32_t n_waiting; /* requests whose adapter has no slot yet */
+    uint64_t n_slots;
+    uint64_t n_resident;
+    uint64_t n_waiting; /* requests whose adapter has no slot yet */
     uint64_t n_loads;
     uint64_t n_failed_loads;
     uint64_t n_evictions;
@@ -82,9 +82,9 @@ struct adapters_stats {
 
 struct adapters_stats adapters_stats(const struct adapters *adapters);
 
-/* {"active": name or null, "known": [names], "slots": [{"slot", "name", "digest", "bytes",
- * "requests", "draining"}]}, with only the slots that hold something. A slot whose name has passed
- * to newer weights has a null one. NULL when memory runs out. */
+/* {"active": name or null, "known": [names], "waiting": n, "slots": [{"slot", "name", "digest",
+ * "bytes", "requests", "draining"}]}, with only the slots that hold something. A slot whose name
+ * has passed to newer weights has a null one. NULL when memory runs out. */
 json_t *adapters_describe(const struct adapters *adapters);
 
 #endif

@@ -20,7 +20,7 @@ static int check_new_name(const struct adapters *table, const char *name, struct
                     MAX_NAME_BYTES);
 
     for (size_t i = 0; i < table->config->n_models; i++) {
-        if (strcmp(table->config->models[i].name, name) == 0)
+        if (config_names_model(&table->config->models[i], name))
             return fail(err, TENON_EINVAL, "`name` is that of a model");
     }
     return TENON_OK;

@@ -237,6 +237,16 @@ static const struct metric own_metrics[] = {
      "Draft tokens computed, by their place in the draft.", DRAFTS(write_depths, n_verified)},
     {"tenon_drafts_accepted_total", "counter", "Draft tokens that were right.",
      DRAFTS(write_depths, n_accepted)},
+
+    {"tenon_adapter_slots", "gauge", "Slots for adapters.", OF(adapters.n_slots)},
+    {"tenon_adapters_resident", "gauge", "Slots that hold an adapter.", OF(adapters.n_resident)},
+    {"tenon_adapter_requests_waiting", "gauge", "Requests whose adapter has no slot yet.",
+     OF(adapters.n_waiting)},
+    {"tenon_adapter_loads_total", "counter", "Adapters loaded into a slot.", OF(adapters.n_loads)},
+    {"tenon_adapter_load_failures_total", "counter", "Loads that failed.",
+     OF(adapters.n_failed_loads)},
+    {"tenon_adapter_evictions_total", "counter", "Loads that took another adapter's slot.",
+     OF(adapters.n_evictions)},
 };
 
 /* What routers look for, under the names that vLLM gave them. */

@@ -2,6 +2,7 @@
 #ifndef FRONT_ADMIN_PARTS_H
 #define FRONT_ADMIN_PARTS_H
 
+#include "front/adapters/adapters.h"
 #include "front/admin/tally.h"
 #include "front/api/call.h"
 #include "front/report.h"
@@ -18,6 +19,7 @@ struct reading {
     struct served *served;
     const struct tally *tally;
     struct served_report report;
+    struct adapters_stats adapters;
 
     uint64_t n_running;
     uint64_t n_waiting;

@@ -14,6 +14,7 @@ void reading_take(struct reading *reading, const struct call_host *host, size_t 
     reading->served = supervisor_model(host->supervisor, model_index);
     reading->tally = tallies_get(&host->admin->tallies, reading->served);
     served_report(reading->served, &reading->report);
+    reading->adapters = adapters_stats(served_adapters(reading->served));
 
     /* A request that no engine has yet is waiting too. */
     reading->n_running = counts->n_running;

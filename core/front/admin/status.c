@@ -117,6 +117,7 @@ static json_t *describe_model(const struct reading *reading, const struct events
         {"first_token", describe_waits(&reading->tally->first_token)},
         {"between_tokens", describe_waits(&reading->tally->between_tokens)},
         {"drafters", describe_drafters(reading)},
+        {"adapters", adapters_describe(served_adapters(reading->served))},
     };
     json_t *model = json_object();
 

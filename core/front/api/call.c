@@ -1,5 +1,7 @@
 #include "front/api/call.h"
 
+#include "front/adapters/adapters.h"
+
 #include <stdlib.h>
 
 enum {
@@ -112,27 +114,46 @@ struct call *call_new(struct call_host *host, struct http_request *request,
     return call;
 }
 
-static struct served_view *choose_model(const struct call *call, const struct field *body)
+/* By its own name, or else by that of an adapter. Commands can give two models' adapters one name.
+ */
+static struct served_view *find_model(const struct call *call, struct field field, const char *name)
 {
-    struct field name = field_member(body, "model");
+    struct served_view *found = NULL;
 
-    /* Local clients send whatever name they were set up with. */
-    field_string(name);
-    if (call->n_models == 1)
-        return &call->models[0];
-
-    for (size_t i = 0; json_is_string(name.value) && i < call->n_models; i++) {
-        const char *text = json_string_value(name.value);
-
-        if (field_equals(name, text) && config_names_model(call->models[i].config, text))
+    for (size_t i = 0; i < call->n_models; i++) {
+        if (config_names_model(call->models[i].config, name))
             return &call->models[i];
     }
 
-    if (json_is_string(name.value))
-        problem_set_no_model(body->problem, json_string_value(name.value));
-    else
-        field_fail(name, PROBLEM_INVALID, "is required: /v1/models lists the names");
-    return NULL;
+    for (size_t i = 0; i < call->n_models; i++) {
+        if (!adapters_has(call->models[i].adapters, name))
+            continue;
+        if (found)
+            field_fail(field, PROBLEM_INVALID,
+                       "is an adapter of several models: give one of those, and `adapter`");
+        found = &call->models[i];
+    }
+    return found;
+}
+
+static struct served_view *choose_model(const struct call *call, const struct field *body)
+{
+    struct field field = field_member(body, "model");
+    const char *name = json_string_value(field_string(field));
+
+    /* Local clients send whatever name they were set up with. */
+    if (call->n_models == 1)
+        return &call->models[0];
+
+    if (!name) {
+        field_fail(field, PROBLEM_INVALID, "is required: /v1/models lists the names");
+        return NULL;
+    }
+
+    struct served_view *model = field_equals(field, name) ? find_model(call, field, name) : NULL;
+    if (!model)
+        problem_set_no_model(body->problem, name);
+    return model;
 }
 
 /* The brackets that open and the commas, outside of strings. */

@@ -80,6 +80,17 @@ json_t *field_string(struct field field)
     return typed(field, json_is_string(field.value), "a string");
 }
 
+const char *field_name(struct field field)
+{
+    const char *text = json_string_value(field_string(field));
+
+    if (!text || field_equals(field, text))
+        return text;
+
+    field_fail(field, PROBLEM_INVALID, "must not hold a NUL");
+    return NULL;
+}
+
 json_t *field_list(struct field field)
 {
     return typed(field, json_is_array(field.value), "a list");

@@ -33,6 +33,7 @@ struct field field_require(struct field field);
 json_t *field_string(struct field field);
 json_t *field_list(struct field field);
 json_t *field_object(struct field field);
+const char *field_name(struct field field); /* a string with no NUL in it */
 
 bool field_bool(struct field field, bool fallback);
 double field_number(struct field field, double min, double max, double fallback);

@@ -68,6 +68,7 @@ void inference_free(void *state)
         event_free(inference->retry_timer);
     prompt_list_free(&inference->prompts);
     params_clear(&inference->params);
+    adapter_pick_clear(&inference->adapter);
     toolset_free(&inference->tools);
     buf_free(&inference->repeated);
     free(inference->choices);
@@ -76,7 +77,8 @@ void inference_free(void *state)
 
 const char *inference_model_name(const struct inference *inference)
 {
-    return inference->call->model_config->name;
+    return inference->adapter.is_model ? inference->adapter.name
+                                       : inference->call->model_config->name;
 }
 
 struct unique_id inference_part_id(const struct choice *choice, size_t index, const char *prefix)
@@ -197,6 +199,7 @@ void inference_prepare(struct call *call, const struct field *body, const struct
     };
     call->state = inference;
 
+    adapter_pick_read(&inference->adapter, call, body);
     format->read(inference, body);
     check_request(inference, body);
     if (field_ok(*body))
@@ -254,6 +257,7 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
         .text = inference->call->text,
         .prompt = &choice->prompt->tokens,
         .params = &params,
+        .adapter = inference->adapter.binding,
         .begins_text = inference->begins_text,
         .on_update = on_update,
         .on_accepted = on_accepted,
@@ -316,9 +320,12 @@ void inference_start(struct call *call)
 {
     struct inference *inference = call->state;
 
+    adapter_pick_bind(&inference->adapter, call);
     inference->retry_timer = evtimer_new(call->host->base, on_retry, inference);
-    if (!inference->retry_timer) {
+    if (!inference->retry_timer)
         problem_set_memory(&call->problem);
+
+    if (call->problem.kind != PROBLEM_NONE) {
         call_fail(call, &call->problem);
         return;
     }

@@ -6,6 +6,7 @@
 #ifndef FRONT_API_INFERENCE_H
 #define FRONT_API_INFERENCE_H
 
+#include "front/api/adapter_pick.h"
 #include "front/api/call.h"
 #include "front/api/prompt.h"
 #include "front/api/unique.h"
@@ -89,6 +90,7 @@ struct inference {
     /* The request. */
     struct prompt_list prompts;
     struct params params;
+    struct adapter_pick adapter;
     uint32_t n_per_prompt;
     bool begins_text;
     bool stream;

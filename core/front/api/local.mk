@@ -1,5 +1,6 @@
 libcore_a_SOURCES += \
 	core/front/api/access.c core/front/api/access.h \
+	core/front/api/adapter_pick.c core/front/api/adapter_pick.h \
 	core/front/api/anthropic.c core/front/api/anthropic.h \
 	core/front/api/anthropic_request.c \
 	core/front/api/api.c core/front/api.h \

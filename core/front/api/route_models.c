@@ -1,4 +1,5 @@
 /* The routes that describe the server: its health and its models. */
+#include "front/adapters/adapters.h"
 #include "front/api/route.h"
 #include "front/api/wire.h"
 
@@ -53,10 +54,17 @@ static void get_live(struct call *call)
     call_reply(call, 200);
 }
 
-static void write_model(struct buf *out, const struct call_host *host, const struct served *model)
+/* `adapter` is NULL for the model itself. */
+static void write_model(struct buf *out, const struct call_host *host, const struct served *model,
+                        const char *adapter)
 {
     buf_append_text(out, "{\"id\":");
-    wire_text(out, served_name(model));
+    wire_text(out, adapter ? adapter : served_name(model));
+    if (adapter) {
+        buf_append_text(out, ",\"parent\":");
+        wire_text(out, served_name(model));
+    }
+
     buf_printf(out, ",\"object\":\"model\",\"created\":%" PRIu64 ",\"owned_by\":\"tenon\"",
                host->started_unix_s);
     buf_printf(out, ",\"state\":\"%s\"", served_state_name(served_state(model)));
@@ -72,8 +80,16 @@ static void get_models(struct call *call)
 
     buf_append_text(out, "{\"object\":\"list\",\"data\":[");
     for (size_t i = 0; i < supervisor_n_models(call->host->supervisor); i++) {
+        const struct served *model = supervisor_model(call->host->supervisor, i);
+        const char *adapter;
+
         wire_comma(out);
-        write_model(out, call->host, supervisor_model(call->host->supervisor, i));
+        write_model(out, call->host, model, NULL);
+
+        for (size_t n = 0; (adapter = adapters_name(served_adapters(model), n)); n++) {
+            wire_comma(out);
+            write_model(out, call->host, model, adapter);
+        }
     }
     buf_append_text(out, "]}");
 
@@ -83,13 +99,19 @@ static void get_models(struct call *call)
 static void get_model(struct call *call)
 {
     const char *name = http_path(call->request) + strlen(MODELS_BELOW);
+    const struct supervisor *supervisor = call->host->supervisor;
+    const struct served *model = supervisor_find(supervisor, name);
+    const char *adapter = model ? NULL : name;
 
-    for (size_t i = 0; i < supervisor_n_models(call->host->supervisor); i++) {
-        if (config_names_model(&call->config->models[i], name)) {
-            write_model(&call->reply, call->host, supervisor_model(call->host->supervisor, i));
-            call_reply(call, 200);
-            return;
-        }
+    for (size_t i = 0; !model && i < supervisor_n_models(supervisor); i++) {
+        if (adapters_has(served_adapters(supervisor_model(supervisor, i)), name))
+            model = supervisor_model(supervisor, i);
+    }
+
+    if (model) {
+        write_model(&call->reply, call->host, model, adapter);
+        call_reply(call, 200);
+        return;
     }
 
     problem_set_no_model(&call->problem, name);

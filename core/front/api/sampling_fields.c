@@ -49,7 +49,6 @@ static const struct unsupported_field well_known[] = {
 };
 
 static const struct unsupported_field unsupported[] = {
-    {"adapter", NULL},
     {"lora", NULL},
     {"lora_path", NULL},
 
