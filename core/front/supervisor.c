@@ -96,11 +96,11 @@ static void take_steps(evutil_socket_t fd, short what, void *context)
     reload_advance(supervisor);
     residency_advance(supervisor);
     end_start_if_done(supervisor);
-    host_poke_at(supervisor->host.changed, supervisor->host.wake_ns);
 
     if (supervisor->owner.on_change)
         supervisor->owner.on_change(supervisor->owner.context);
     call_watches(supervisor);
+    host_poke_at(supervisor->host.changed, supervisor->host.wake_ns);
 }
 
 int supervisor_new(struct event_base *base, struct events *events, struct config *config,
@@ -182,6 +182,11 @@ void supervisor_watch(struct supervisor *supervisor, struct supervisor_watch *wa
     ASSERT(watch->round == 0);
     watch->round = supervisor->n_rounds + 1;
     TAILQ_INSERT_TAIL(&supervisor->watches, watch, link);
+
+    if (watch->due_ns != 0 && watch->due_ns < supervisor->host.wake_ns) {
+        supervisor->host.wake_ns = watch->due_ns;
+        host_poke_at(supervisor->host.changed, watch->due_ns);
+    }
 }
 
 void supervisor_unwatch(struct supervisor *supervisor, struct supervisor_watch *watch)

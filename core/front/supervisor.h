@@ -20,10 +20,11 @@ struct supervisor_owner {
     void *context;
 };
 
-/* For one call, after the next change. Zeroed but for the first two. */
+/* For one call, after the next change. Zeroed but for the first three. */
 struct supervisor_watch {
     void (*on_change)(void *context);
     void *context;
+    uint64_t due_ns; /* if not 0, it is called by then in any case */
 
     TAILQ_ENTRY(supervisor_watch) link;
     uint64_t round; /* 0 while it is not set */

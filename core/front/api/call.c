@@ -1,8 +1,10 @@
 #include "front/api/call.h"
 
+#include "base/clock.h"
 #include "front/adapters/adapters.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     SMALL_BODY_BYTES = 64 << 10,
@@ -108,6 +110,7 @@ struct call *call_new(struct call_host *host, struct http_request *request,
     call->host = host;
     call->config = config_ref(supervisor_config(host->supervisor));
     call->request = request;
+    call->arrived_ns = clock_now_ns();
     call->dialect = dialect;
     LIST_INSERT_HEAD(&host->calls, call, link);
     http_watch(request, &(struct http_watcher){on_close, on_silence, call, on_caught_up});
@@ -192,6 +195,17 @@ static json_t *parse_body(const struct buf *bytes, struct problem *problem)
     return body;
 }
 
+/* For the wait until its model is loaded. The route reads the field again, and judges it. */
+static uint64_t find_deadline_ns(const struct call *call, const struct field *body)
+{
+    json_int_t asked_ms = json_integer_value(json_object_get(body->value, "timeout_ms"));
+    uint64_t limit_ms = call->model_config->request_timeout_ms;
+
+    if (asked_ms > 0 && (limit_ms == 0 || (uint64_t)asked_ms < limit_ms))
+        limit_ms = MIN((uint64_t)asked_ms, UINT32_MAX);
+    return limit_ms > 0 ? call->arrived_ns + limit_ms * NS_PER_MS : NEVER_NS;
+}
+
 /* One job from bytes to tokens, so that bodies never wait as trees, which are many times larger. */
 static void prepare(struct job *job)
 {
@@ -209,6 +223,7 @@ static void prepare(struct job *job)
         call->model_config = model->config;
         call->text = model->text;
         call->adapters = model->adapters;
+        call->watch.due_ns = find_deadline_ns(call, &body);
         *model = (struct served_view){0};
     }
 
@@ -229,7 +244,8 @@ static void fail_with_error(struct call *call, const struct tenon_error *err)
 
 void call_await_change(struct call *call, void (*on_change)(void *call))
 {
-    call->watch = (struct supervisor_watch){.on_change = on_change, .context = call};
+    call->watch.on_change = on_change;
+    call->watch.context = call;
     supervisor_watch(call->host->supervisor, &call->watch);
 }
 
@@ -239,12 +255,17 @@ static void await_model(void *context)
     struct tenon_error err = ERROR_INIT;
     int status = served_check_claim(call->claimed, &err);
 
-    if (status == TENON_OK)
+    if (status == TENON_OK) {
         hand_to_worker(call);
-    else if (status == TENON_EBUSY)
-        call_await_change(call, await_model);
-    else
+    } else if (status != TENON_EBUSY) {
         fail_with_error(call, &err);
+    } else if (clock_now_ns() < call->watch.due_ns) {
+        call_await_change(call, await_model);
+    } else {
+        problem_set(&call->problem, PROBLEM_TIMEOUT, NULL,
+                    "the timeout passed while the request was waiting for its model to load");
+        call_fail(call, &call->problem);
+    }
 }
 
 static void claim_model(struct call *call)

@@ -62,6 +62,7 @@ struct call {
     const struct dialect *dialect;
     struct http_request *request; /* NULL once the reply has ended */
     struct config *config;        /* as it was when the call arrived; a worker may read it */
+    uint64_t arrived_ns;
 
     const char *key_name; /* or empty */
     enum priority max_priority;

@@ -181,13 +181,13 @@ static struct sampling read_sampling(const struct field *body, const struct mode
 }
 
 /* The operator's limit stands, and a request may only shorten it. */
-static uint64_t read_deadline_ns(struct field field, uint32_t limit_ms)
+static uint64_t read_deadline_ns(struct field field, uint32_t limit_ms, uint64_t arrived_ns)
 {
     uint64_t timeout_ms = sampling_fields_read_count(field, 1, 0);
 
     if (limit_ms > 0 && (timeout_ms == 0 || timeout_ms > limit_ms))
         timeout_ms = limit_ms;
-    return timeout_ms > 0 ? clock_now_ns() + timeout_ms * NS_PER_MS : 0;
+    return timeout_ms > 0 ? arrived_ns + timeout_ms * NS_PER_MS : 0;
 }
 
 /* The time to a first token tells whether a prompt was cached, so keys share no pages. */
@@ -227,8 +227,8 @@ void sampling_fields_read(const struct call *call, const struct field *body, str
     params->min_tokens = sampling_fields_read_count(field_member(body, "min_tokens"), 0, 0);
     params->ignore_eos = field_bool(field_member(body, "ignore_eos"), false);
 
-    params->deadline_ns =
-        read_deadline_ns(field_member(body, "timeout_ms"), call->text->request_timeout_ms);
+    params->deadline_ns = read_deadline_ns(field_member(body, "timeout_ms"),
+                                           call->text->request_timeout_ms, call->arrived_ns);
     params->salt = read_salt(field_member(body, "cache_salt"),
                              call->config->share_cache_across_keys ? "" : call->key_name);
 
