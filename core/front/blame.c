@@ -57,7 +57,7 @@ bool blame_is_on_drafter(const struct stint *stint)
 }
 
 /* Until a backend is chosen, `auto` calls into every library that it finds. */
-bool blame_can_leave_out(const struct stint *stint)
+static bool is_dispensable(const struct stint *stint)
 {
     const char *library = library_at_fault(stint);
     const struct buf *backend = &stint->relay.library;
@@ -122,7 +122,7 @@ struct ruling blame_judge(struct blame *blame, const struct stint *stint,
 {
     bool found_no_backend = stint->fate == FATE_FAILED && stint->relay.library.len == 0;
     bool is_drafter = blame_is_on_drafter(stint);
-    bool can_leave_out = is_drafter || (blame_can_leave_out(stint) && !blame->is_last_backend);
+    bool can_leave_out = is_drafter || (is_dispensable(stint) && !blame->is_last_backend);
 
     if (found_no_backend && take_backends_back(blame, stint->edition->model))
         return (struct ruling){0};
@@ -133,8 +133,11 @@ struct ruling blame_judge(struct blame *blame, const struct stint *stint,
     else
         blame->patience_used += stint->fate == FATE_KILLED ? 1 : FAULT_COST;
 
-    /* Where a backend works, but gets nowhere with these requests, they are the suspects. */
-    if (can_leave_out && (is_drafter || circumstances->made_progress || !circumstances->was_proven))
+    /* Where a backend has computed something, the requests are the suspects. Leaving a drafter out
+     * changes no text, so its crashes count even with progress between them. */
+    if (circumstances->was_proven && !is_drafter)
+        find_blamed(blame, library_at_fault(stint))->n_faults = 0;
+    else if (can_leave_out)
         count_fault(blame, stint, now_ns);
 
     return (struct ruling){
@@ -142,10 +145,4 @@ struct ruling blame_judge(struct blame *blame, const struct stint *stint,
             blame->patience_used >= PATIENCE || !(circumstances->must_go_on || can_leave_out),
         .wait_ms = blame->n_ends == 0 ? 0 : FIRST_WAIT_MS << MIN(blame->n_ends - 1, MAX_DOUBLINGS),
     };
-}
-
-void blame_pardon(struct blame *blame, const struct stint *stint)
-{
-    find_blamed(blame, library_at_fault(stint))->n_faults = 0;
-    blame->n_ends = 0;
 }

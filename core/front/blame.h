@@ -37,15 +37,10 @@ struct ruling {
 
 void blame_clear(struct blame *blame);
 
-/* Each takes a stint that has ended unasked. The first says whether it ended in a drafter, which
- * is no request's doing, and the second whether the model could do without the library. */
+/* Each takes a stint that has ended unasked. A crash in a drafter is no request's doing. */
 bool blame_is_on_drafter(const struct stint *stint);
-bool blame_can_leave_out(const struct stint *stint);
 struct ruling blame_judge(struct blame *blame, const struct stint *stint,
                           const struct circumstances *circumstances, uint64_t now_ns);
-
-/* A request has been found guilty, so the library that it ran into is not. */
-void blame_pardon(struct blame *blame, const struct stint *stint);
 
 /* Whether a library is one of the model's drafters. */
 bool blame_is_drafter(const struct model_config *model, const char *library);

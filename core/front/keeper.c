@@ -171,10 +171,9 @@ static struct ruling judge(struct keeper *keeper)
     };
     struct ruling ruling = blame_judge(&keeper->blame, stint, &circumstances, clock_now_ns());
 
-    if (roster && !blame_is_on_drafter(stint) && roster_accuse(roster, &stint->error)) {
-        blame_pardon(&keeper->blame, stint);
+    /* With the guilty one gone, the others need not wait. */
+    if (roster && !blame_is_on_drafter(stint) && roster_accuse(roster, &stint->error))
         ruling = (struct ruling){0};
-    }
     if (roster)
         roster_detach(roster, EVENT_SESSION_FAILED, "engine_lost");
     return ruling;
@@ -256,8 +255,9 @@ static void drain(struct keeper *keeper)
     if (is_forced) {
         tell(keeper, &keeper->unloading, about(keeper, EVENT_FORCED_UNLOAD, NULL));
         roster_tell(roster, EVENT_SESSION_RECLAIMED, "forced_unload");
-        error_set(&err, TENON_EUNAVAILABLE,
-                  "the model was unloaded before the request had finished");
+        error_set(&err, TENON_EUNAVAILABLE, "the model was %s before the request had finished",
+                  keeper->is_outdated ? "replaced by one with other weights or another tokenizer"
+                                      : "unloaded");
     } else {
         roster_detach(roster, EVENT_SESSION_ABANDONED, NULL);
         error_set(&err, TENON_EUNAVAILABLE, "the model is not loaded");

@@ -33,6 +33,7 @@ struct keeper {
 
     bool was_ready;
     bool is_leaving;
+    bool is_outdated;         /* it leaves for other weights, says the owner */
     bool lacked_memory;       /* these two if it has ended */
     struct tenon_error error; /* set if it gave up */
 

@@ -97,7 +97,7 @@ static void end_if_replaced(struct supervisor *supervisor)
     for (size_t i = 0; i < supervisor->present.len; i++) {
         const struct served *served = supervisor->present.models[i];
 
-        if (served->next || served->fallback || served_state(served) == SERVED_REPLACING)
+        if (served_is_being_replaced(served))
             return;
         if (served->setback.status != TENON_OK && served->change == CHANGE_REPLACED)
             error_set(err, TENON_EUNAVAILABLE, "the rest is applied, but [%s] %s",

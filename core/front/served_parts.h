@@ -93,6 +93,9 @@ struct roster *served_find_roster(struct served *served, const struct served_tex
 
 /* served_reload.c */
 
+/* After a commit, until its new engine is ready or has failed. */
+bool served_is_being_replaced(const struct served *served);
+
 /* Builds what the new settings need, and changes nothing. Call it until it no longer gives
  * TENON_EBUSY. `loads` starts an engine even though it has none. */
 int served_prepare(struct served *served, struct config *config, const struct model_config *model,

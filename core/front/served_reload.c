@@ -34,10 +34,15 @@ static bool only_lacks_files(const struct served *served)
            edition_asks_the_same(served->keeper->edition, edition->config, edition->model);
 }
 
+bool served_is_being_replaced(const struct served *served)
+{
+    return served->next || served->fallback || served_state(served) == SERVED_REPLACING;
+}
+
 int served_prepare(struct served *served, struct config *config, const struct model_config *model,
                    bool loads, struct tenon_error *err)
 {
-    if (served->next || served_state(served) == SERVED_REPLACING)
+    if (served_is_being_replaced(served))
         return TENON_EBUSY;
 
     if (!served->candidate && (loads || keeper_is_serving(served->keeper)) &&
@@ -97,6 +102,7 @@ static void dismiss_keeper(struct served *served, uint64_t deadline_ns)
     if (has_same_weights(served)) {
         keeper_stop(served->keeper);
     } else if (served_add_roster(served, &err) == TENON_OK) {
+        served->keeper->is_outdated = true;
         keeper_unload(served->keeper, "replaced", deadline_ns);
     } else {
         roster_close(served->roster, &err);
