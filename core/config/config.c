@@ -18,6 +18,7 @@ enum {
     DEFAULT_STALL_TIMEOUT_MS = 60000,
     DEFAULT_SHUTDOWN_GRACE_MS = 20000,
     MAX_MS = 24 * 3600 * 1000,
+    MIN_HANG_TIMEOUT_MS = 1000, /* an engine that waits for its clients is silent for half of it */
     MAX_MIB = 1 << 24,
     MAX_FILE_BYTES = 1 << 20,
     MAX_TYPO_DISTANCE = 2,
@@ -51,7 +52,7 @@ static const struct model_config model_defaults = {
 };
 
 static value_fn read_listen, read_api_keys, read_api_key, read_models, read_model, read_context;
-static value_fn read_cluster_secret, read_adapters, read_adapter;
+static value_fn read_hang_timeout, read_cluster_secret, read_adapters, read_adapter;
 
 static const char *const log_levels[] = {"debug", "info", "warning", "error", NULL};
 static const char *const log_formats[] = {"text", "json", NULL};
@@ -125,7 +126,7 @@ static const struct key keys[] = {
     {MODEL(load, value_choice), .choices = load_times},
     {MODEL(idle_unload_ms, value_count), .max = MAX_MS},
     {MODEL(unload_grace_ms, value_count), .max = MAX_MS},
-    {MODEL(hang_timeout_ms, value_count), .max = MAX_MS},
+    {MODEL(hang_timeout_ms, read_hang_timeout), .max = MAX_MS},
 
     {ADAPTER(name, value_text)},
     {ADAPTER(source, value_path)},
@@ -336,6 +337,18 @@ static int read_context(struct reader *reader, const struct key *key, const stru
 
     model->context_origin = node->origin;
     return value_count_or_auto(reader, key, node, &model->context);
+}
+
+static int read_hang_timeout(struct reader *reader, const struct key *key, const struct node *node,
+                             void *field)
+{
+    const uint32_t *timeout_ms = field;
+    int status = value_count(reader, key, node, field);
+
+    if (status == TENON_OK && *timeout_ms > 0 && *timeout_ms < MIN_HANG_TIMEOUT_MS)
+        return value_refuse(reader, key, node, "it must be 0, for never, or at least %d",
+                            MIN_HANG_TIMEOUT_MS);
+    return status;
 }
 
 /* Text alone is the model's source. */
