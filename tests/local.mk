@@ -12,6 +12,13 @@ test_plugins_odd_odd_so_CFLAGS = $(PLUGIN_CFLAGS)
 test_plugins_odd_odd_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 test_plugins_odd_odd_so_LDADD =
 
+TEST_PLUGINS += test-plugins/odd/troubled.so
+test_plugins_odd_troubled_so_SOURCES = tests/abi/troubled.c
+test_plugins_odd_troubled_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+test_plugins_odd_troubled_so_CFLAGS = $(PLUGIN_CFLAGS)
+test_plugins_odd_troubled_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
+test_plugins_odd_troubled_so_LDADD =
+
 UNIT_TESTS += tests/unit/test_abi
 
 RIG = tests/sim/device.c tests/sim/device.h tests/sim/model.c tests/sim/model.h \

@@ -11,6 +11,8 @@ from support.random_models import write_folder
 
 ROOT = Path(__file__).resolve().parents[2]
 
+pytest.register_assert_rewrite("lifecycle")
+
 
 def pytest_addoption(parser):
     parser.addoption("--interop", action="store_true", help="also run the interop tests")
@@ -125,6 +127,13 @@ class OddPlugins:
 @pytest.fixture
 def odd_plugins(tenon, tmp_path):
     return OddPlugins(tenon, tmp_path / "plugins")
+
+
+@pytest.fixture
+def site(tenon, tmp_path):
+    from lifecycle import Site
+
+    return Site(tenon, tmp_path)
 
 
 @pytest.fixture(scope="session")
