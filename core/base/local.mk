@@ -3,6 +3,7 @@ libcore_a_SOURCES += \
 	core/base/array.c core/base/array.h \
 	core/base/buf.c core/base/buf.h \
 	core/base/clock.c core/base/clock.h \
+	core/base/descriptor.c core/base/descriptor.h \
 	core/base/digest.c core/base/digest.h \
 	core/base/error.c core/base/error.h \
 	core/base/file.c core/base/file.h \

@@ -64,6 +64,7 @@ struct model_config {
     uint32_t watermark_tokens;
     uint32_t stream_gap_ms;
     uint32_t resume_safe_ms;
+    uint32_t handoff_ms;
     uint32_t request_timeout_ms; /* 0 is none */
     bool prefix_cache;
     uint32_t swap_mib;

@@ -3,6 +3,7 @@
 
 #include "engine/adapters.h"
 #include "engine/state.h"
+#include "engine/transfer/transfers.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -27,6 +28,18 @@ void engine_send_notice(void *context, const struct notice *notice)
     channel_send(engine->channel, &(struct message){.type = EFFECT_NOTICE, .notice = *notice});
 }
 
+/* A router that tries again may send a handoff that is still under way. That one, and any whose
+ * pages cannot be asked for, is an ordinary request. */
+static void take_submit(struct engine *engine, struct submit *submit)
+{
+    if (submit->role != HANDOFF_NONE &&
+        (!engine->transfers ||
+         sched_view_handoff(engine->sched, submit->handoff).state != HANDOFF_UNKNOWN ||
+         (submit->role == HANDOFF_DESTINATION && !transfers_expect(engine->transfers, submit))))
+        submit->role = HANDOFF_NONE;
+    sched_take(engine->sched, submit);
+}
+
 static void on_command(void *context, struct message *message)
 {
     struct engine *engine = context;
@@ -42,7 +55,7 @@ static void on_command(void *context, struct message *message)
             engine_give_up(engine, &err);
         return;
     case COMMAND_SUBMIT:
-        sched_take(engine->sched, &message->submit);
+        take_submit(engine, &message->submit);
         break;
     case COMMAND_CANCEL:
         sched_cancel(engine->sched, message->attempt);
@@ -81,8 +94,8 @@ static int join_front(struct engine *engine, struct tenon_error *err)
         return fail(err, TENON_EINVAL, ENGINE_ARGUMENT " is for Tenon's own use");
     engine->status = status;
     call_record_in(&status->called);
-    fcntl(ENGINE_SOCKET_FD, F_SETFD, FD_CLOEXEC);
-    fcntl(ENGINE_STATUS_FD, F_SETFD, FD_CLOEXEC);
+    for (int fd = ENGINE_SOCKET_FD; fd < ENGINE_END_FD; fd++)
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
     prctl(PR_SET_NAME, "tenon-engine");
     signal(SIGXFSZ, SIG_IGN); /* a limit on files' sizes is a full disk, and no reason to die */
 

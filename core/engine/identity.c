@@ -38,25 +38,33 @@ static int share_secret(const char *state_dir, struct digest *secret, struct ten
     return status;
 }
 
-struct digest identity_make(const struct setup *setup, const char *state_dir)
+struct page_origin identity_origin(const struct setup *setup)
 {
     const struct tenon_device_info *device = setup->backend.info;
-    struct tenon_error err = ERROR_INIT;
-    struct digest identity = {0};
-
-    while (getrandom(&identity, sizeof identity, 0) < 0 && errno == EINTR)
-        continue;
-    if (state_dir && share_secret(state_dir, &identity, &err) != TENON_OK)
-        log_warning("the KV cache will not survive a restart: %s", err.message);
-
+    const struct tenon_plugin *plugin = setup->backend.library->plugin;
     struct digest model[] = {summary_digest(program_abi(setup->program)),
                              program_weights_digest(setup->program)};
-    uint64_t layout[] = {setup->limits.kv_type, device->page_tokens, setup->page_bytes};
+    uint64_t layout[] = {setup->limits.kv_type, device->page_tokens};
+    struct digest build = digest_chain((struct digest){0}, layout, sizeof layout);
 
-    identity = digest_chain(identity, model, sizeof model);
-    identity = digest_chain(identity, layout, sizeof layout);
-    identity = digest_chain_text(identity, PACKAGE_VERSION);
-    identity = digest_chain_text(identity, setup->backend.library->plugin->name);
-    identity = digest_chain_text(identity, setup->backend.library->plugin->version);
-    return digest_chain_text(identity, device->numerics_id);
+    build = digest_chain_text(build, PACKAGE_VERSION);
+    build = digest_chain_text(build, plugin->name);
+    build = digest_chain_text(build, plugin->version);
+    return (struct page_origin){
+        .model = digest_chain((struct digest){setup->page_bytes, 0}, model, sizeof model),
+        .build = digest_chain_text(build, device->numerics_id),
+    };
+}
+
+struct digest identity_make(const struct setup *setup, const char *state_dir)
+{
+    struct page_origin origin = identity_origin(setup);
+    struct tenon_error err = ERROR_INIT;
+    struct digest secret = {0};
+
+    while (getrandom(&secret, sizeof secret, 0) < 0 && errno == EINTR)
+        continue;
+    if (state_dir && share_secret(state_dir, &secret, &err) != TENON_OK)
+        log_warning("the KV cache will not survive a restart: %s", err.message);
+    return digest_chain(secret, &origin, sizeof origin);
 }

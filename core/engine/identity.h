@@ -6,7 +6,16 @@
 #include "base/digest.h"
 #include "engine/setup.h"
 
-/* Call it once the weights have been read. It begins with a secret, so that nobody can craft
+/* What two daemons must have in common to use each other's pages. */
+struct page_origin {
+    struct digest model;
+    struct digest build; /* of Tenon and the backend, with the pages' layout */
+};
+
+/* Call these once the weights have been read. */
+struct page_origin identity_origin(const struct setup *setup);
+
+/* It begins with a secret, so that nobody can craft
  * prompts whose keys collide. That is kept in state_dir, or lasts for this run if that is NULL or
  * cannot hold it. */
 struct digest identity_make(const struct setup *setup, const char *state_dir);

@@ -6,6 +6,7 @@
 #include "engine/models/models.h"
 #include "engine/state.h"
 #include "engine/tiers.h"
+#include "engine/transfer/transfers.h"
 #include "model/summary.h"
 
 #include <tenon/picks.h>
@@ -90,6 +91,40 @@ static void on_compiled(void *context, const struct rules *rules)
     steps_soon(engine);
 }
 
+static struct page_io make_page_io(struct engine *engine)
+{
+    return (struct page_io){
+        .page_tokens = engine->setup.backend.info->page_tokens,
+        .page_bytes = engine->setup.page_bytes,
+        .export_page = export_page,
+        .import_page = import_page,
+        .context = engine,
+    };
+}
+
+static void on_transferred(void *context)
+{
+    steps_soon(context);
+}
+
+static int start_transfers(struct engine *engine, const struct engine_settings *settings,
+                           struct page_origin origin, struct tenon_error *err)
+{
+    struct transfers_host host = {
+        .base = engine->base,
+        .sched = engine->sched,
+        .io = make_page_io(engine),
+        .origin = origin,
+        .secret = settings->cluster_secret,
+        .timeout_ms = settings->policy.handoff_ms,
+        .max_context = engine->setup.limits.max_context,
+        .callers_fd = ENGINE_CALLERS_FD,
+        .on_change = on_transferred,
+    };
+
+    return host.secret ? transfers_new(&host, &engine->transfers, err) : TENON_OK;
+}
+
 static int start_scheduler(struct engine *engine, const struct engine_settings *settings,
                            struct digest identity, struct tenon_error *err)
 {
@@ -97,7 +132,7 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
     const struct tenon_device_info *device = setup->backend.info;
     struct tiers_host tiers = {
         .base = engine->base,
-        .io = {NULL, device->page_tokens, setup->page_bytes, export_page, import_page, engine},
+        .io = make_page_io(engine),
         .identity = identity,
         .on_restored = on_restored,
     };
@@ -123,6 +158,7 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
         .hidden_width = model_info(setup->model)->width,
         .device_picks = backend_feature(&setup->backend, TENON_PICKS_ID) != NULL,
         .stopwatch_ns = clock_now_ns,
+        .transfer.bytes_per_token = setup->page_bytes / device->page_tokens,
         .sink = {.output = steps_keep_output,
                  .notice = engine_send_notice,
                  .dump = engine->dump ? write_dump : NULL,
@@ -188,6 +224,7 @@ static int start_serving(struct engine *engine, const struct engine_settings *se
     int status;
 
     /* Before a drafter's model reads any of the same weights again. */
+    struct page_origin origin = identity_origin(setup);
     struct digest identity =
         identity_make(setup, engine_has_disk_tier(settings) ? settings->state_dir : NULL);
 
@@ -196,6 +233,7 @@ static int start_serving(struct engine *engine, const struct engine_settings *se
 
     if ((status = models_load(setup->models, err)) != TENON_OK ||
         (status = start_scheduler(engine, settings, identity, err)) != TENON_OK ||
+        (status = start_transfers(engine, settings, origin, err)) != TENON_OK ||
         (status = plugins_list_fields(&setup->plugins, &ready.ready.fields, err)) != TENON_OK)
         return status;
 
@@ -238,6 +276,7 @@ int load_model(struct engine *engine, const struct message *command, struct teno
 /* The scheduler goes after the backend, since a batch that is in flight points into it. */
 void load_clear(struct engine *engine)
 {
+    transfers_free(engine->transfers);
     if (engine->sched)
         sched_cancel_all(engine->sched);
     compiler_free(engine->compiler);

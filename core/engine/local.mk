@@ -16,6 +16,9 @@ libcore_a_SOURCES += \
 	core/engine/status.h \
 	core/engine/steps.c \
 	core/engine/swap.c core/engine/swap.h \
-	core/engine/tiers.c core/engine/tiers.h
+	core/engine/tiers.c core/engine/tiers.h \
+	core/engine/transfer/give.c core/engine/transfer/pull.c \
+	core/engine/transfer/link.c core/engine/transfer/link.h \
+	core/engine/transfer/transfer.h core/engine/transfer/transfers.c core/engine/transfer/transfers.h
 
 UNIT_TESTS += tests/unit/test_protocol

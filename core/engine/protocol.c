@@ -127,6 +127,7 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     code_text(codec, &settings->path);
     code_text(codec, &settings->state_dir);
     code_text(codec, &settings->logit_dump);
+    code_text(codec, &settings->cluster_secret);
     code_text(codec, &settings->backend);
     code_text(codec, &settings->device);
     code_texts(codec, &settings->plugin_path);
@@ -169,6 +170,9 @@ static void code_submit(struct codec *codec, struct submit *submit)
     code_tokens(codec, &submit->tokens);
     code_tokens(codec, &submit->trail);
     FIELD(codec, submit->resumed);
+    FIELD(codec, submit->role);
+    FIELD(codec, submit->handoff);
+    code_pairs(codec, &submit->source);
 
     FIELD(codec, params->sampling);
     FIELD(codec, params->priority);

@@ -12,7 +12,12 @@
 
 /* How an engine is started. The end of its input tells it to stop. */
 #define ENGINE_ARGUMENT "--engine"
-enum { ENGINE_SOCKET_FD = 3, ENGINE_STATUS_FD = 4 /* a struct engine_status */ };
+enum {
+    ENGINE_SOCKET_FD = 3,
+    ENGINE_STATUS_FD,  /* a struct engine_status */
+    ENGINE_CALLERS_FD, /* brings the sockets of peers that call for KV pages */
+    ENGINE_END_FD,
+};
 
 enum message_type {
     COMMAND_LOAD, /* the first command, and sent once */

@@ -26,8 +26,9 @@ struct engine_settings {
     struct strategy_list processors;
     struct text_list left_out; /* the paths of libraries not to open, since they keep crashing */
 
-    const char *state_dir; /* or NULL, as is the next */
+    const char *state_dir; /* or NULL, as are the next two */
     const char *logit_dump;
+    const char *cluster_secret;
     uint32_t swap_mib;
     uint32_t swap_disk_mib;
     uint32_t disk_cache_mib;

@@ -185,7 +185,7 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
         return status;
 
     chosen.taps = (struct layer_list){setup->plugins.taps, setup->plugins.n_taps};
-    chosen.digest_weights = engine_has_disk_tier(settings);
+    chosen.digest_weights = engine_has_disk_tier(settings) || settings->cluster_secret;
     chosen.quantize_to = setup->quantize_to =
         models_choose_type(&setup->backend, model_info(setup->model)->is_gguf, settings->quantize);
     if ((status = model_program(setup->model, &chosen, &setup->program, err)) != TENON_OK)

@@ -25,6 +25,7 @@ struct engine {
     struct sched *sched;
     struct tiers *tiers;
     struct compiler *compiler;
+    struct transfers *transfers;         /* NULL with no cluster secret */
     struct dump *dump;                   /* or NULL */
     const struct tenon_batch *in_flight; /* between two turns of the loop, or NULL */
 

@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "engine/state.h"
+#include "engine/transfer/transfers.h"
 
 #include <event2/event.h>
 #include <string.h>
@@ -63,8 +64,9 @@ static void sleep_until_needed(struct engine *engine)
     uint64_t due_ns = MIN(sched_wake_ns(engine->sched), now_ns + BEAT_GAP_NS);
     uint64_t wait_ms = due_ns > now_ns ? (due_ns - now_ns) / NS_PER_MS + 1 : 0;
     struct timeval wait = {(time_t)(wait_ms / 1000), (long)(wait_ms % 1000) * 1000};
+    struct sched_counts counts = sched_counts(engine->sched);
 
-    if (sched_counts(engine->sched).n_requests > 0)
+    if (counts.n_requests + counts.n_holds > 0)
         evtimer_add(engine->step_due, &wait);
 }
 
@@ -136,6 +138,10 @@ void steps_run(int fd, short what, void *context)
         steps_soon(engine);
     else
         sleep_until_needed(engine);
+
+    /* Last, since it may ask for a step at once. */
+    if (engine->transfers)
+        transfers_advance(engine->transfers);
 }
 
 void steps_settle(struct engine *engine)

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/descriptor.h"
 #include "front/host.h"
 
 #include <fcntl.h>
@@ -21,6 +22,7 @@ enum { FIRST_SPARE_FD = 10, EXIT_CANNOT_RUN = 127, MAX_REAP_GAP_MS = 100, REAP_L
 struct child {
     pid_t pid;
     int socket_fd;
+    int callers_fd;
     int record_fd; /* a struct call_record that the engine maps */
     struct channel *channel;
     struct event *overdue;
@@ -33,7 +35,7 @@ struct child {
 };
 
 /* Between fork and exec, where only async-signal-safe calls are allowed. */
-static _Noreturn void become_engine(pid_t front, int socket_fd, int record_fd)
+static _Noreturn void become_engine(pid_t front, int *fds)
 {
     char *const arguments[] = {"tenon", ENGINE_ARGUMENT, NULL};
     sigset_t none;
@@ -50,21 +52,27 @@ static _Noreturn void become_engine(pid_t front, int socket_fd, int record_fd)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 
-    /* Either may already have the other's number. */
-    socket_fd = fcntl(socket_fd, F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
-    record_fd = fcntl(record_fd, F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
+    /* One may already have another's number. */
+    for (int fd = ENGINE_SOCKET_FD; fd < ENGINE_END_FD; fd++)
+        fds[fd] = fcntl(fds[fd], F_DUPFD_CLOEXEC, FIRST_SPARE_FD);
+    for (int fd = ENGINE_SOCKET_FD; fd < ENGINE_END_FD; fd++) {
+        if (dup2(fds[fd], fd) < 0)
+            _exit(EXIT_CANNOT_RUN);
+    }
 
     /* What a plugin prints must not land among the results on stdout. */
     dup2(STDERR_FILENO, STDOUT_FILENO);
 
-    if (dup2(socket_fd, ENGINE_SOCKET_FD) >= 0 && dup2(record_fd, ENGINE_STATUS_FD) >= 0)
-        execv("/proc/self/exe", arguments);
+    execv("/proc/self/exe", arguments);
     _exit(EXIT_CANNOT_RUN);
 }
 
 /* Signals wait meanwhile, or the copy would run the front's handlers. */
-static pid_t fork_engine(int socket_fd, int record_fd)
+static pid_t fork_engine(int socket_fd, int record_fd, int callers_fd)
 {
+    int fds[ENGINE_END_FD] = {[ENGINE_SOCKET_FD] = socket_fd,
+                              [ENGINE_STATUS_FD] = record_fd,
+                              [ENGINE_CALLERS_FD] = callers_fd};
     pid_t front = getpid();
     sigset_t all;
     sigset_t before;
@@ -76,7 +84,7 @@ static pid_t fork_engine(int socket_fd, int record_fd)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pid_t pid = fork();
     if (pid == 0)
-        become_engine(front, socket_fd, record_fd);
+        become_engine(front, fds);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return pid;
 }
@@ -88,6 +96,8 @@ static void child_free(struct child *child)
         event_free(child->overdue);
     if (child->socket_fd >= 0)
         close(child->socket_fd);
+    if (child->callers_fd >= 0)
+        close(child->callers_fd);
     if (child->record_fd >= 0)
         close(child->record_fd);
     free(child);
@@ -175,6 +185,7 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
     struct child *child = calloc(1, sizeof *child);
     struct channel_handler channel_handler = {on_message, on_close, child};
     int sockets[2] = {-1, -1};
+    int callers[2] = {-1, -1};
     int status;
 
     if (!child)
@@ -185,16 +196,21 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
 
     if (!child->overdue || child->record_fd < 0 ||
         ftruncate(child->record_fd, sizeof(struct engine_status)) != 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, callers) != 0)
         status = fail_errno(err, "cannot start an engine");
     else
         status = channel_new(base, sockets[0], &channel_handler, &child->channel, err);
     child->socket_fd = sockets[0];
+    child->callers_fd = callers[0];
 
-    if (status == TENON_OK && (child->pid = fork_engine(sockets[1], child->record_fd)) < 0)
+    if (status == TENON_OK &&
+        (child->pid = fork_engine(sockets[1], child->record_fd, callers[1])) < 0)
         status = fail_errno(err, "cannot start an engine");
     if (sockets[1] >= 0)
         close(sockets[1]);
+    if (callers[1] >= 0)
+        close(callers[1]);
 
     if (status == TENON_OK)
         *out = child;
@@ -221,6 +237,11 @@ void child_read_status(const struct child *child, struct engine_status *status)
 void child_send(struct child *child, const struct message *command)
 {
     channel_send(child->channel, command);
+}
+
+bool child_pass_caller(const struct child *child, int fd)
+{
+    return descriptor_send(child->callers_fd, fd);
 }
 
 void child_stop(struct child *child, unsigned grace_ms)

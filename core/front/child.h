@@ -36,6 +36,9 @@ void child_read_status(const struct child *child, struct engine_status *status);
 
 void child_send(struct child *child, const struct message *command);
 
+/* Gives it a copy of the socket of a peer that has called for KV pages. */
+bool child_pass_caller(const struct child *child, int fd);
+
 /* Closes its input, which tells it to stop, and kills it if it has not within the grace. It does
  * not wait: on_end() follows. A later call can shorten the grace. */
 void child_stop(struct child *child, unsigned grace_ms);

@@ -75,10 +75,16 @@ int generation_start(struct served *served, const struct generation_request *req
 
     if (!params_copy(&record->params, request->params) ||
         !tokens_append(&record->tokens, request->prompt->ids, request->prompt->len) ||
+        (request->handoff && !pairs_set_all(&record->source, &request->handoff->source)) ||
         !text_stream_init(&generation->stream, &record->params.stop_strings,
                           generation->strip_space)) {
         generation_free(generation);
         return fail_memory(err);
+    }
+
+    if (request->handoff) {
+        record->role = request->handoff->role;
+        record->handoff = request->handoff->id;
     }
 
     record->n_prompt = (uint32_t)request->prompt->len;

@@ -34,6 +34,13 @@ struct generation_update {
     bool is_refusal; /* the error is the request's own fault: a strategy will not take its fields */
 };
 
+/* As in struct submit. */
+struct handoff_request {
+    enum handoff_role role;
+    struct digest id;
+    struct pairs source;
+};
+
 struct generation_request {
     /* That which made the prompt, since a reload may have brought other weights by now. NULL stands
      * for served_text(). */
@@ -41,7 +48,8 @@ struct generation_request {
     const struct tokens *prompt;
     const struct params *params;     /* a max_tokens past the context is clamped */
     struct adapter_binding *adapter; /* from the adapters of the view with that text, or NULL */
-    bool begins_text;                /* the output is a message of its own, not a continuation */
+    const struct handoff_request *handoff; /* or NULL */
+    bool begins_text; /* the output is a message of its own, not a continuation */
 
     /* Never called from within generation_start() or generation_cancel(). It may call both. */
     void (*on_update)(void *context, const struct generation_update *update);

@@ -74,6 +74,7 @@ static int send_attempt(struct generation *generation, struct tenon_error *err)
     if (generation->record.resumed)
         generation->record.attempt = command.submit.attempt = ++*roster->host.last_attempt;
     generation->record.resumed = true;
+    generation->record.role = HANDOFF_NONE; /* a later attempt computes its prompt for itself */
 
     /* Strategies read its fields as soon as it arrives. */
     generation->is_at_work = generation->record.params.fields.len > 0;

@@ -17,6 +17,13 @@ const struct model_config *served_config(const struct served *served)
     return served->model;
 }
 
+bool served_pass_caller(const struct served *served, int fd)
+{
+    const struct stint *stint = served->roster->stint;
+
+    return stint && stint->child && child_pass_caller(stint->child, fd);
+}
+
 const struct tenon_error *served_error(const struct served *served)
 {
     return &served->error;

@@ -89,7 +89,8 @@ static void tell(const struct sched *sched, const struct handoff *handoff,
         .timing = sched->settings.transfer,
     };
 
-    sched->settings.sink.handoff(sched->settings.sink.context, &event);
+    if (sched->settings.sink.handoff)
+        sched->settings.sink.handoff(sched->settings.sink.context, &event);
 }
 
 static void start_clock(struct sched *sched, struct handoff *handoff, enum handoff_state state)
@@ -225,7 +226,8 @@ struct handoff_view sched_view_handoff(const struct sched *sched, struct digest 
     if (!handoff)
         return (struct handoff_view){.state = HANDOFF_UNKNOWN};
 
-    struct handoff_view view = {.state = handoff->state, .salt = handoff->salt};
+    struct handoff_view view = {
+        .state = handoff->state, .attempt = handoff->attempt, .salt = handoff->salt};
     if (handoff->state == SOURCE_HELD) {
         view.tokens = handoff->tokens;
         view.pages = handoff->pages;

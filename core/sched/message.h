@@ -5,8 +5,6 @@
 #include "events/events.h"
 #include "sched/params.h"
 
-enum handoff_role { HANDOFF_NONE, HANDOFF_SOURCE, HANDOFF_DESTINATION };
-
 struct submit {
     uint64_t attempt; /* names it in outputs and events; no two that are live are equal */
     uint64_t arrival; /* within a priority class, lower numbers go first */
@@ -22,6 +20,7 @@ struct submit {
 
     enum handoff_role role;
     struct digest handoff; /* with a role: the id that both ends know it by */
+    struct pairs source; /* for a destination's engine: the host, port and greeting to call with */
 };
 
 enum command_result {
@@ -127,7 +126,7 @@ struct sched_sink {
     void (*output)(void *context, const struct output *output);
     void (*notice)(void *context, const struct notice *notice);
     void (*dump)(void *context, const struct logit_dump *dump);        /* or NULL */
-    void (*handoff)(void *context, const struct handoff_event *event); /* if a submit has a role */
+    void (*handoff)(void *context, const struct handoff_event *event); /* or NULL */
     void (*kv)(void *context, const struct kv_event *event);           /* or NULL */
     void *context;
 };

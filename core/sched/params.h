@@ -26,6 +26,8 @@ enum thinking {
     THINKING_ON,    /* the prompt ends between the markers */
 };
 
+enum handoff_role { HANDOFF_NONE, HANDOFF_SOURCE, HANDOFF_DESTINATION };
+
 struct params {
     struct sampling sampling;
     enum priority priority;

@@ -69,6 +69,7 @@ enum command_result sched_cancel_destination(struct sched *sched, struct digest 
 /* It has pages only while it is held or reserved. Valid until the next command or step. */
 struct handoff_view {
     enum handoff_state state;
+    uint64_t attempt;
     struct digest salt;
     const uint32_t *tokens; /* [n_pages, page_tokens] */
     const uint32_t *pages;

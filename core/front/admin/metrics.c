@@ -216,6 +216,10 @@ static const struct metric own_metrics[] = {
      STAT(n_prompt_tokens)},
     {"tenon_cached_tokens_total", "counter", "Prompt tokens that came from the cache.",
      STAT(n_cached_tokens)},
+    {"tenon_received_tokens_total", "counter", "Prompt tokens that came from another worker.",
+     STAT(n_received_tokens)},
+    {"tenon_expired_handoffs_total", "counter", "Holds and reservations that ran out of time.",
+     STAT(n_expired_handoffs)},
     {"tenon_output_tokens_total", "counter", "Tokens generated.", STAT(n_output_tokens)},
 
     {"tenon_steps_total", "counter", "Batches computed.", STAT(n_steps)},

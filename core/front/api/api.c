@@ -23,8 +23,8 @@ struct api {
     bool is_stopping;
 };
 
-static const struct route *const route_lists[] = {inference_routes, model_routes, lifecycle_routes,
-                                                  admin_routes, adapter_routes};
+static const struct route *const route_lists[] = {
+    inference_routes, model_routes, lifecycle_routes, admin_routes, adapter_routes, handoff_routes};
 
 static const struct http_limits fixed_limits = {
     .header_bytes = 64 << 10,

@@ -23,6 +23,7 @@
 #include <event2/http_struct.h>
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <signal.h>
@@ -704,6 +705,20 @@ void http_stream_set_endless(struct http_request *request)
 void http_drop(struct http_request *request)
 {
     drop_soon(request->connection);
+}
+
+/* evhttp shuts down a socket that it closes, which would end every copy. So its number is first
+ * given to something that is no socket, once no epoll set watches it. */
+void http_let_go(struct http_request *request)
+{
+    struct connection *connection = request->connection;
+    int hangup_fd = connection->server->hangup_fd;
+    int fd = bufferevent_getfd(connection->socket);
+
+    bufferevent_disable(connection->socket, EV_READ | EV_WRITE);
+    epoll_ctl(hangup_fd, EPOLL_CTL_DEL, fd, NULL);
+    dup3(hangup_fd, fd, O_CLOEXEC);
+    drop_soon(connection);
 }
 
 /* The server. */

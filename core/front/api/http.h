@@ -97,4 +97,7 @@ void http_stream_set_endless(struct http_request *request);
 /* Closes the connection, with whatever is unsent. on_close follows from the loop. */
 void http_drop(struct http_request *request);
 
+/* The same, but the connection stays open for whoever has been given a copy of its socket. */
+void http_let_go(struct http_request *request);
+
 #endif

@@ -71,6 +71,7 @@ void inference_free(void *state)
     adapter_pick_clear(&inference->adapter);
     toolset_free(&inference->tools);
     buf_free(&inference->repeated);
+    pairs_free(&inference->handoff.source);
     free(inference->choices);
     free(inference);
 }
@@ -258,6 +259,7 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
         .prompt = &choice->prompt->tokens,
         .params = &params,
         .adapter = inference->adapter.binding,
+        .handoff = choice->index == 0 ? &inference->handoff : NULL,
         .begins_text = inference->begins_text,
         .on_update = on_update,
         .on_accepted = on_accepted,
@@ -275,6 +277,13 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
     return status;
 }
 
+/* The others then find the prompt in the cache. */
+static bool awaits_first_choice(const struct inference *inference)
+{
+    return inference->handoff.role == HANDOFF_DESTINATION && inference->n_started > 0 &&
+           !inference->choices[0].has_begun;
+}
+
 /* A full queue refuses a request, but once it is in, its other choices wait for room. Returns false
  * if the call has failed, and so is gone. */
 static bool start_choices(struct inference *inference)
@@ -283,7 +292,8 @@ static bool start_choices(struct inference *inference)
     struct tenon_error err = ERROR_INIT;
     size_t stride = inference->params.n_beams > 0 ? inference->params.n_beams : 1;
 
-    for (; inference->n_started < inference->n_choices; inference->n_started += stride) {
+    for (; inference->n_started < inference->n_choices && !awaits_first_choice(inference);
+         inference->n_started += stride) {
         struct choice *choice = &inference->choices[inference->n_started];
         int status = start_choice(choice, &err);
 
@@ -447,6 +457,7 @@ static void on_update(void *context, const struct generation_update *update)
     struct inference *inference = choice->inference;
     struct call *call = inference->call;
     bool has_ended = update->finish != FINISH_NONE;
+    bool was_awaited = awaits_first_choice(inference);
 
     choice->finish = update->finish;
     if (update->is_last)
@@ -477,6 +488,6 @@ static void on_update(void *context, const struct generation_update *update)
 
     if (has_ended && ++inference->n_finished == inference->n_choices)
         end_reply(inference);
-    else if (has_ended)
+    else if (has_ended || was_awaited)
         start_choices(inference);
 }

@@ -98,7 +98,8 @@ struct inference {
     bool stream_running_usage; /* with each event too */
     bool echo;
     bool return_token_ids;
-    struct buf repeated; /* the members of the request that its reply has too */
+    struct handoff_request handoff; /* for its first choice */
+    struct buf repeated;            /* the members of the request that its reply has too */
 
     /* In a conversation, each choice's output is split into an answer. */
     bool has_answers;

@@ -9,6 +9,7 @@ libcore_a_SOURCES += \
 	core/front/api/dialogue_answer.c \
 	core/front/api/dialogue_tools.c \
 	core/front/api/field.c core/front/api/field.h \
+	core/front/api/handoff.c core/front/api/handoff.h \
 	core/front/api/http.c core/front/api/http.h \
 	core/front/api/inference.c core/front/api/inference.h \
 	core/front/api/listener.c core/front/api/listener.h \

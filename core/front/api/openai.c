@@ -1,6 +1,7 @@
 #include "front/api/openai.h"
 
 #include "base/array.h"
+#include "front/api/handoff.h"
 #include "front/api/sampling_fields.h"
 #include "front/api/wire.h"
 
@@ -74,6 +75,8 @@ void openai_read_common(struct inference *inference, const struct field *body)
 
     sampling_fields_read_beams(body, inference->n_per_prompt, &inference->params);
 
+    handoff_read(inference->call, body, &inference->handoff);
+
     inference->return_token_ids = field_bool(field_member(body, "return_token_ids"), false);
     inference->stream = field_bool(field_member(body, "stream"), false);
 
@@ -117,6 +120,7 @@ void openai_close_reply(struct buf *out, const struct inference *inference)
     buf_append_char(out, ']');
 
     write_usage(out, inference);
+    handoff_write(out, inference->call, &inference->handoff);
     buf_append_char(out, '}');
 }
 

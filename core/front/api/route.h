@@ -23,5 +23,6 @@ extern const struct route model_routes[];
 extern const struct route lifecycle_routes[];
 extern const struct route admin_routes[];
 extern const struct route adapter_routes[];
+extern const struct route handoff_routes[];
 
 #endif

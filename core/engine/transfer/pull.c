@@ -1,0 +1,116 @@
+/* The destination's end of a transfer. */
+#include "base/log.h"
+#include "engine/transfer/transfer.h"
+
+static const char *const refusals[N_VERDICTS] = {
+    [VERDICT_NO_HOLD] = "it holds no such handoff, which may have expired",
+    [VERDICT_OTHER_BUILD] = "it has another version of Tenon, backend or KV type",
+    [VERDICT_OTHER_MODEL] = "it has other weights",
+    [VERDICT_OTHER_SALT] = "it computed them for another adapter, API key or cache_salt",
+    [VERDICT_OTHER_TOKENS] = "it computed them for another prompt",
+};
+
+static bool call_source(struct transfer *transfer, void *unused)
+{
+    const struct pairs *source = &transfer->source;
+    struct link *link = &transfer->link;
+
+    (void)unused;
+    if (!link_call(link, pairs_get(source, "host"), pairs_get(source, "port"),
+                   pairs_get(source, "greeting"), transfer->set->host.secret) ||
+        !link_send(link, transfer->ask.data, transfer->ask.len) ||
+        !link_receive(link, &transfer->verdict, sizeof transfer->verdict))
+        return false;
+
+    if (transfer->verdict != VERDICT_SENDING)
+        error_set(&link->error, TENON_EUNAVAILABLE, "%s",
+                  transfer->verdict < N_VERDICTS ? refusals[transfer->verdict] : "it refused");
+    return transfer->verdict == VERDICT_SENDING;
+}
+
+static bool read_page(struct transfer *transfer, void *page)
+{
+    return link_receive(&transfer->link, page, transfer->set->host.io.page_bytes);
+}
+
+static bool send_release(struct transfer *transfer, void *unused)
+{
+    (void)unused;
+    return link_send(&transfer->link, NULL, 0);
+}
+
+static void activate(struct transfer *transfer)
+{
+    const struct transfers_host *host = &transfer->set->host;
+
+    transfer->is_active = true;
+    sched_activate_destination(host->sched, transfer->id, transfer->n_filled);
+    host->on_change(host->io.context);
+}
+
+static void keep_page(struct transfer *transfer, const void *page);
+
+static void read_more(struct transfer *transfer, const void *unused)
+{
+    struct errand *errand;
+
+    (void)unused;
+    for (; transfer->next_page < transfer->end_page && (errand = transfer_take_page(transfer));
+         transfer->next_page++)
+        transfer_run(transfer, errand, read_page, keep_page);
+
+    if (transfer->first_page + transfer->n_filled < transfer->end_page)
+        return;
+    if (!transfer->is_active)
+        activate(transfer);
+    transfer_run(transfer, NULL, send_release, NULL);
+}
+
+static void keep_page(struct transfer *transfer, const void *page)
+{
+    const struct page_io *io = &transfer->set->host.io;
+    struct handoff_view view = transfer_view(transfer);
+
+    if (view.state != DESTINATION_RESERVED ||
+        !io->import_page(io->context, view.pages[view.first_missing + transfer->n_filled], page)) {
+        transfer_cancel(transfer);
+        return;
+    }
+
+    transfer->n_filled++;
+    read_more(transfer, NULL);
+}
+
+void pull_start(struct transfer *transfer)
+{
+    const struct transfers_host *host = &transfer->set->host;
+    struct handoff_view view = transfer_view(transfer);
+    struct ask ask = {transfer->id, view.salt, host->origin, view.first_missing, view.n_pages};
+
+    transfer->first_page = transfer->next_page = ask.first_page;
+    transfer->end_page = ask.end_page;
+    buf_append(&transfer->ask, &ask, sizeof ask);
+    buf_append(&transfer->ask, view.tokens,
+               (size_t)view.n_pages * host->io.page_tokens * sizeof *view.tokens);
+
+    /* With nothing missing, it calls only to end the hold. */
+    if (ask.first_page == ask.end_page)
+        activate(transfer);
+
+    if (transfer->ask.failed)
+        transfer_cancel(transfer);
+    else
+        transfer_run(transfer, NULL, call_source, read_more);
+}
+
+void pull_end(struct transfer *transfer)
+{
+    if (transfer_view(transfer).state != DESTINATION_RESERVED)
+        return;
+
+    log_warning("computing a prompt here, since peer %s:%s gave only %u of %u KV pages: %s",
+                pairs_get(&transfer->source, "host"), pairs_get(&transfer->source, "port"),
+                transfer->n_filled, transfer->end_page - transfer->first_page,
+                transfer->is_cancelled ? "they could not be kept" : transfer->link.error.message);
+    activate(transfer);
+}

@@ -1,0 +1,193 @@
+#include "front/api/handoff.h"
+
+#include "base/log.h"
+#include "front/adapters/peer.h"
+#include "front/api/route.h"
+#include "front/api/unique.h"
+#include "front/api/wire.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PEER_KV_PATH "/peer/kv"
+
+enum { ID_DIGITS = 32, MAX_HOST_BYTES = 255 };
+
+static struct digest read_id(struct field field)
+{
+    const char *text = json_string_value(field_string(field_require(field)));
+    char half[ID_DIGITS / 2 + 1] = "";
+
+    if (!text || strlen(text) != ID_DIGITS || strspn(text, "0123456789abcdef") != ID_DIGITS) {
+        field_fail(field, PROBLEM_INVALID, "must be as a Tenon prefill worker gave it");
+        return (struct digest){0};
+    }
+
+    memcpy(half, text, ID_DIGITS / 2);
+    return (struct digest){strtoull(half, NULL, 16), strtoull(text + ID_DIGITS / 2, NULL, 16)};
+}
+
+/* The peer's HOST:PORT as it was configured, or NULL. */
+static const char *find_peer(const struct config *config, const char *host, const char *port)
+{
+    char url[MAX_HOST_BYTES + 32];
+
+    snprintf(url, sizeof url, strchr(host, ':') ? "http://[%.*s]:%s" : "http://%.*s:%s",
+             MAX_HOST_BYTES + 1, host, port);
+    for (size_t i = 0; i < config->peers.len; i++) {
+        if (strcasecmp(config->peers.items[i], url) == 0)
+            return config->peers.items[i] + strlen("http://");
+    }
+    return NULL;
+}
+
+/* Its signature only opens the door. The engines then prove the secret to each other afresh. */
+static void write_greeting(struct buf *out, const char *peer, const char *model, const char *secret)
+{
+    struct buf body = {0};
+
+    buf_append_text(&body, "{\"model\":");
+    wire_text(&body, model);
+    buf_append_char(&body, '}');
+
+    buf_printf(out,
+               "POST " PEER_KV_PATH " HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\n"
+               "Upgrade: tenon-kv\r\nContent-Type: application/json\r\nContent-Length: "
+               "%zu\r\n" PEER_SIGNATURE_HEADER ": %s\r\n\r\n%s",
+               peer, body.len, peer_sign(secret, NULL, &body).text, buf_text(&body));
+    out->failed |= body.failed;
+    buf_free(&body);
+}
+
+static const char *read_text(const struct field *params, const char *key)
+{
+    return json_string_value(field_string(field_require(field_member(params, key))));
+}
+
+static void read_source(const struct config *config, const struct field *params,
+                        struct handoff_request *out)
+{
+    const char *host = read_text(params, "remote_host");
+    const char *model = read_text(params, "remote_engine_id");
+    struct buf greeting = {0};
+    char port[8];
+
+    snprintf(port, sizeof port, "%u",
+             (uint16_t)field_integer(field_require(field_member(params, "remote_port")), 1,
+                                     UINT16_MAX, 0));
+    out->id = read_id(field_member(params, "remote_request_id"));
+    if (!field_ok(*params))
+        return;
+
+    const char *peer = find_peer(config, host, port);
+    if (!peer) {
+        log_warning("computing a prompt here, since `peers` does not list http://%.255s:%s", host,
+                    port);
+        return;
+    }
+
+    out->role = HANDOFF_DESTINATION;
+    write_greeting(&greeting, peer, model, config->cluster_secret);
+    if (greeting.failed || !pairs_set(&out->source, "greeting", greeting.data) ||
+        !pairs_set(&out->source, "host", host) || !pairs_set(&out->source, "port", port))
+        problem_set_memory(params->problem);
+    buf_free(&greeting);
+}
+
+void handoff_read(const struct call *call, const struct field *body, struct handoff_request *out)
+{
+    struct field params = field_member(body, "kv_transfer_params");
+
+    field_object(params);
+    if (field_bool(field_member(&params, "do_remote_prefill"), false)) {
+        read_source(call->config, &params, out);
+    } else if (!field_bool(field_member(&params, "do_remote_decode"), false)) {
+        return;
+    } else if (!call->config->cluster_secret) {
+        log_warning(
+            "keeping no KV pages for a decode worker, since there is no cluster_secret_file");
+    } else {
+        out->role = HANDOFF_SOURCE;
+        out->id = (struct digest){unique_number(), unique_number()};
+    }
+}
+
+/* The name by which the router knows this worker is one that the operator can list in `peers`. */
+static void write_address(struct buf *out, const char *authority)
+{
+    bool is_v6 = authority[0] == '[';
+    size_t len = strcspn(authority + is_v6, is_v6 ? "]" : ":");
+    const char *colon = strchr(authority + is_v6 + len, ':');
+    unsigned long port = colon ? strtoul(colon + 1, NULL, 10) : 0;
+    char host[MAX_HOST_BYTES + 1];
+
+    snprintf(host, sizeof host, "%.*s", (int)len, authority + is_v6);
+    buf_append_text(out, ",\"remote_host\":");
+    wire_text(out, host);
+    buf_printf(out, ",\"remote_port\":%lu", port > 0 && port <= UINT16_MAX ? port : 80);
+}
+
+void handoff_write(struct buf *out, const struct call *call, const struct handoff_request *handoff)
+{
+    const char *authority = http_header(call->request, "Host");
+
+    if (handoff->role != HANDOFF_SOURCE)
+        return;
+
+    buf_printf(out,
+               ",\"kv_transfer_params\":{\"do_remote_prefill\":true,\"do_remote_decode\":false,"
+               "\"remote_block_ids\":[],\"remote_request_id\":\"%016" PRIx64 "%016" PRIx64
+               "\",\"remote_engine_id\":",
+               handoff->id.low, handoff->id.high);
+    wire_text(out, call->model_config->name);
+    write_address(out, authority ? authority : "");
+    buf_append_char(out, '}');
+}
+
+static struct served *find_called_model(struct call *call, struct problem *problem)
+{
+    const char *secret = call->config->cluster_secret;
+    struct signature expected =
+        secret ? peer_sign(secret, NULL, &call->body) : (struct signature){0};
+    struct tenon_error err = ERROR_INIT;
+    json_t *body = NULL;
+
+    if (call->body.len > PEER_MAX_REQUEST_BYTES ||
+        !peer_signature_matches(&expected, http_header(call->request, PEER_SIGNATURE_HEADER))) {
+        problem_set(problem, PROBLEM_FORBIDDEN, NULL,
+                    "the request is not signed with this cluster's secret");
+        return NULL;
+    }
+
+    jsonx_parse(buf_text(&call->body), call->body.len, &body, &err);
+    const char *name = jsonx_get_text(body, "model");
+    struct served *served = name ? supervisor_find(call->host->supervisor, name) : NULL;
+
+    if (!served)
+        problem_set_no_model(problem, name ? name : "");
+    json_decref(body);
+    return served;
+}
+
+static void route_peer_kv(struct call *call)
+{
+    struct problem problem = {0};
+
+    http_take_body(call->request, &call->body);
+    struct served *served = find_called_model(call, &problem);
+
+    if (served && served_pass_caller(served, http_socket(call->request))) {
+        http_let_go(call->request);
+        return;
+    }
+
+    problem_set(&problem, PROBLEM_UNAVAILABLE, NULL, "the model has no engine that could answer");
+    call_fail(call, &problem);
+}
+
+const struct route handoff_routes[] = {
+    {"POST", PEER_KV_PATH, route_peer_kv, ACCESS_OPEN, NULL},
+    {0},
+};
