@@ -33,6 +33,7 @@ AS_IF([test "$have_cmocka" = no], [AC_MSG_WARN([cmocka is missing: make check wi
 TENON_GPU
 
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="-Werror"])

@@ -59,7 +59,7 @@ struct work {
 
 size_t attend_thread_bytes(const struct step *step)
 {
-    return (SPAN_QUERIES + TILE_QUERIES) * partial_bytes(step->attend.padded_value_width) +
+    return (SPAN_QUERIES + TILE_QUERIES) * partial_bytes(step->attend.head.value_width) +
            SPAN_QUERIES * step->attend.op.key_width * sizeof(float);
 }
 
@@ -78,17 +78,17 @@ size_t attend_shared_bytes(const struct tenon_instance *instance, const struct s
                         step->attend.op.n_heads * SPLIT_ROWS;
 
     return span_list_bytes(instance, step) +
-           smaller(n_partials * partial_bytes(step->attend.padded_value_width), MAX_SPLIT_BYTES);
+           smaller(n_partials * partial_bytes(step->attend.head.value_width), MAX_SPLIT_BYTES);
 }
 
-static uint16_t *head_in_page(const struct attend *job, const struct tenon_sequence *sequence,
-                              size_t index, size_t kv_head)
+static uint8_t *head_in_page(const struct attend *job, const struct tenon_sequence *sequence,
+                             size_t index, size_t kv_head)
 {
     const struct attend_step *step = &job->step->attend;
     size_t group = job->op->cache_group;
     uint8_t *page = page_data(job->instance, group, sequence->pages[group][index]);
 
-    return (uint16_t *)(page + step->page_offset + kv_head * step->head_bytes);
+    return page + step->page_offset + kv_head * step->head.n_bytes;
 }
 
 static void store_head(const struct attend *job, size_t row, size_t kv_head)
@@ -100,23 +100,16 @@ static void store_head(const struct attend *job, size_t row, size_t kv_head)
     size_t slot = place->position % PAGE_TOKENS;
     const float *key = view_row(&job->step->in[1], row) + kv_head * key_width;
     const float *value = view_row(&job->step->in[2], row) + kv_head * value_width;
-    uint16_t *keys = head_in_page(job, place->sequence, place->position / PAGE_TOKENS, kv_head);
-    uint16_t *stored_value = keys + key_width * PAGE_TOKENS + slot * job->value_width;
+    uint8_t *head = head_in_page(job, place->sequence, place->position / PAGE_TOKENS, kv_head);
     float rotated[MAX_HEAD_WIDTH];
-    uint16_t halves[MAX_HEAD_WIDTH];
 
     if (job->step->attend.k_rope.angles) {
         rope_head(kernels, &job->step->attend.k_rope, row, key, rotated);
         key = rotated;
     }
 
-    kernels->to_halves(halves, key, key_width);
-    for (size_t i = 0; i < key_width; i++)
-        keys[i * PAGE_TOKENS + slot] = halves[i];
-
-    kernels->to_halves(stored_value, value, value_width);
-    for (size_t i = value_width; i < job->value_width; i++)
-        stored_value[i] = 0;
+    page_store_key(kernels, &job->step->attend.head, head, slot, key);
+    page_store_value(kernels, &job->step->attend.head, head, slot, value, value_width);
 }
 
 static void store_rows(void *context, size_t task, uint32_t thread)
@@ -192,7 +185,7 @@ static void gather_queries(const struct work *work)
 }
 
 /* Looks up only the pages that the span sees: the others may be gone, or not there yet. */
-static void find_pages(const struct work *work, size_t block, const uint16_t **pages)
+static void find_pages(const struct work *work, size_t block, const uint8_t **pages)
 {
     size_t first = work->first[0] / PAGE_TOKENS;
     size_t end = divide_up(work->end[work->span->n_queries - 1], PAGE_TOKENS);
@@ -219,7 +212,7 @@ static void attend_block(const struct work *work, size_t block, void *unmerged)
     size_t start = block * BLOCK_TOKENS;
     size_t width = job->value_width;
     size_t i = 0;
-    struct attention a = {job->op->key_width, width, .soft_cap = job->op->soft_cap};
+    struct attention a = {job->step->attend.head, .soft_cap = job->op->soft_cap};
 
     find_pages(work, block, a.pages);
 
@@ -229,7 +222,7 @@ static void attend_block(const struct work *work, size_t block, void *unmerged)
     while (i < work->span->n_queries && sees(work, i, block)) {
         size_t first_query = i;
 
-        a.queries = work->queries + i * a.key_width;
+        a.queries = work->queries + i * a.layout.key_width;
         a.partials = unmerged ? partial_at(unmerged, width, i) : work->partials;
 
         for (a.n_queries = 0;
@@ -391,7 +384,7 @@ void attend_run(const struct tenon_instance *instance, const struct step *step)
         .step = step,
         .op = &step->attend.op,
         .group = step->attend.op.n_heads / step->attend.op.n_kv_heads,
-        .value_width = step->attend.padded_value_width,
+        .value_width = step->attend.head.value_width,
         .spans = shared_scratch(instance),
         .partials = (uint8_t *)shared_scratch(instance) + list_bytes,
     };

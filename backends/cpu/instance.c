@@ -40,7 +40,7 @@ static int design(struct tenon_device *device, const struct tenon_program *progr
 {
     int status;
 
-    if ((status = check_limits(limits, TENON_KV_F16, err)) != TENON_OK ||
+    if ((status = check_limits(limits, TENON_KV_Q8_0, err)) != TENON_OK ||
         (status = check_program(program, err)) != TENON_OK)
         return status;
 
@@ -51,10 +51,8 @@ static int design(struct tenon_device *device, const struct tenon_program *progr
     instance->kernels = device->kernels;
     instance->pool = device->pool;
 
-    if ((status = bounds_init(&instance->bounds, program, limits, PAGE_TOKENS, err)) != TENON_OK)
-        return status;
-    if ((status = plan_init(&instance->plan, program, limits->n_adapter_slots > 0, err)) !=
-        TENON_OK)
+    if ((status = bounds_init(&instance->bounds, program, limits, PAGE_TOKENS, err)) != TENON_OK ||
+        (status = plan_init(&instance->plan, program, device->kernels, limits, err)) != TENON_OK)
         return status;
 
     size_scratch(instance);

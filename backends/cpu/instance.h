@@ -5,6 +5,8 @@
 #include "adapter.h"
 #include "common/bounds.h"
 
+#include <tenon/peaks.h>
+
 struct tenon_device {
     struct tenon_device_info info;
     char description[64];
@@ -88,6 +90,10 @@ void attend_run(const struct tenon_instance *instance, const struct step *step);
 void rope_angles(const struct angles *angles, uint32_t position, float *out);
 void rope_head(const struct kernels *kernels, const struct rope *rope, size_t batch_row,
                const float *x, float *out);
+
+/* peaks.c: as in tenon/peaks.h. */
+int32_t peaks_measure(struct tenon_device *device, struct tenon_rates *rates,
+                      struct tenon_error *err);
 
 /* The backend's functions, as in tenon/backend.h and tenon/lora.h. */
 int32_t instance_measure(struct tenon_device *device, const struct tenon_program *program,

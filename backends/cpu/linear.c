@@ -17,6 +17,9 @@
 #define TASK_BYTES ((size_t)2 << 20)
 #define ROWS_PER_PASS 4
 
+/* Channels that stay together: a unit of an encoded output, and the two panels of a wide tile. */
+#define GRAIN UNIT_COLUMNS
+
 /* Products land in a thread's scratch, this many at a time, and are finished from there. */
 #define STAGE_FLOATS 8192
 
@@ -26,7 +29,6 @@ struct linear {
     size_t n_rows;
     size_t band_rows;
     size_t n_slices;
-    size_t grain;    /* channels that stay together */
     size_t n_grains; /* in all parts */
 };
 
@@ -47,7 +49,7 @@ static void project(const struct linear *job, const struct projection *projectio
 {
     const struct kernels *kernels = job->instance->kernels;
     const struct weight *matrix = projection->matrix;
-    const struct buffer *x = job->step->linear.x->buffers[matrix->type->coding];
+    const struct buffer *x = job->step->linear.x->buffers[kernels_coding(kernels, matrix->type)];
     size_t skipped = matrix->type->coding == CODING_FLOAT ? job->step->linear.first_column : 0;
 
     struct product product = {
@@ -106,8 +108,8 @@ static void run_task(void *context, size_t task, uint32_t thread)
 {
     const struct linear *job = context;
     size_t slice = task % job->n_slices;
-    size_t first = job->n_grains * slice / job->n_slices * job->grain;
-    size_t end = job->n_grains * (slice + 1) / job->n_slices * job->grain;
+    size_t first = job->n_grains * slice / job->n_slices * GRAIN;
+    size_t end = job->n_grains * (slice + 1) / job->n_slices * GRAIN;
     struct patch patch = {.first_row = task / job->n_slices * job->band_rows};
 
     patch.n_rows = smaller(job->band_rows, job->n_rows - patch.first_row);
@@ -124,23 +126,15 @@ static void run_task(void *context, size_t task, uint32_t thread)
             run_patch(job, part, &patch, thread_scratch(job->instance, thread));
         }
 
-        first -= smaller(first, round_up(width, job->grain));
-        end -= smaller(end, round_up(width, job->grain));
+        first -= smaller(first, round_up(width, GRAIN));
+        end -= smaller(end, round_up(width, GRAIN));
     }
 }
 
-static bool is_encoded(const struct codings *codings)
+static size_t band_rows(const struct kernels *kernels, const struct weight *matrix, size_t n_rows)
 {
-    for (size_t coding = CODING_FLOAT + 1; coding < N_CODINGS; coding++) {
-        if (codings->buffers[coding])
-            return true;
-    }
-    return false;
-}
-
-static size_t band_rows(const struct weight *matrix, size_t n_rows)
-{
-    size_t fitting = BAND_BYTES / coding_bytes(matrix->type->coding, matrix->n_columns);
+    size_t fitting =
+        BAND_BYTES / coding_bytes(kernels_coding(kernels, matrix->type), matrix->n_columns);
     size_t most = smaller(larger(fitting, MIN_BAND_ROWS), MAX_BAND_ROWS);
     size_t n_bands = divide_up(n_rows, most / PRODUCT_ROW_MULTIPLE * PRODUCT_ROW_MULTIPLE);
 
@@ -150,7 +144,7 @@ static size_t band_rows(const struct weight *matrix, size_t n_rows)
 void linear_run(const struct tenon_instance *instance, const struct step *step)
 {
     const struct linear_step *linear = &step->linear;
-    struct linear job = {instance, step, instance->n_rows[step->rows], .grain = PANEL_CHANNELS};
+    struct linear job = {instance, step, instance->n_rows[step->rows], .n_grains = 0};
     size_t weight_bytes = 0;
 
     if (job.n_rows == 0)
@@ -159,20 +153,15 @@ void linear_run(const struct tenon_instance *instance, const struct step *step)
         lora_lower(instance, step);
 
     for (size_t i = 0; i < linear->n_parts; i++) {
-        if (is_encoded(linear->parts[i].out))
-            job.grain = UNIT_COLUMNS;
-    }
-
-    for (size_t i = 0; i < linear->n_parts; i++) {
         const struct weight *main = linear->parts[i].main.matrix;
         const struct weight *multiplier = linear->parts[i].multiplier.matrix;
 
-        job.n_grains += divide_up(main->n_rows, job.grain);
+        job.n_grains += divide_up(main->n_rows, GRAIN);
         weight_bytes += divide_up(main->n_rows, PANEL_CHANNELS) *
                         (main->panel_bytes + (multiplier ? multiplier->panel_bytes : 0));
     }
 
-    job.band_rows = band_rows(linear->parts[0].main.matrix, job.n_rows);
+    job.band_rows = band_rows(instance->kernels, linear->parts[0].main.matrix, job.n_rows);
 
     size_t n_shares = divide_up(weight_bytes * divide_up(job.band_rows, ROWS_PER_PASS), TASK_BYTES);
     job.n_slices = smaller(round_up(n_shares, pool_threads(instance->pool)), job.n_grains);

@@ -7,28 +7,37 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/instance.c backends/cpu/instance.h \
 	backends/cpu/kernels/attention.h \
 	backends/cpu/kernels/float_product.h \
+	backends/cpu/kernels/floating.h \
 	backends/cpu/kernels/functions.h \
+	backends/cpu/kernels/idle.h \
 	backends/cpu/kernels/kernels.h \
 	backends/cpu/kernels/lanes_portable.h \
 	backends/cpu/kernels/portable.c \
 	backends/cpu/kernels/rows.h \
+	backends/cpu/kernels/shapes.h \
+	backends/cpu/kernels/specialize.h \
 	backends/cpu/linear.c \
 	backends/cpu/lora.c \
 	backends/cpu/machine.c backends/cpu/machine.h \
+	backends/cpu/page.c backends/cpu/page.h \
+	backends/cpu/peaks.c \
 	backends/cpu/placement.c \
 	backends/cpu/plan.c backends/cpu/plan.h \
 	backends/cpu/plugin.c \
 	backends/cpu/pool.c backends/cpu/pool.h \
 	backends/cpu/rope.c \
 	backends/cpu/rowwise.c \
+	backends/cpu/sets.c backends/cpu/sets.h \
 	backends/cpu/types.c backends/cpu/types.h \
 	backends/cpu/weights.c backends/cpu/weights.h
 tenon_plugins_cpu_so_CPPFLAGS = $(BACKEND_CPPFLAGS)
 tenon_plugins_cpu_so_CFLAGS = $(PLUGIN_CFLAGS)
 tenon_plugins_cpu_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
-tenon_plugins_cpu_so_LDADD = libbackend.a -lm
+tenon_plugins_cpu_so_LDADD = $(CPU_KERNEL_SETS) libbackend.a -lm
 
-# A library of its own, so that no other file is compiled with these instructions.
+# Each set is a library of its own, so that no other file is compiled with its instructions.
+CPU_KERNEL_SETS =
+
 if X86_64
 noinst_LIBRARIES += libcpu_avx2.a
 libcpu_avx2_a_SOURCES = \
@@ -38,11 +47,40 @@ libcpu_avx2_a_SOURCES = \
 	backends/cpu/kernels/lanes_avx2.h
 libcpu_avx2_a_CPPFLAGS = $(BACKEND_CPPFLAGS)
 libcpu_avx2_a_CFLAGS = $(PLUGIN_CFLAGS) -mavx2 -mfma -mf16c
-tenon_plugins_cpu_so_LDADD += libcpu_avx2.a
+
+noinst_LIBRARIES += libcpu_avx512.a
+libcpu_avx512_a_SOURCES = \
+	backends/cpu/kernels/avx512.c \
+	backends/cpu/kernels/avx512_quantized.c backends/cpu/kernels/avx512_quantized.h \
+	backends/cpu/kernels/avx512_unpack.h \
+	backends/cpu/kernels/lanes_avx512.h
+libcpu_avx512_a_CPPFLAGS = $(BACKEND_CPPFLAGS)
+libcpu_avx512_a_CFLAGS = $(PLUGIN_CFLAGS) -mfma -mavx512f -mavx512bw -mavx512vl -mavx512vnni
+
+CPU_KERNEL_SETS += libcpu_avx2.a libcpu_avx512.a
+endif
+
+if AARCH64
+noinst_LIBRARIES += libcpu_neon.a
+libcpu_neon_a_SOURCES = \
+	backends/cpu/kernels/lanes_neon.h \
+	backends/cpu/kernels/neon.c \
+	backends/cpu/kernels/neon_quantized.c backends/cpu/kernels/neon_quantized.h
+libcpu_neon_a_CPPFLAGS = $(BACKEND_CPPFLAGS)
+libcpu_neon_a_CFLAGS = $(PLUGIN_CFLAGS) -march=armv8.2-a+dotprod
+
+CPU_KERNEL_SETS += libcpu_neon.a
 endif
 
 UNIT_TESTS += tests/unit/test_cpu_backend tests/unit/test_cpu_conformance
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c $(BACKEND_TEST_SOURCES)
 tests_unit_test_cpu_conformance_SOURCES = tests/unit/test_cpu_conformance.c $(BACKEND_TEST_SOURCES)
+
+# It calls the kernels directly, and needs only libc, so that it also runs under an emulator.
+UNIT_TESTS += tests/unit/cpu_agree
+tests_unit_cpu_agree_SOURCES = tests/unit/cpu/agree.c \
+	backends/cpu/kernels/portable.c backends/cpu/page.c backends/cpu/sets.c backends/cpu/types.c
+tests_unit_cpu_agree_CPPFLAGS = $(BACKEND_CPPFLAGS)
+tests_unit_cpu_agree_LDADD = $(CPU_KERNEL_SETS) -lm
 
 EXTRA_DIST += tests/bench

@@ -27,6 +27,7 @@ struct planner {
     struct plan *plan;
     struct value_state *values;
     bool takes_adapters;
+    enum tenon_kv_type kv_type;
 };
 
 static struct buffer *new_buffer(struct plan *plan, enum tenon_rows rows, size_t row_bytes)
@@ -139,7 +140,7 @@ static void emit_linear(struct planner *p, const struct waiting *linear, uint32_
     struct plan *plan = p->plan;
     struct linear_part part = linear->part;
     struct value_state *source = &p->values[linear->x.value];
-    enum coding coding = part.main.matrix->type->coding;
+    enum coding coding = kernels_coding(plan->kernels, part.main.matrix->type);
     const struct codings *x = encode(p, &linear->x, coding);
     bool whole = is_whole(p, &linear->x);
     size_t index = whole ? source->linear : NO_STEP;
@@ -331,11 +332,9 @@ static int plan_attend(struct planner *p, const struct tenon_op *op)
     struct attend_step *attend = &step.attend;
 
     *attend = (struct attend_step){.op = *attributes, .page_offset = group->page_bytes};
-    attend->padded_value_width = round_up(attributes->value_width, VALUE_ALIGNMENT);
-    attend->head_bytes =
-        (attributes->key_width + attend->padded_value_width) * PAGE_TOKENS * sizeof(uint16_t);
+    attend->head = head_layout_of(p->kv_type, attributes->key_width, attributes->value_width);
 
-    group->page_bytes += attributes->n_kv_heads * attend->head_bytes;
+    group->page_bytes += attributes->n_kv_heads * attend->head.n_bytes;
 
     step.in[0] = before_rope(p, op->inputs[0], attributes->key_width, &attend->q_rope);
     step.in[1] = before_rope(p, op->inputs[1], attributes->key_width, &attend->k_rope);
@@ -347,12 +346,14 @@ static int plan_attend(struct planner *p, const struct tenon_op *op)
     return TENON_OK;
 }
 
-static bool can_multiply(const struct waiting *gate, const struct waiting *up)
+static bool can_multiply(const struct kernels *kernels, const struct waiting *gate,
+                         const struct waiting *up)
 {
     return is_bare_linear(up) && up->x.value == gate->x.value &&
            up->x.first_column == gate->x.first_column && up->x.width == gate->x.width &&
            up->part.main.matrix->n_rows == gate->part.main.matrix->n_rows &&
-           up->part.main.matrix->type->coding == gate->part.main.matrix->type->coding;
+           kernels_coding(kernels, up->part.main.matrix->type) ==
+               kernels_coding(kernels, gate->part.main.matrix->type);
 }
 
 static int plan_act(struct planner *p, const struct tenon_op *op)
@@ -361,7 +362,7 @@ static int plan_act(struct planner *p, const struct tenon_op *op)
     const struct waiting *gate = fusible(p, op->inputs[0]);
     const struct waiting *up = op->n_inputs == 2 ? fusible(p, op->inputs[1]) : NULL;
 
-    if (is_bare_linear(gate) && (!up || can_multiply(gate, up))) {
+    if (is_bare_linear(gate) && (!up || can_multiply(p->plan->kernels, gate, up))) {
         struct waiting *fused = &p->values[op->output].waiting;
 
         *fused = *gate;
@@ -496,17 +497,17 @@ static int plan_ops(struct planner *p, struct tenon_error *err)
     return TENON_OK;
 }
 
-int plan_init(struct plan *plan, const struct tenon_program *program, bool takes_adapters,
-              struct tenon_error *err)
+int plan_init(struct plan *plan, const struct tenon_program *program, const struct kernels *kernels,
+              const struct tenon_limits *limits, struct tenon_error *err)
 {
-    *plan = (struct plan){.n_groups = program->n_cache_groups};
+    *plan = (struct plan){.kernels = kernels, .n_groups = program->n_cache_groups};
 
     int status = allocate(plan, program, err);
     if (status != TENON_OK)
         return status;
 
     struct planner p = {program, plan, calloc(program->n_values + 1, sizeof(*p.values)),
-                        takes_adapters};
+                        limits->n_adapter_slots > 0, limits->kv_type};
     if (!p.values)
         return fail_memory(err);
 

@@ -93,9 +93,8 @@ struct attend_step {
     struct tenon_attend op;
     struct rope q_rope;
     struct rope k_rope;
-    size_t padded_value_width;
+    struct head_layout head;
     size_t page_offset; /* of this op's room in a page */
-    size_t head_bytes;  /* of one KV head in a page */
 };
 
 enum step_kind {
@@ -142,6 +141,7 @@ struct cache_group {
 };
 
 struct plan {
+    const struct kernels *kernels;
     struct weights weights;
 
     struct step *steps;
@@ -164,8 +164,8 @@ struct plan {
 };
 
 /* The program has passed check_program(). Reads no weights. */
-int plan_init(struct plan *plan, const struct tenon_program *program, bool takes_adapters,
-              struct tenon_error *err);
+int plan_init(struct plan *plan, const struct tenon_program *program, const struct kernels *kernels,
+              const struct tenon_limits *limits, struct tenon_error *err);
 void plan_destroy(struct plan *plan);
 
 /* Gives every buffer an offset, so that those that are never alive together share memory. */

@@ -1,56 +1,24 @@
 /* plugin.c: the entry point, the settings, and the choice of kernels. */
 #include "instance.h"
+#include "sets.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 #define MAX_THREADS 1024
 #define BEST_ROWS 256
 
 /* The same for every set of kernels. Raise it with any change that could alter a result's bits or
  * a page's layout. */
-#define NUMERICS_ID "tenon-cpu/1"
-
-#ifdef __x86_64__
-static bool has_avx2(void)
-{
-    unsigned int eax;
-    unsigned int ebx;
-    unsigned int ecx;
-    unsigned int edx;
-
-    /* The builtin also checks that the kernel saves the wide registers. */
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
-}
-#endif
-
-/* The fastest first. */
-static const struct kernel_set {
-    const char *name;
-    bool (*can_run)(void); /* NULL if it always can */
-    const struct kernels *kernels;
-} kernel_sets[] = {
-#ifdef __x86_64__
-    {"avx2", has_avx2, &kernels_avx2},
-#endif
-    {"portable", NULL, &kernels_portable},
-};
+#define NUMERICS_ID "tenon-cpu/2"
 
 static int choose_kernels(const struct kernel_set **out, struct tenon_error *err)
 {
     const char *forced = getenv("TENON_CPU_KERNELS");
 
-    for (size_t i = 0; i < COUNT_OF(kernel_sets); i++) {
-        const struct kernel_set *set = &kernel_sets[i];
-
-        if ((forced && *forced && strcmp(forced, set->name) != 0) ||
-            (set->can_run && !set->can_run()))
+    for (const struct kernel_set *set = kernel_sets; set->name; set++) {
+        if ((forced && *forced && strcmp(forced, set->name) != 0) || !set->can_run())
             continue;
 
         *out = set;
@@ -152,8 +120,15 @@ static const struct tenon_lora lora = {
     .load_adapter = instance_load_adapter,
 };
 
+static const struct tenon_peaks peaks = {
+    .size = TENON_PEAKS_SIZE,
+    .measure = peaks_measure,
+};
+
 static const void *extension(const char *id)
 {
+    if (strcmp(id, TENON_PEAKS_ID) == 0)
+        return &peaks;
     if (strcmp(id, TENON_LORA_ID) == 0)
         return &lora;
     return strcmp(id, TENON_BACKEND_ID) == 0 ? &backend : NULL;
@@ -162,7 +137,7 @@ static const void *extension(const char *id)
 const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
                                               struct tenon_error *err)
 {
-    static const char *const features[] = {TENON_BACKEND_ID, TENON_LORA_ID, NULL};
+    static const char *const features[] = {TENON_BACKEND_ID, TENON_LORA_ID, TENON_PEAKS_ID, NULL};
     static const struct tenon_plugin plugin = {
         .size = TENON_PLUGIN_SIZE,
         .abi = TENON_ABI_MAJOR,

@@ -68,8 +68,8 @@ static void pack_q8_0(void *block, uint32_t channel, const uint8_t *stored)
     struct panel_q8_0 *to = block;
 
     to->d[channel] = read_u16(stored);
-    for (uint32_t pair = 0; pair < UNIT_COLUMNS / 2; pair++)
-        memcpy(to->codes[pair][channel], stored + 2 + 2 * pair, 2);
+    for (uint32_t group = 0; group < UNIT_GROUPS; group++)
+        to->words[group][channel] = read_u32(stored + 2 + 4 * group) ^ EACH_BYTE(128);
 }
 
 static void unpack_q8_0(const void *block, uint32_t channel, uint32_t unit, struct weight_unit *out)
@@ -79,8 +79,8 @@ static void unpack_q8_0(const void *block, uint32_t channel, uint32_t unit, stru
     (void)unit;
     out->scale = half_to_float(from->d[channel]);
     out->min = 0;
-    for (uint32_t i = 0; i < UNIT_COLUMNS; i++)
-        out->values[i] = (int16_t)from->codes[i / 2][channel][i % 2];
+    for (uint32_t group = 0; group < UNIT_GROUPS; group++)
+        set_values(out, group, from->words[group][channel], 128, 1);
 }
 
 /* 16 stored bytes, with columns 0 to 15 in their low nibbles and 16 to 31 in their high. */
@@ -264,7 +264,7 @@ const struct weight_type weight_types[N_TYPES] = {
     [TYPE_F16] = {"F16", TENON_TYPE_F16, CODING_FLOAT, 1, 2, 2 * PANEL_CHANNELS, false, NULL, NULL},
     [TYPE_BF16] = {"BF16", TENON_TYPE_BF16, CODING_FLOAT, 1, 2, 2 * PANEL_CHANNELS, false, NULL,
                    NULL},
-    [TYPE_Q8_0] = {"Q8_0", TENON_TYPE_Q8_0, CODING_WORDS, 32, 34, sizeof(struct panel_q8_0), false,
+    [TYPE_Q8_0] = {"Q8_0", TENON_TYPE_Q8_0, CODING_BYTES, 32, 34, sizeof(struct panel_q8_0), false,
                    pack_q8_0, unpack_q8_0},
     [TYPE_Q4_0] = {"Q4_0", TENON_TYPE_Q4_0, CODING_BYTES, 32, 18, sizeof(struct panel_q4_0), false,
                    pack_q4_0, unpack_q4_0},

@@ -11,9 +11,10 @@
 
 #define PANEL_CHANNELS 16
 #define UNIT_COLUMNS 32
-#define K_UNITS 8 /* in the block of a K type */
+#define UNIT_GROUPS 8 /* of 4 columns */
+#define K_UNITS 8     /* in the block of a K type */
 
-/* How a type's kernel wants its activations. */
+/* How a kernel wants its activations. The two integer codings hold the same numbers. */
 enum coding {
     CODING_FLOAT,
     CODING_WORDS, /* struct word_unit */
@@ -21,26 +22,51 @@ enum coding {
     N_CODINGS,
 };
 
-/* x = scale * q. The 8-bit kernel multiplies in 16 bits anyway, so the precision is free. */
-struct word_unit {
-    int16_t q[UNIT_COLUMNS];
-    float scale;
-};
-
-/* x = scale * q. Kernels multiply q by unsigned codes and sum in two int16 lanes: lane 0 has
- * columns 0, 1, 4, 5... and lane 1 the others. Starting a lane at -z times its sum of q takes z off
- * every code. */
+/* x = scale * q. Kernels multiply q by unsigned codes, and a sum that starts at `less_z`, which is
+ * -z times the sum of q, takes z off every code. */
 struct byte_unit {
     int8_t q[UNIT_COLUMNS];
-    int16_t less_32[2][2]; /* [half of the unit][lane] */
-    int16_t less_16[2];
-    int16_t less_8[2];
+    union {
+        struct {
+            int32_t less_32[2]; /* [half of the unit] */
+            int32_t less_8;
+            int32_t less_128;
+        } whole;
+
+        /* AVX2 sums in two int16 lanes: lane 0 has columns 0, 1, 4, 5... and lane 1 the others. */
+        struct {
+            int16_t less_32[2][2]; /* [half of the unit][lane] */
+            int16_t less_16[2];
+            int16_t less_8[2];
+        } paired;
+    };
     float scale;
     float sum; /* scale * the sum of q */
 };
 
-/* In the next three, a word holds 4 adjacent columns of one channel, a byte each. A group is those
- * 4 columns of all channels, and a side is channels 0 to 7, or 8 to 15. */
+/* Fills in all but q, given the sums of its two halves. */
+static inline void byte_unit_finish(struct byte_unit *unit, float scale, int32_t front,
+                                    int32_t back)
+{
+    unit->whole.less_32[0] = -32 * front;
+    unit->whole.less_32[1] = -32 * back;
+    unit->whole.less_8 = -8 * (front + back);
+    unit->whole.less_128 = -128 * (front + back);
+    unit->scale = scale;
+    unit->sum = scale * (float)(front + back);
+}
+
+/* For Q8_0 in a set that multiplies it in 16 bits. Each group's columns are in the order 0, 2,
+ * 1, 3.
+ */
+struct word_unit {
+    int16_t q[UNIT_COLUMNS];
+    int32_t less_128;
+    float scale;
+};
+
+/* In the structs below, a word holds 4 adjacent columns of one channel, a byte each. A group is
+ * those 4 columns of all channels, and a side is channels 0 to 7, or 8 to 15. */
 
 /* [group][channel % 8]: bits 0 to 3 of the codes; side 0 in the low nibbles, side 1 in the high. */
 struct nibbles {
@@ -59,10 +85,10 @@ struct top_bits {
 
 /* Each `d` and `d_min` is an F16. */
 
-/* w = d * code */
+/* w = d * (code - 128) */
 struct panel_q8_0 {
     uint16_t d[PANEL_CHANNELS];
-    int8_t codes[UNIT_COLUMNS / 2][PANEL_CHANNELS][2];
+    uint32_t words[UNIT_GROUPS][PANEL_CHANNELS];
 };
 
 /* w = d * (code - 8) */
@@ -133,7 +159,7 @@ enum type_index {
 struct weight_type {
     const char *name;
     enum tenon_type stored_as;
-    enum coding coding;
+    enum coding coding; /* unless the kernels widen it */
     uint32_t block_columns;
     uint32_t stored_bytes; /* of one row's block in a file */
     uint32_t block_bytes;  /* of a panel's block */

@@ -11,18 +11,8 @@ from gguf.quants import dequantize
 ROWS = 37
 COLUMNS = 768
 
-# The largest integer that each type's activations are rounded to.
-ACTIVATION_LIMITS = {
-    "F32": None,
-    "F16": None,
-    "BF16": None,
-    "Q8_0": 32767,
-    "Q4_0": 127,
-    "Q5_0": 127,
-    "Q4_K": 127,
-    "Q5_K": 127,
-    "Q6_K": 127,
-}
+FLOAT_TYPES = ["F32", "F16", "BF16"]
+TYPES = [*FLOAT_TYPES, "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
 
 
 def random_matrix(kind, limit=1e12):
@@ -36,13 +26,11 @@ def random_matrix(kind, limit=1e12):
     return blocks[is_tame][:n_blocks].reshape(ROWS, -1)
 
 
-def rounded(x, limit):
-    if limit is None:
-        return x
-
+def rounded(x):
+    """As the CPU rounds the input of a product with quantized weights."""
     units = x.reshape(-1, 32)
     largest = np.abs(units).max(axis=1, keepdims=True)
-    limit = np.float32(limit)
+    limit = np.float32(127)
     return (np.rint(units * (limit / largest)) * (largest / limit)).reshape(x.shape)
 
 
@@ -57,7 +45,7 @@ def probe(tenon, backend, kind, stored, **env):
 
 
 @pytest.mark.parametrize("kernels", ["", "portable"])
-@pytest.mark.parametrize("name", ACTIVATION_LIMITS)
+@pytest.mark.parametrize("name", TYPES)
 def test_the_cpu_agrees_with_the_gguf_package(tenon, name, kernels):
     kind = GGMLQuantizationType[name]
     stored = random_matrix(kind)
@@ -70,11 +58,11 @@ def test_the_cpu_agrees_with_the_gguf_package(tenon, name, kernels):
     assert np.array_equal(decoded, weights)
 
     # What is left is the rounding of float32 sums.
-    x = rounded(x, ACTIVATION_LIMITS[name]).astype(np.float64)
+    x = (x if name in FLOAT_TYPES else rounded(x)).astype(np.float64)
     assert (np.abs(product - x @ weights.T) <= 1e-6 * np.abs(x) @ np.abs(weights.T)).all()
 
 
-@pytest.mark.parametrize("name", ACTIVATION_LIMITS)
+@pytest.mark.parametrize("name", TYPES)
 def test_the_gpu_kernels_agree_with_the_gguf_package(tenon, name):
     kind = GGMLQuantizationType[name]
     stored = random_matrix(kind, limit=6e4)

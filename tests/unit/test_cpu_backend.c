@@ -235,7 +235,7 @@ TEST(what_it_does_not_do_is_refused_by_name)
 
     assert_bad_program(s->groups[1].kind, TENON_CACHE_RECURRENT, no, "recurrent cache groups");
     assert_bad_program(s->groups[1].kind, 3, no, "cache kind 3");
-    assert_bad_program(limits.kv_type, 1, no, "KV type 1");
+    assert_bad_program(limits.kv_type, 2, no, "KV type 2");
     assert_bad_program(s->ops[3].abi.kind, 10, no, "op kind 10");
     assert_bad_program(s->ops[3].abi.kind, 0, no, "op kind 0");
     assert_bad_program(s->ops[3].abi.reserved, 1, no, "reserved");

@@ -12,15 +12,35 @@
 #include <math.h>
 #include <stdalign.h>
 
-/* Few queries take twice the keys or columns, so as to have as many sums going as many do. */
+/* A tile has up to this many vectors of sums for each query. With 16 registers, only few queries
+ * have room for all. */
+#define TILE_VECTORS 4
 #define FEW_QUERIES 3
+#define PAGE_VECTORS (PAGE_TOKENS / LANES)
+
+/* These are constants wherever they appear, so that each combination becomes its own code. */
+#define SHAPE_PARAMETERS enum tenon_kv_type type, size_t n_queries, size_t n_vectors
+#define SHAPE_ARGUMENTS type, n_queries, n_vectors
 
 typedef float block_scores[BLOCK_TOKENS];
 
-/* sums[q][v] += scalars[q * stride] * the halves at vectors[v], in the order that needs the fewest
- * registers. */
-SPECIALIZED void accumulate(lanes sums[][4], const float *scalars, size_t stride, size_t n_queries,
-                            const uint16_t *const *vectors, size_t n_vectors)
+SPECIALIZED size_t most_vectors(size_t n_queries)
+{
+    return N_REGISTERS >= 32 || n_queries <= FEW_QUERIES ? TILE_VECTORS : TILE_VECTORS / 2;
+}
+
+/* A code times its scale is exact in a float. */
+SPECIALIZED lanes load_stored(enum tenon_kv_type type, const uint8_t *from, lanes scales)
+{
+    if (type == TENON_KV_F16)
+        return lanes_load_halves((const uint16_t *)from);
+    return lanes_multiply(lanes_load_bytes((const int8_t *)from), scales);
+}
+
+/* sums[q][v] += scalars[q * stride] * what is stored at vectors[v], in the order that needs the
+ * fewest registers. */
+SPECIALIZED void accumulate(lanes sums[][TILE_VECTORS], const float *scalars, size_t stride,
+                            const uint8_t *const *vectors, const lanes *scales, SHAPE_PARAMETERS)
 {
     lanes held[TILE_QUERIES];
 
@@ -31,7 +51,7 @@ SPECIALIZED void accumulate(lanes sums[][4], const float *scalars, size_t stride
 
         UNROLLED
         for (size_t v = 0; v < n_vectors; v++) {
-            lanes vector = lanes_load_halves(vectors[v]);
+            lanes vector = load_stored(type, vectors[v], scales[v]);
 
             UNROLLED
             for (size_t q = 0; q < n_queries; q++)
@@ -42,7 +62,7 @@ SPECIALIZED void accumulate(lanes sums[][4], const float *scalars, size_t stride
 
     UNROLLED
     for (size_t v = 0; v < n_vectors; v++)
-        held[v] = lanes_load_halves(vectors[v]);
+        held[v] = load_stored(type, vectors[v], scales[v]);
 
     UNROLLED
     for (size_t q = 0; q < n_queries; q++) {
@@ -54,62 +74,80 @@ SPECIALIZED void accumulate(lanes sums[][4], const float *scalars, size_t stride
     }
 }
 
-/* Scores whole pages. Those of slots that a query does not see may be anything, NaN too. */
-SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, size_t page,
-                             size_t n_queries, size_t n_pages)
+/* Scores whole pages from `first` on, taking `last` again in place of any after it. The scores of
+ * slots that a query does not see may be anything, NaN too. */
+SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, size_t first,
+                             size_t last, SHAPE_PARAMETERS)
 {
-    const uint16_t *near = a->pages[page];
-    const uint16_t *far = a->pages[page + n_pages - 1];
+    const struct head_layout layout = a->layout;
     const float *queries = a->queries;
-    size_t width = a->key_width;
-    lanes sums[TILE_QUERIES][4];
+    size_t element_bytes = kv_element_bytes(type);
+    size_t offset = layout.keys;
+    const uint8_t *pages[TILE_VECTORS];
+    lanes sums[TILE_QUERIES][TILE_VECTORS];
+    lanes scales[TILE_VECTORS];
 
     UNROLLED
-    for (size_t q = 0; q < n_queries; q++) {
+    for (size_t v = 0; v < n_vectors; v++) {
+        pages[v] = a->pages[smaller(first + v / PAGE_VECTORS, last)];
+        scales[v] = lanes_all(1);
+
         UNROLLED
-        for (size_t v = 0; v < 2 * n_pages; v++)
+        for (size_t q = 0; q < n_queries; q++)
             sums[q][v] = lanes_all(0);
     }
 
-    for (size_t i = 0; i < width; i++) {
-        const uint16_t *keys[4] = {near, near + LANES, far, far + LANES};
+    for (size_t i = 0; i < layout.key_width; i++, offset += PAGE_TOKENS * element_bytes) {
+        const uint8_t *keys[TILE_VECTORS];
 
-        /* The page's values follow its keys, and are wanted next. */
-        __builtin_prefetch(near + width * PAGE_TOKENS);
-        if (n_pages > 1)
-            __builtin_prefetch(far + width * PAGE_TOKENS);
+        UNROLLED
+        for (size_t v = 0; v < n_vectors; v++) {
+            size_t slot = v % PAGE_VECTORS * LANES;
 
-        accumulate(sums, queries + i, width, n_queries, keys, 2 * n_pages);
-        near += PAGE_TOKENS;
-        far += PAGE_TOKENS;
+            keys[v] = pages[v] + offset + slot * element_bytes;
+            if (type == TENON_KV_Q8_0 && i % UNIT_COLUMNS == 0)
+                scales[v] = lanes_load_halves((const uint16_t *)pages[v] +
+                                              i / UNIT_COLUMNS * PAGE_TOKENS + slot);
+
+            /* The page's values follow its keys, and are wanted next. */
+            if (slot == 0)
+                __builtin_prefetch(keys[v] + layout.value_scales);
+        }
+        accumulate(sums, queries + i, layout.key_width, keys, scales, SHAPE_ARGUMENTS);
     }
 
     UNROLLED
-    for (size_t q = 0; q < n_queries; q++) {
+    for (size_t v = 0; v < n_vectors; v++) {
+        size_t page = smaller(first + v / PAGE_VECTORS, last);
+
         UNROLLED
-        for (size_t v = 0; v < 2 * n_pages; v++)
-            lanes_store(scores[q] + page * PAGE_TOKENS + v * LANES, sums[q][v]);
+        for (size_t q = 0; q < n_queries; q++)
+            lanes_store(scores[q] + page * PAGE_TOKENS + v % PAGE_VECTORS * LANES, sums[q][v]);
     }
 }
 
-SPECIALIZED void score_tile(const struct attention *a, block_scores *scores, size_t n_queries)
+SPECIALIZED void score_tile(const struct attention *a, block_scores *scores,
+                            enum tenon_kv_type type, size_t n_queries)
 {
+    size_t n_vectors = most_vectors(n_queries);
+    size_t n_pages = n_vectors / PAGE_VECTORS;
     size_t page = a->first[0] / PAGE_TOKENS;
-    size_t end = divide_up(a->end[n_queries - 1], PAGE_TOKENS);
+    size_t last = (a->end[n_queries - 1] - 1) / PAGE_TOKENS;
 
-    for (; n_queries <= FEW_QUERIES && page + 2 <= end; page += 2)
-        score_pages(a, scores, page, n_queries, 2);
-    for (; page < end; page++)
-        score_pages(a, scores, page, n_queries, 1);
+    for (; page + n_pages / 2 <= last; page += n_pages)
+        score_pages(a, scores, page, last, SHAPE_ARGUMENTS);
+    if (n_pages > 1 && page <= last)
+        score_pages(a, scores, page, last, type, n_queries, n_vectors / 2);
 }
 
-/* Turns the scores from first to end into exp(score - max). Position p is summed in lane p % 8. */
+/* Turns the scores from first to end into exp(score - max). Position p is summed in chain p % 16.
+ */
 static void soften(float *scores, size_t first, size_t end, float soft_cap, struct partial *out)
 {
-    size_t from = first / LANES * LANES;
-    size_t to = round_up(end, LANES);
+    size_t from = first / PAGE_TOKENS * PAGE_TOKENS;
+    size_t to = round_up(end, PAGE_TOKENS);
     lanes max = lanes_all(-INFINITY);
-    lanes sum = lanes_all(0);
+    lanes sums[PAGE_VECTORS];
 
     for (size_t i = from; soft_cap != 0 && i < to; i += LANES) {
         lanes ratio = lanes_divide(lanes_load(scores + i), lanes_all(soft_cap));
@@ -127,13 +165,18 @@ static void soften(float *scores, size_t first, size_t end, float soft_cap, stru
     out->max = lanes_largest(max);
     max = lanes_all(out->max);
 
-    for (size_t i = from; i < to; i += LANES) {
-        lanes weight = lanes_exp(lanes_subtract(lanes_load(scores + i), max));
+    UNROLLED
+    for (size_t v = 0; v < PAGE_VECTORS; v++) {
+        sums[v] = lanes_all(0);
 
-        lanes_store(scores + i, weight);
-        sum = lanes_add(sum, weight);
+        for (size_t i = from + v * LANES; i < to; i += PAGE_TOKENS) {
+            lanes weight = lanes_exp(lanes_subtract(lanes_load(scores + i), max));
+
+            lanes_store(scores + i, weight);
+            sums[v] = lanes_add(sums[v], weight);
+        }
     }
-    out->sum = lanes_sum(sum);
+    out->sum = lanes_fold(sums, PAGE_VECTORS);
 }
 
 /* Some queries, and positions that all of them see. */
@@ -145,13 +188,53 @@ struct mix {
     size_t end;
 };
 
-SPECIALIZED void mix_columns(const struct mix *mix, size_t column, size_t n_queries,
-                             size_t n_vectors)
+/* Adds the values in some slots of one page. */
+SPECIALIZED void mix_page(lanes sums[][TILE_VECTORS], const struct mix *mix, size_t column,
+                          size_t position, size_t stop, SHAPE_PARAMETERS)
 {
     const struct attention *a = mix->attention;
     const float *weights = mix->weights[mix->query];
-    size_t width = a->value_width;
-    lanes sums[TILE_QUERIES][4];
+    const uint8_t *page = a->pages[position / PAGE_TOKENS];
+    const uint8_t *next_page = a->next_pages[position / PAGE_TOKENS];
+    size_t vector_bytes = LANES * kv_element_bytes(type);
+    size_t stride = a->layout.value_width * kv_element_bytes(type);
+    size_t offset = position % PAGE_TOKENS * stride + column * kv_element_bytes(type);
+    const uint8_t *value = page + a->layout.values + offset;
+    const uint8_t *ahead = next_page ? next_page + offset : value;
+    size_t n_scaled = type == TENON_KV_Q8_0 ? n_vectors : 0;
+    float slot_scales[TILE_VECTORS][PAGE_TOKENS];
+
+    /* Each 16 columns lie within one unit. */
+    UNROLLED
+    for (size_t v = 0; v < n_scaled; v++) {
+        size_t slot = v % PAGE_VECTORS * LANES;
+        const uint16_t *halves = (const uint16_t *)(page + a->layout.value_scales) +
+                                 (column + v * LANES) / UNIT_COLUMNS * PAGE_TOKENS;
+
+        lanes_store(slot_scales[v / PAGE_VECTORS] + slot, lanes_load_halves(halves + slot));
+    }
+
+    for (; position < stop; position++, value += stride, ahead += stride) {
+        const uint8_t *values[TILE_VECTORS];
+        lanes scales[TILE_VECTORS];
+
+        UNROLLED
+        for (size_t v = 0; v < n_vectors; v++) {
+            values[v] = value + v * vector_bytes;
+            scales[v] = lanes_all(
+                type == TENON_KV_Q8_0 ? slot_scales[v / PAGE_VECTORS][position % PAGE_TOKENS] : 1);
+            if (v * vector_bytes % CACHE_LINE_BYTES == 0)
+                __builtin_prefetch(ahead + v * vector_bytes);
+        }
+        accumulate(sums, weights + position, BLOCK_TOKENS, values, scales, SHAPE_ARGUMENTS);
+    }
+}
+
+SPECIALIZED void mix_columns(const struct mix *mix, size_t column, SHAPE_PARAMETERS)
+{
+    const struct attention *a = mix->attention;
+    size_t width = a->layout.value_width;
+    lanes sums[TILE_QUERIES][TILE_VECTORS];
 
     UNROLLED
     for (size_t q = 0; q < n_queries; q++) {
@@ -163,24 +246,10 @@ SPECIALIZED void mix_columns(const struct mix *mix, size_t column, size_t n_quer
     }
 
     for (size_t position = mix->first; position < mix->end;) {
-        size_t page = position / PAGE_TOKENS;
-        size_t stop = smaller(mix->end, (page + 1) * PAGE_TOKENS);
-        size_t offset = position % PAGE_TOKENS * width + column;
-        const uint16_t *value = a->pages[page] + a->key_width * PAGE_TOKENS + offset;
-        const uint16_t *ahead = a->next_pages[page] ? a->next_pages[page] + offset : value;
+        size_t stop = smaller(mix->end, round_up(position + 1, PAGE_TOKENS));
 
-        for (; position < stop; position++) {
-            const uint16_t *values[4];
-
-            UNROLLED
-            for (size_t v = 0; v < n_vectors; v++)
-                values[v] = value + v * LANES;
-
-            __builtin_prefetch(ahead);
-            accumulate(sums, weights + position, BLOCK_TOKENS, n_queries, values, n_vectors);
-            value += width;
-            ahead += width;
-        }
+        mix_page(sums, mix, column, position, stop, SHAPE_ARGUMENTS);
+        position = stop;
     }
 
     UNROLLED
@@ -193,25 +262,32 @@ SPECIALIZED void mix_columns(const struct mix *mix, size_t column, size_t n_quer
     }
 }
 
-SPECIALIZED void mix_tile(const struct mix *mix, size_t n_queries)
+SPECIALIZED void mix_tile(const struct mix *mix, enum tenon_kv_type type, size_t n_queries)
 {
-    size_t width = mix->attention->value_width;
+    size_t width = mix->attention->layout.value_width;
+    size_t n_vectors = most_vectors(n_queries);
     size_t column = 0;
 
-    for (; n_queries <= FEW_QUERIES && column + 4 * LANES <= width; column += 4 * LANES)
-        mix_columns(mix, column, n_queries, 4);
-    for (; column < width; column += 2 * LANES)
-        mix_columns(mix, column, n_queries, 2);
+    for (; column + n_vectors * LANES <= width; column += n_vectors * LANES)
+        mix_columns(mix, column, SHAPE_ARGUMENTS);
+    for (; n_vectors * LANES > VALUE_ALIGNMENT && column < width; column += VALUE_ALIGNMENT)
+        mix_columns(mix, column, type, n_queries, VALUE_ALIGNMENT / LANES);
 }
 
 #define DEFINE_TILE(n)                                                                             \
     static void score_##n(const struct attention *a, block_scores *scores)                         \
     {                                                                                              \
-        score_tile(a, scores, n);                                                                  \
+        if (a->layout.type == TENON_KV_F16)                                                        \
+            score_tile(a, scores, TENON_KV_F16, n);                                                \
+        else                                                                                       \
+            score_tile(a, scores, TENON_KV_Q8_0, n);                                               \
     }                                                                                              \
     static void mix_##n(const struct mix *mix)                                                     \
     {                                                                                              \
-        mix_tile(mix, n);                                                                          \
+        if (mix->attention->layout.type == TENON_KV_F16)                                           \
+            mix_tile(mix, TENON_KV_F16, n);                                                        \
+        else                                                                                       \
+            mix_tile(mix, TENON_KV_Q8_0, n);                                                       \
     }
 
 DEFINE_TILE(1)
@@ -259,10 +335,10 @@ static void attention_attend(const struct attention *a)
     tiles[a->n_queries - 1].score(a, scores);
 
     for (size_t q = 0; q < a->n_queries; q++) {
-        struct partial *partial = partial_at(a->partials, a->value_width, q);
+        struct partial *partial = partial_at(a->partials, a->layout.value_width, q);
 
         soften(scores[q], a->first[q], a->end[q], a->soft_cap, partial);
-        for (size_t i = 0; i < a->value_width; i += LANES)
+        for (size_t i = 0; i < a->layout.value_width; i += LANES)
             lanes_store(partial->mixed + i, lanes_all(0));
     }
 

@@ -1,15 +1,13 @@
 /* avx2.c: the kernels for AVX2, FMA and F16C. Nothing here may run before the CPU is checked. */
 #include "lanes_avx2.h"
 
-#include "attention.h"
 #include "avx2_quantized.h"
-#include "float_product.h"
-#include "rows.h"
+#include "floating.h"
 
 #include <float.h>
 
 /* As in portable.c, but the integers are left in four vectors. */
-SPECIALIZED float quantize(__m256i q[4], const float *x, float limit)
+SPECIALIZED float quantize(__m256i q[4], const float *x)
 {
     __m256i bits = _mm256_setzero_si256();
 
@@ -29,11 +27,11 @@ SPECIALIZED float quantize(__m256i q[4], const float *x, float limit)
     if (!(largest >= SMALLEST_ENCODED && largest <= FLT_MAX))
         return largest < SMALLEST_ENCODED ? 0 : NAN;
 
-    lanes factor = lanes_all(limit / largest);
+    lanes factor = lanes_all(INT8_MAX / largest);
     UNROLLED
     for (size_t i = 0; i < 4; i++)
         q[i] = _mm256_cvtps_epi32(lanes_multiply(lanes_load(x + i * LANES), factor));
-    return largest / limit;
+    return largest / INT8_MAX;
 }
 
 static void encode_words(void *out, const float *x, size_t n)
@@ -43,13 +41,20 @@ static void encode_words(void *out, const float *x, size_t n)
     for (size_t i = 0; i < n; i += UNIT_COLUMNS, unit++) {
         __m256i q[4];
 
-        unit->scale = quantize(q, x + i, INT16_MAX);
+        unit->scale = quantize(q, x + i);
 
-        /* Packing works within each 128 bits, so the quarters need putting back in order. */
-        _mm256_storeu_si256((__m256i *)unit->q,
-                            _mm256_permute4x64_epi64(_mm256_packs_epi32(q[0], q[1]), 0xd8));
-        _mm256_storeu_si256((__m256i *)(unit->q + 16),
-                            _mm256_permute4x64_epi64(_mm256_packs_epi32(q[2], q[3]), 0xd8));
+        UNROLLED
+        for (size_t half = 0; half < 2; half++) {
+            /* Packing works within each 128 bits, so the quarters need putting back in order. */
+            __m256i words =
+                _mm256_permute4x64_epi64(_mm256_packs_epi32(q[2 * half], q[2 * half + 1]), 0xd8);
+
+            words = _mm256_shufflehi_epi16(_mm256_shufflelo_epi16(words, 0xd8), 0xd8);
+            _mm256_storeu_si256((__m256i *)unit->q + half, words);
+        }
+
+        __m256i sums = _mm256_add_epi32(_mm256_add_epi32(q[0], q[1]), _mm256_add_epi32(q[2], q[3]));
+        unit->less_128 = -128 * (int32_t)lanes_sum(_mm256_cvtepi32_ps(sums));
     }
 }
 
@@ -59,7 +64,7 @@ static void encode_bytes(void *out, const float *x, size_t n)
 
     for (size_t i = 0; i < n; i += UNIT_COLUMNS, unit++) {
         __m256i q[4];
-        float scale = quantize(q, x + i, INT8_MAX);
+        float scale = quantize(q, x + i);
 
         __m256i bytes =
             _mm256_packs_epi16(_mm256_packs_epi32(q[0], q[1]), _mm256_packs_epi32(q[2], q[3]));
@@ -77,33 +82,36 @@ static void encode_bytes(void *out, const float *x, size_t n)
         __m128i starts = _mm_unpacklo_epi64(_mm_unpacklo_epi32(front, back), whole);
 
         starts = _mm_mullo_epi16(starts, _mm_setr_epi16(-32, -32, -32, -32, -16, -16, -8, -8));
-        memcpy((uint8_t *)unit + offsetof(struct byte_unit, less_32), &starts, sizeof(starts));
+        memcpy(&unit->paired, &starts, sizeof(starts));
 
         unit->scale = scale;
         unit->sum = scale * (float)_mm_cvtsi128_si32(_mm_madd_epi16(whole, _mm_set1_epi16(1)));
     }
 }
 
+/* Only the multiplications. Their sums take other ports, on most processors. */
+static uint64_t spin_integers(size_t n_rounds)
+{
+    __m256i ones = _mm256_set1_epi8(1);
+    __m256i products;
+
+    for (size_t round = 0; round < n_rounds; round++) {
+        UNROLLED
+        for (size_t i = 0; i < SPIN_CHAINS; i++)
+            __asm__ volatile("vpmaddubsw %1, %1, %0" : "=&x"(products) : "x"(ones));
+    }
+    return n_rounds * SPIN_CHAINS * sizeof(ones) * 2;
+}
+
 const struct kernels kernels_avx2 = {
-    .multiply =
-        {
-            [TYPE_F32] = multiply_f32,
-            [TYPE_F16] = multiply_f16,
-            [TYPE_BF16] = multiply_bf16,
-            [TYPE_Q8_0] = avx2_multiply_q8_0,
-            [TYPE_Q4_0] = avx2_multiply_q4_0,
-            [TYPE_Q5_0] = avx2_multiply_q5_0,
-            [TYPE_Q4_K] = avx2_multiply_q4_k,
-            [TYPE_Q5_K] = avx2_multiply_q5_k,
-            [TYPE_Q6_K] = avx2_multiply_q6_k,
-        },
-    .encode = {[CODING_WORDS] = encode_words, [CODING_BYTES] = encode_bytes},
-    .normalize = row_normalize,
-    .activate = row_activate,
-    .scale = row_scale,
-    .add = row_add,
-    .rotate = row_rotate,
-    .to_halves = row_to_halves,
-    .attend = attention_attend,
-    .merge = attention_merge,
+    FLOATING_KERNELS,
+    .multiply[TYPE_Q8_0] = avx2_multiply_q8_0,
+    .multiply[TYPE_Q4_0] = avx2_multiply_q4_0,
+    .multiply[TYPE_Q5_0] = avx2_multiply_q5_0,
+    .multiply[TYPE_Q4_K] = avx2_multiply_q4_k,
+    .multiply[TYPE_Q5_K] = avx2_multiply_q5_k,
+    .multiply[TYPE_Q6_K] = avx2_multiply_q6_k,
+    .encode[CODING_WORDS] = encode_words,
+    .encode[CODING_BYTES] = encode_bytes,
+    .spin_integers = spin_integers,
 };

@@ -6,6 +6,7 @@
 #include "avx2_quantized.h"
 
 #include "avx2_unpack.h"
+#include "shapes.h"
 
 #include <string.h>
 
@@ -19,24 +20,21 @@
 #define STRIP_UNITS 32
 
 #define FROM_ZERO 0
-#define LESS(zero) offsetof(struct byte_unit, less_##zero)
+#define LESS(zero) offsetof(struct byte_unit, paired.less_##zero)
 
 /* Codes of up to 6 bits are summed in pairs of int16 lanes. A sum may wrap on the way, but the
  * final one must fit, so wide codes take a unit in two runs. Beside each type is its largest sum.
  */
 static const struct recipe {
-    size_t block_units;
-    size_t block_bytes;
     size_t start; /* where in struct byte_unit the sums start from */
     int n_runs;
-    bool has_min;
 } recipes[N_TYPES] = {
-    [TYPE_Q8_0] = {1, sizeof(struct panel_q8_0), FROM_ZERO, 1, false},      /* in int32 */
-    [TYPE_Q4_0] = {1, sizeof(struct panel_q4_0), LESS(8), 1, false},        /* 16 * 8 * 127 */
-    [TYPE_Q5_0] = {1, sizeof(struct panel_q5_0), LESS(16), 1, false},       /* 16 * 16 * 127 */
-    [TYPE_Q4_K] = {K_UNITS, sizeof(struct panel_q4_k), FROM_ZERO, 1, true}, /* 16 * 15 * 127 */
-    [TYPE_Q5_K] = {K_UNITS, sizeof(struct panel_q5_k), FROM_ZERO, 2, true}, /* 8 * 31 * 127 */
-    [TYPE_Q6_K] = {K_UNITS, sizeof(struct panel_q6_k), LESS(32), 2, false}, /* 8 * 32 * 127 */
+    [TYPE_Q8_0] = {FROM_ZERO, 1}, /* in int32 */
+    [TYPE_Q4_0] = {LESS(8), 1},   /* 16 * 8 * 127 */
+    [TYPE_Q5_0] = {LESS(16), 1},  /* 16 * 16 * 127 */
+    [TYPE_Q4_K] = {FROM_ZERO, 1}, /* 16 * 15 * 127 */
+    [TYPE_Q5_K] = {FROM_ZERO, 2}, /* 8 * 31 * 127 */
+    [TYPE_Q6_K] = {LESS(32), 2},  /* 8 * 32 * 127 */
 };
 
 /* A unit that has been unpacked once, for many tiles to use. */
@@ -80,22 +78,36 @@ SPECIALIZED void settle(__m256i pair[2])
     __asm__("" : "+x"(pair[0]), "+x"(pair[1]));
 }
 
-/* Widening to 16 bits is as fast as the tricks with signs, and is right for -128 too. */
+SPECIALIZED __m256i even_or_odd_bytes(__m256i bytes, int which)
+{
+    return which ? _mm256_srli_epi16(bytes, 8) : _mm256_and_si256(bytes, _mm256_set1_epi16(255));
+}
+
+/* Two products of whole bytes would overflow an int16 lane, so Q8_0 is multiplied in 16 bits. */
 SPECIALIZED void dot_words(tile_dots dots, const struct operands *o, size_t n_rows)
 {
     UNROLLED
-    for (int group = 0; group < UNIT_COLUMNS / 2; group++) {
-        __m256i left = unpack_codes(TYPE_Q8_0, o->block, 0, group, 0);
-        __m256i right = unpack_codes(TYPE_Q8_0, o->block, 0, group, 1);
+    for (size_t row = 0; row < n_rows; row++)
+        dots[row][0] = dots[row][1] = spread(o->rows[row] + offsetof(struct word_unit, less_128));
+
+    UNROLLED
+    for (int i = 0; i < 2 * UNIT_GROUPS; i++) {
+        const void *block = o->block;
+
+        /* Loading the bytes twice is cheaper than the registers to keep them in. */
+        __asm__ volatile("" : "+r"(block));
+
+        __m256i left = even_or_odd_bytes(unpack_codes(TYPE_Q8_0, block, 0, i / 2, 0), i % 2);
+        __m256i right = even_or_odd_bytes(unpack_codes(TYPE_Q8_0, block, 0, i / 2, 1), i % 2);
 
         UNROLLED
         for (size_t row = 0; row < n_rows; row++) {
-            __m256i q = spread(o->rows[row] + group * 4);
+            __m256i q = spread(o->rows[row] + i * 4);
             __m256i pair[2] = {_mm256_madd_epi16(left, q), _mm256_madd_epi16(right, q)};
 
             settle(pair);
-            dots[row][0] = group == 0 ? pair[0] : _mm256_add_epi32(dots[row][0], pair[0]);
-            dots[row][1] = group == 0 ? pair[1] : _mm256_add_epi32(dots[row][1], pair[1]);
+            dots[row][0] = _mm256_add_epi32(dots[row][0], pair[0]);
+            dots[row][1] = _mm256_add_epi32(dots[row][1], pair[1]);
             settle(dots[row]);
         }
     }
@@ -193,7 +205,7 @@ SPECIALIZED void add_unit(tile_sums sums, struct operands *o, TILE_PARAMETERS)
             lanes sum = lanes_fma(_mm256_cvtepi32_ps(dots[row][side]),
                                   lanes_multiply(scales, x_scale), sums[row][side]);
 
-            if (recipes[type].has_min)
+            if (shapes[type].has_min)
                 sum = _mm256_fnmadd_ps(is_unpacked ? o->unpacked->mins[side]
                                                    : unpack_mins(o->block, o->unit, side),
                                        lanes_all(bytes->sum), sum);
@@ -205,8 +217,8 @@ SPECIALIZED void add_unit(tile_sums sums, struct operands *o, TILE_PARAMETERS)
 SPECIALIZED void seek_weights(struct operands *o, const uint8_t *panel, size_t unit,
                               enum type_index type)
 {
-    o->block = panel + unit / recipes[type].block_units * recipes[type].block_bytes;
-    o->unit = unit % recipes[type].block_units;
+    o->block = block_of_unit(type, panel, unit);
+    o->unit = unit % shapes[type].block_units;
 }
 
 SPECIALIZED void seek_rows(struct operands *o, const struct product *p, size_t first_row,
@@ -231,12 +243,6 @@ SPECIALIZED void store_sums(float *out, size_t out_stride, tile_sums sums, size_
         lanes_store(out + i / 2 * out_stride + i % 2 * LANES, sums[i / 2][i % 2]);
 }
 
-/* A unit's share of its block. */
-SPECIALIZED size_t unit_bytes(enum type_index type)
-{
-    return recipes[type].block_bytes / recipes[type].block_units;
-}
-
 /* With one tile of rows the wait is for memory, which delivers more to several distant streams than
  * to one. */
 SPECIALIZED void multiply_few(const struct product *p, enum type_index type, size_t n_rows)
@@ -259,10 +265,7 @@ SPECIALIZED void multiply_few(const struct product *p, enum type_index type, siz
             const uint8_t *panel = p->panels + first * p->panel_bytes;
 
             for (size_t s = 0; s < n_streams; s++, panel += gap_bytes) {
-                UNROLLED
-                for (size_t i = 0; i < unit_bytes(type); i += CACHE_LINE_BYTES)
-                    __builtin_prefetch(panel + unit * unit_bytes(type) + PREFETCH_BYTES + i);
-
+                prefetch_unit(type, panel + unit * unit_bytes(type) + PREFETCH_BYTES);
                 seek_weights(&o, panel, unit, type);
                 add_unit(sums[s], &o, type, n_rows, false);
             }
@@ -301,7 +304,7 @@ SPECIALIZED void unpack_strip(struct strip *strip, enum type_index type)
         UNROLLED
         for (int side = 0; side < 2; side++) {
             out->scales[side] = unpack_scales(type, o.block, o.unit, side);
-            if (recipes[type].has_min)
+            if (shapes[type].has_min)
                 out->mins[side] = unpack_mins(o.block, o.unit, side);
             if (type == TYPE_Q6_K) {
                 out->half_scales[0][side] = unpack_half_scales(o.block, o.unit, 0, side);

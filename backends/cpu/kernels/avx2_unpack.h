@@ -32,7 +32,7 @@ SPECIALIZED __m256i high_field(const uint32_t *words, int first_bit, int mask)
     return _mm256_and_si256(bytes, _mm256_set1_epi8((char)(mask << 4)));
 }
 
-/* Unsigned bytes, 4 columns of each channel. For Q8_0 they are signed words, 2 columns of each. */
+/* Unsigned bytes, 4 columns of each channel. */
 SPECIALIZED __m256i unpack_codes(enum type_index type, const void *block, size_t unit, int group,
                                  int side)
 {
@@ -45,8 +45,7 @@ SPECIALIZED __m256i unpack_codes(enum type_index type, const void *block, size_t
 
     switch (type) {
     case TYPE_Q8_0:
-        return _mm256_cvtepi8_epi16(
-            _mm_loadu_si128((const void *)q8_0->codes[group][side * LANES]));
+        return load_vector(&q8_0->words[group][side * LANES]);
     case TYPE_Q4_0:
         return low_field(&q4_0->low, group, side);
     case TYPE_Q5_0:

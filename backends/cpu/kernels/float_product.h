@@ -7,6 +7,7 @@
 #define FLOAT_TILE_ROWS 6
 #define FLOAT_TILE_PANELS 4
 #define FLOAT_PREFETCH_BYTES 1024
+#define PANEL_VECTORS (PANEL_CHANNELS / LANES)
 
 SPECIALIZED lanes load_weights(const uint8_t *panel, size_t index, enum type_index type)
 {
@@ -24,40 +25,44 @@ SPECIALIZED void float_tile(const struct product *p, size_t row, size_t panel, s
     const uint8_t *weights = p->panels + panel * p->panel_bytes;
     const float *x = (const float *)(p->rows + row * p->row_bytes);
     size_t x_stride = p->row_bytes / sizeof(float);
-    lanes sums[FLOAT_TILE_ROWS][FLOAT_TILE_PANELS][2];
+    lanes sums[FLOAT_TILE_ROWS][FLOAT_TILE_PANELS * PANEL_VECTORS];
+    size_t n_vectors = n_panels * PANEL_VECTORS;
 
     UNROLLED
-    for (size_t i = 0; i < n_rows * n_panels * 2; i++)
-        sums[i / 2 / n_panels][i / 2 % n_panels][i % 2] = lanes_all(0);
+    for (size_t i = 0; i < n_rows * n_vectors; i++)
+        sums[i / n_vectors][i % n_vectors] = lanes_all(0);
 
     for (size_t column = 0; column < p->n_columns; column++) {
-        UNROLLED
-        for (size_t j = 0; j < n_panels; j++) {
-            const uint8_t *block = weights + j * spacing * p->panel_bytes;
-            lanes left = load_weights(block, 0, type);
-            lanes right = load_weights(block, LANES, type);
+        lanes held[FLOAT_TILE_PANELS * PANEL_VECTORS];
 
-            __builtin_prefetch(block + FLOAT_PREFETCH_BYTES);
+        UNROLLED
+        for (size_t v = 0; v < n_vectors; v++) {
+            const uint8_t *block = weights + v / PANEL_VECTORS * spacing * p->panel_bytes;
+
+            if (v % PANEL_VECTORS == 0)
+                __builtin_prefetch(block + FLOAT_PREFETCH_BYTES);
+            held[v] = load_weights(block, v % PANEL_VECTORS * LANES, type);
+        }
+
+        UNROLLED
+        for (size_t r = 0; r < n_rows; r++) {
+            lanes a = lanes_all(x[r * x_stride + column]);
 
             UNROLLED
-            for (size_t r = 0; r < n_rows; r++) {
-                lanes a = lanes_all(x[r * x_stride + column]);
-
-                sums[r][j][0] = lanes_fma(left, a, sums[r][j][0]);
-                sums[r][j][1] = lanes_fma(right, a, sums[r][j][1]);
-            }
+            for (size_t v = 0; v < n_vectors; v++)
+                sums[r][v] = lanes_fma(held[v], a, sums[r][v]);
         }
         weights += PANEL_CHANNELS * (type == TYPE_F32 ? 4 : 2);
     }
 
     UNROLLED
-    for (size_t i = 0; i < n_rows * n_panels; i++) {
-        size_t r = i / n_panels;
-        size_t j = i % n_panels;
-        float *out = p->out + (row + r) * p->out_stride + (panel + j * spacing) * PANEL_CHANNELS;
+    for (size_t i = 0; i < n_rows * n_vectors; i++) {
+        size_t r = i / n_vectors;
+        size_t v = i % n_vectors;
+        size_t channel = (panel + v / PANEL_VECTORS * spacing) * PANEL_CHANNELS;
 
-        lanes_store(out, sums[r][j][0]);
-        lanes_store(out + LANES, sums[r][j][1]);
+        lanes_store(p->out + (row + r) * p->out_stride + channel + v % PANEL_VECTORS * LANES,
+                    sums[r][v]);
     }
 }
 
@@ -73,27 +78,38 @@ SPECIALIZED size_t float_few_rows(const struct product *p, size_t n_rows, size_t
     return spacing * n_panels;
 }
 
+/* All the rows, by adjacent panels. */
+SPECIALIZED void float_many_rows(const struct product *p, size_t panel, size_t n_panels,
+                                 enum type_index type)
+{
+    size_t row = 0;
+
+    for (; row + FLOAT_TILE_ROWS <= p->n_rows; row += FLOAT_TILE_ROWS)
+        float_tile(p, row, panel, 1, FLOAT_TILE_ROWS, n_panels, type);
+
+    UNROLLED
+    for (size_t n_left = 1; n_left < FLOAT_TILE_ROWS; n_left++) {
+        if (p->n_rows - row == n_left)
+            float_tile(p, row, panel, 1, n_left, n_panels, type);
+    }
+}
+
 SPECIALIZED void float_product(const struct product *p, enum type_index type)
 {
     size_t panel = 0;
 
-    if (p->n_rows == 1)
-        panel = float_few_rows(p, 1, FLOAT_TILE_PANELS, type);
-    else if (p->n_rows == 2)
-        panel = float_few_rows(p, 2, 2, type);
+    UNROLLED
+    for (size_t n_rows = 1; n_rows <= FLOAT_TILE_ROWS; n_rows++) {
+        size_t n_panels = N_REGISTERS >= 32 ? FLOAT_TILE_PANELS : FLOAT_TILE_PANELS / n_rows;
 
-    for (; panel < p->n_panels; panel++) {
-        size_t row = 0;
-
-        for (; row + FLOAT_TILE_ROWS <= p->n_rows; row += FLOAT_TILE_ROWS)
-            float_tile(p, row, panel, 0, FLOAT_TILE_ROWS, 1, type);
-
-        UNROLLED
-        for (size_t n_left = 1; n_left < FLOAT_TILE_ROWS; n_left++) {
-            if (p->n_rows - row == n_left)
-                float_tile(p, row, panel, 0, n_left, 1, type);
-        }
+        if (p->n_rows == n_rows && n_panels > 1)
+            panel = float_few_rows(p, n_rows, n_panels, type);
     }
+
+    for (; PANEL_VECTORS == 1 && panel + 2 <= p->n_panels; panel += 2)
+        float_many_rows(p, panel, 2, type);
+    for (; panel < p->n_panels; panel++)
+        float_many_rows(p, panel, 1, type);
 }
 
 static void multiply_f32(const struct product *product)

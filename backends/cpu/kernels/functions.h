@@ -8,13 +8,32 @@
 
 SPECIALIZED float lanes_sum(lanes a)
 {
+#if LANES == 16
+    a = lanes_add(a, lanes_swap_8(a));
+#endif
     a = lanes_add(a, lanes_swap_4(a));
     a = lanes_add(a, lanes_swap_2(a));
     return lanes_first(lanes_add(a, lanes_swap_1(a)));
 }
 
+/* Sums by folding the back half onto the front, again and again, which is one order for any number
+ * of lanes. n_vectors is a power of 2. */
+SPECIALIZED float lanes_fold(lanes *vectors, size_t n_vectors)
+{
+    UNROLLED
+    for (size_t n = n_vectors / 2; n > 0; n /= 2) {
+        UNROLLED
+        for (size_t i = 0; i < n; i++)
+            vectors[i] = lanes_add(vectors[i], vectors[i + n]);
+    }
+    return lanes_sum(vectors[0]);
+}
+
 SPECIALIZED float lanes_largest(lanes a)
 {
+#if LANES == 16
+    a = lanes_max(a, lanes_swap_8(a));
+#endif
     a = lanes_max(a, lanes_swap_4(a));
     a = lanes_max(a, lanes_swap_2(a));
     return lanes_first(lanes_max(a, lanes_swap_1(a)));

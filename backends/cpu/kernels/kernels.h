@@ -1,19 +1,18 @@
 /* kernels.h: the arithmetic, as one table for each instruction set. All give the same bits.
  *
- * Floating-point kernels are written once, over vectors of eight lanes (rows.h, attention.h and
- * float_product.h), and each set supplies the lanes. Integer sums are exact, so for quantized types
- * each set goes its own way, and portable.c defines the result.
+ * Floating-point kernels are written once, over vectors of 8 or 16 lanes (floating.h lists them),
+ * and each set supplies the lanes. Integer sums are exact, so for quantized types each set goes its
+ * own way, and portable.c defines the result.
  */
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
 
+#include "../page.h"
 #include "../types.h"
 
-#define PAGE_TOKENS 16
 #define BLOCK_PAGES 8
 #define BLOCK_TOKENS (BLOCK_PAGES * PAGE_TOKENS)
 #define TILE_QUERIES 6
-#define VALUE_ALIGNMENT 16 /* a stored value is padded with zeros to a multiple of this width */
 
 /* Kernels take rows in tiles of 4 or 6, so runs of this many waste nothing. */
 #define PRODUCT_ROW_MULTIPLE 12
@@ -45,10 +44,10 @@ struct norm {
 
 /* One query's attention over some keys. Attention over more keys is a merge of these. */
 struct partial {
-    float max; /* of the scores */
-    float sum; /* of exp(score - max) */
-    float padding[6];
-    float mixed[]; /* [value_width]: the sum of exp(score - max) * value */
+    float max;         /* of the scores */
+    float sum;         /* of exp(score - max) */
+    float padding[14]; /* to a cache line */
+    float mixed[];     /* [value_width]: the sum of exp(score - max) * value */
 };
 
 static inline size_t partial_bytes(size_t value_width)
@@ -63,16 +62,13 @@ static inline struct partial *partial_at(void *partials, size_t value_width, siz
 
 /* A few queries against one KV head's block of positions. */
 struct attention {
-    size_t key_width;
-    size_t value_width; /* padded */
+    struct head_layout layout;
     float soft_cap;
 
-    /* Each is keys [key_width][16] and then values [16][value_width], in F16. Those that no query
-     * sees are not read. */
-    const uint16_t *pages[BLOCK_PAGES];
+    const uint8_t *pages[BLOCK_PAGES]; /* those that no query sees are not read */
 
     /* For prefetching: the block that comes next, with NULL where there is no page. */
-    const uint16_t *next_pages[BLOCK_PAGES];
+    const uint8_t *next_pages[BLOCK_PAGES];
 
     size_t n_queries;
     const float *queries; /* [n_queries][key_width], already scaled */
@@ -91,7 +87,8 @@ typedef void product_kernel(const struct product *product);
 struct kernels {
     product_kernel *multiply[N_TYPES];
 
-    /* n is a multiple of 32. There is none for CODING_FLOAT. */
+    /* n is a multiple of 32. There is none for CODING_FLOAT, and only a set that multiplies Q8_0 in
+     * 16 bits has one for CODING_WORDS. */
     void (*encode[N_CODINGS])(void *out, const float *x, size_t n);
 
     void (*normalize)(float *out, const float *x, const struct norm *norm);
@@ -109,17 +106,35 @@ struct kernels {
     void (*rotate)(float *out, const float *x, const float *cosines, const float *sines, size_t n,
                    enum tenon_rope_pairing pairing);
 
-    /* Clamps to F16's range. Writes n rounded up to a multiple of 8, with zeros at the end. */
+    /* Clamps to F16's range. May write zeros after the last, up to a multiple of 16. */
     void (*to_halves)(uint16_t *out, const float *x, size_t n);
 
     void (*attend)(const struct attention *attention);
     void (*merge)(struct partial *total, const struct partial *next, size_t value_width);
+
+    /* For finding the machine's limits. The last two return how many operations they did, and the
+     * portable set lacks the last. */
+    void (*read)(const uint8_t *from, size_t n_bytes, size_t n_streams);
+    uint64_t (*spin_floats)(size_t n_rounds);
+    uint64_t (*spin_integers)(size_t n_rounds);
 };
+
+static inline enum coding kernels_coding(const struct kernels *kernels,
+                                         const struct weight_type *type)
+{
+    bool widens = type == &weight_types[TYPE_Q8_0] && kernels->encode[CODING_WORDS];
+
+    return widens ? CODING_WORDS : type->coding;
+}
 
 /* Blocks of activations with less than this in them count as zeros: 1 / scale must be finite. */
 #define SMALLEST_ENCODED 0x1p-100F
 
 extern const struct kernels kernels_portable;
-extern const struct kernels kernels_avx2; /* only on x86-64, and only after a check of the CPU */
+
+/* Each exists only on its architecture, and may be used only after a check of the CPU. */
+extern const struct kernels kernels_avx2;
+extern const struct kernels kernels_avx512;
+extern const struct kernels kernels_neon;
 
 #endif

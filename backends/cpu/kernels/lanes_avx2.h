@@ -2,25 +2,14 @@
 #ifndef CPU_LANES_AVX2_H
 #define CPU_LANES_AVX2_H
 
+#include "specialize.h"
+
 #include <immintrin.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define LANES 8
-
-/* Unrolled tiles take a sanitizer minutes to compile, and it learns nothing more from them. Given a
- * count, Clang would unroll before inlining, when the sizes are not yet constants. */
-#if defined(__SANITIZE_ADDRESS__) || !defined(__OPTIMIZE__)
-#define SPECIALIZED static inline
-#define UNROLLED
-#elif defined(__clang__)
-#define SPECIALIZED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#pragma clang diagnostic ignored "-Wpass-failed"
-#else
-#define SPECIALIZED static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
+#define N_REGISTERS 16
 
 typedef __m256 lanes;
 
@@ -56,6 +45,11 @@ SPECIALIZED lanes lanes_load_bfloats(const uint16_t *from)
     __m256i words = _mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
 
     return _mm256_castsi256_ps(_mm256_slli_epi32(words, 16));
+}
+
+SPECIALIZED lanes lanes_load_bytes(const int8_t *from)
+{
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)from)));
 }
 
 SPECIALIZED void lanes_store(float *to, lanes a)

@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #define LANES 8
+#define N_REGISTERS 16 /* that can each hold the lanes: tiles are sized by it */
 
 /* A vector set forces these, so that a tile's constant sizes turn into registers. */
 #define SPECIALIZED static inline
@@ -47,6 +48,11 @@ static inline lanes lanes_load_halves(const uint16_t *from)
 static inline lanes lanes_load_bfloats(const uint16_t *from)
 {
     RETURN_LANES(bfloat_to_float(from[i]));
+}
+
+static inline lanes lanes_load_bytes(const int8_t *from)
+{
+    RETURN_LANES(from[i]);
 }
 
 static inline void lanes_store(float *to, lanes a)
@@ -114,7 +120,7 @@ static inline lanes lanes_to_exponent(lanes a)
     RETURN_LANES(float_from_bits(float_bits(a.at[i]) << 23));
 }
 
-/* Lane i takes lane i ^ 1, i ^ 2 or i ^ 4. */
+/* Lane i takes lane i ^ 1, i ^ 2 or i ^ 4. A set of 16 lanes has lanes_swap_8() too. */
 static inline lanes lanes_swap_1(lanes a)
 {
     RETURN_LANES(a.at[i ^ 1]);

@@ -27,27 +27,28 @@ static void row_add(float *out, const float *a, float factor, const float *x, si
     }
 }
 
-/* The sum of x or of its squares, in four chains that do not wait for each other. */
+/* Column i is summed in chain i % ROW_CHAINS, and the chains do not wait for each other. */
+#define ROW_CHAINS 32
+
+/* The sum of x or of its squares. */
 SPECIALIZED float row_sum(const float *x, size_t n, bool squares)
 {
-    lanes sums[4] = {lanes_all(0), lanes_all(0), lanes_all(0), lanes_all(0)};
-    size_t i = 0;
+    lanes sums[ROW_CHAINS / LANES];
 
-    for (; i + 4 * LANES <= n; i += 4 * LANES) {
+    UNROLLED
+    for (size_t v = 0; v < COUNT_OF(sums); v++)
+        sums[v] = lanes_all(0);
+
+    for (size_t first = 0; first < n; first += ROW_CHAINS) {
         UNROLLED
-        for (size_t chain = 0; chain < 4; chain++) {
-            lanes a = lanes_load(x + i + chain * LANES);
+        for (size_t v = 0; v < COUNT_OF(sums); v++) {
+            size_t i = smaller(first + v * LANES, n);
+            lanes a = lanes_load_some(x + i, n - i);
 
-            sums[chain] = lanes_fma(a, squares ? a : lanes_all(1), sums[chain]);
+            sums[v] = lanes_fma(a, squares ? a : lanes_all(1), sums[v]);
         }
     }
-
-    for (; i < n; i += LANES) {
-        lanes a = lanes_load_some(x + i, n - i);
-
-        sums[0] = lanes_fma(a, squares ? a : lanes_all(1), sums[0]);
-    }
-    return lanes_sum(lanes_add(lanes_add(sums[0], sums[1]), lanes_add(sums[2], sums[3])));
+    return lanes_fold(sums, COUNT_OF(sums));
 }
 
 static void row_normalize(float *out, const float *x, const struct norm *norm)

@@ -42,6 +42,7 @@ struct tenon_device_info {
 
 enum tenon_kv_type {
     TENON_KV_F16 = 0,
+    TENON_KV_Q8_0 = 1, /* signed bytes, with an F16 scale for each 32 columns of a head */
 };
 
 /* The most that the host will ask of an instance. */

@@ -49,11 +49,14 @@ static void norms_of_each_kind_work_on_groups_of_any_width(void)
     }
 }
 
-/* Even a strict check lets activations have 16 bits for Q8_0, and 8 for the narrower types. */
+/* Even a strict check lets activations have 16 bits for Q8_0, and 8 for the narrower types, unless
+ * the reference rounds them too. */
 static double linear_tolerance(const struct sketch_type *type)
 {
     if (type->block_columns == 1)
         return FLOAT_TOLERANCE;
+    if (trial.options->rounds_activations)
+        return 1e-4;
     return type->type == TENON_TYPE_Q8_0 ? 1e-4 : 2e-2;
 }
 

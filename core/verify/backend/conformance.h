@@ -30,6 +30,10 @@ struct conformance {
      * which is enough for activations of 8 bits. */
     double rounding;
 
+    /* The reference then rounds the input of a product with quantized weights as Q8_0 rounds, but
+     * with a float for each scale. */
+    bool rounds_activations;
+
     /* Called before a device is opened, to change settings that must not change a bit. */
     void (*choose_variant)(uint32_t variant);
 };

@@ -10,7 +10,8 @@ struct reference {
     uint32_t n_rows;
     double *values[SKETCH_CAPACITY];
     const struct sketch_op *op;
-    double *scores; /* [n_rows] */
+    double *scores;        /* [n_rows] */
+    const double *rounded; /* a LINEAR op's input as its weights see it, or NULL for as it is */
 };
 
 static const double *input(const struct reference *r, uint32_t index, uint32_t row)
@@ -23,6 +24,53 @@ static const double *input(const struct reference *r, uint32_t index, uint32_t r
 static double weight(const struct tenon_tensor *tensor, size_t row, size_t column)
 {
     return sketch_weights(tensor)[row * tensor->n_columns + column];
+}
+
+static double as_half(double x)
+{
+    int exponent = fabs(x) < 0x1p-14 ? -14 : ilogb(x);
+
+    return fmax(-65504, fmin(65504, ldexp(rint(ldexp(x, 10 - exponent)), exponent - 10)));
+}
+
+/* Rounds up to 32 numbers to integers within 127, and returns their scale. */
+static float round_block(double *codes, const double *x, size_t n)
+{
+    float largest = 0;
+
+    for (size_t i = 0; i < n; i++)
+        largest = fmaxf(largest, fabsf((float)x[i]));
+    for (size_t i = 0; i < n; i++)
+        codes[i] = largest < 0x1p-100F ? 0 : rintf((float)x[i] * (127 / largest));
+    return largest / 127;
+}
+
+/* An input in 8 bits, with a scale for each 32 columns of a head. */
+static double *in_bytes(const struct reference *r, uint32_t index, uint32_t head_width,
+                        bool has_half_scales)
+{
+    uint32_t width = r->op->operands[index].width;
+    double *out = trial_alloc((size_t)r->n_rows * width, sizeof(double));
+
+    for (uint32_t row = 0; row < r->n_rows; row++) {
+        double *codes = out + (size_t)row * width;
+
+        for (size_t column = 0; column < width;) {
+            size_t n_left = head_width - column % head_width;
+            size_t n = n_left < 32 ? n_left : 32;
+            double scale = round_block(codes + column, input(r, index, row) + column, n);
+
+            for (size_t end = column + n; column < end; column++)
+                codes[column] *= has_half_scales ? as_half(scale) : scale;
+        }
+    }
+    return out;
+}
+
+static bool rounds_input(const struct sketch_op *op)
+{
+    return trial.options->rounds_activations && op->abi.kind == TENON_OP_LINEAR &&
+           ((const struct sketch_tensor *)op->linear.weight)->type->block_columns > 1;
 }
 
 static double embed(const struct reference *r, uint32_t row, uint32_t column)
@@ -73,10 +121,11 @@ static double linear(const struct reference *r, uint32_t row, uint32_t column)
     size_t n_columns = op->weight->n_columns;
     const float *weights = sketch_weights(op->weight) + column * n_columns;
     const double *x = input(r, 0, row);
+    const double *seen = r->rounded ? r->rounded + row * n_columns : x;
     double sum = op->bias ? weight(op->bias, 0, column) : 0;
 
     for (size_t i = 0; i < n_columns; i++)
-        sum += x[i] * weights[i];
+        sum += seen[i] * weights[i];
 
     for (uint32_t i = 0; adapter && i < adapter->n_deltas; i++) {
         const struct tenon_delta *delta = adapter->deltas[i];
@@ -132,18 +181,17 @@ static double copy(const struct reference *r, uint32_t row, uint32_t column)
     return column < width ? input(r, 0, row)[column] : input(r, 1, row)[column - width];
 }
 
-/* An input of ATTEND, as F16 keeps it. */
-static double *stored(const struct reference *r, uint32_t index)
+/* An input of ATTEND, as the cache keeps it. */
+static double *stored(const struct reference *r, uint32_t index, uint32_t head_width)
 {
+    if (r->workload->kv_type == TENON_KV_Q8_0)
+        return in_bytes(r, index, head_width, true);
+
     uint32_t width = r->op->operands[index].width;
     double *out = trial_alloc((size_t)r->n_rows * width, sizeof(double));
 
-    for (size_t i = 0; i < (size_t)r->n_rows * width; i++) {
-        double x = fmax(-65504, fmin(65504, input(r, index, i / width)[i % width]));
-        int exponent = fabs(x) < 0x1p-14 ? -14 : ilogb(x);
-
-        out[i] = ldexp(rint(ldexp(x, 10 - exponent)), exponent - 10);
-    }
+    for (size_t i = 0; i < (size_t)r->n_rows * width; i++)
+        out[i] = as_half(input(r, index, i / width)[i % width]);
     return out;
 }
 
@@ -185,8 +233,8 @@ static void attend(const struct reference *r, double *out)
 {
     const struct tenon_attend *op = &r->op->attend;
     const struct tenon_value *result = &r->sketch->values[r->op->abi.output];
-    double *keys = stored(r, 1);
-    double *values = stored(r, 2);
+    double *keys = stored(r, 1, op->key_width);
+    double *values = stored(r, 2, op->value_width);
 
     for (uint32_t row = rig_first_row(r->workload, r->sequence, result); row < r->n_rows; row++) {
         for (uint32_t head = 0; head < op->n_heads; head++)
@@ -220,6 +268,8 @@ static void compute(struct reference *r)
             attend(r, out);
             continue;
         }
+
+        r->rounded = rounds_input(r->op) ? in_bytes(r, 0, r->op->operands[0].width, false) : NULL;
         for (size_t j = 0; j < (size_t)r->n_rows * width; j++)
             out[j] = elements[r->op->abi.kind](r, j / width, j % width);
     }

@@ -192,6 +192,7 @@ static void load(struct run *run)
     struct tenon_limits limits = {TENON_LIMITS_SIZE, run->n_rows, run->n_rows,
                                   run->n_sequences,  context,     .n_pages = n_pages};
 
+    limits.kv_type = w->kv_type;
     run->table_length = context / trial.info->page_tokens + 1;
     n_pages[0] = n_pages[1] = run->n_sequences * run->table_length;
     for (uint32_t i = 0; i < RIG_SEQUENCES; i++)

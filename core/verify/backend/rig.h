@@ -15,6 +15,7 @@ struct workload {
     uint32_t first_position;          /* only for programs that do not attend */
     float input_scale;                /* 0 means 1 */
     const struct tenon_adapter *adapters[RIG_SEQUENCES];
+    enum tenon_kv_type kv_type;
 };
 
 /* How it is computed, none of which may change a bit. Unwritten pages are always full of NaN, and

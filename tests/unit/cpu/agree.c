@@ -1,0 +1,285 @@
+/* Every set of kernels that this CPU can run gives the portable set's bits, on seeded cases.
+ *
+ * It prints each set's name with a digest of all its results, which is the same on every machine.
+ */
+#include "common/half.h"
+#include "cpu/sets.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_ROWS 26
+#define MAX_PANELS 9
+#define MAX_COLUMNS 1280
+#define MAX_WIDTH 160
+#define GUARD_FLOATS 16
+
+struct trial {
+    const struct kernels *kernels;
+    uint32_t number;
+    uint64_t random;
+    uint64_t digest;
+};
+
+static uint32_t below(struct trial *t, uint32_t n)
+{
+    t->random = t->random * 6364136223846793005U + 1442695040888963407U;
+    return (t->random >> 32) * n >> 32;
+}
+
+/* Exactly the size asked for, so that a sanitizer sees any access beyond it. All bits are set,
+ * which is NaN in every float type. */
+static void *allocate(size_t n_bytes)
+{
+    void *bytes = malloc(n_bytes);
+
+    if (!bytes)
+        abort();
+    return memset(bytes, 0xff, n_bytes);
+}
+
+static float *random_floats(struct trial *t, size_t n, float magnitude)
+{
+    float *x = allocate(n * sizeof(float));
+
+    for (size_t i = 0; i < n; i++)
+        x[i] = ((float)below(t, 1 << 24) * 0x1p-23F - 1) * magnitude;
+    return x;
+}
+
+/* Processors differ in which NaN they make. */
+static void record(struct trial *t, const float *x, size_t n)
+{
+    for (size_t i = 0; i < n; i++)
+        t->digest = (t->digest ^ (isnan(x[i]) ? 1 : float_bits(x[i]))) * 0x100000001b3U;
+}
+
+/* Random bytes, or one extreme byte throughout. Clearing a bit of each scale keeps it finite. */
+static uint8_t *random_panels(struct trial *t, const struct weight_type *type, size_t n_bytes,
+                              bool is_extreme)
+{
+    static const uint8_t extremes[] = {0x00, 0x7f, 0x80, 0xff};
+    uint8_t *bytes = allocate(n_bytes);
+    size_t n_scale_bytes = !type->pack ? type->block_bytes : 2U * PANEL_CHANNELS << type->has_min;
+    uint8_t fills[2];
+
+    for (size_t i = 0; i < COUNT_OF(fills); i++)
+        fills[i] = extremes[below(t, COUNT_OF(extremes))];
+
+    for (size_t i = 0; i < n_bytes; i++) {
+        size_t offset = i % type->block_bytes;
+
+        if (offset < n_scale_bytes)
+            bytes[i] = below(t, 256) & (i % 2 ? 0xbf : 0xff);
+        else
+            bytes[i] = is_extreme ? fills[offset < sizeof(struct k_factors) - 32] : below(t, 256);
+    }
+    return bytes;
+}
+
+/* Now and then a unit is all zeros, too small to encode, or not finite. */
+static float *random_activations(struct trial *t, size_t n, bool is_extreme)
+{
+    static const float odd[] = {0, 0x1p-110F, 0x1p-99F, INFINITY, NAN};
+    float *x = random_floats(t, n, 3);
+
+    for (size_t i = 0; is_extreme && i < n; i++)
+        x[i] = i / 256 % 2 ? 1 : -1;
+
+    if (n >= UNIT_COLUMNS && below(t, 3) == 0) {
+        float *unit = x + below(t, n / UNIT_COLUMNS) * UNIT_COLUMNS;
+        float factor = odd[below(t, COUNT_OF(odd))];
+
+        for (size_t i = 0; i < UNIT_COLUMNS; i++)
+            unit[i] *= factor;
+    }
+    return x;
+}
+
+static void try_product(struct trial *t)
+{
+    const struct weight_type *type = &weight_types[t->number % N_TYPES];
+    enum coding coding = kernels_coding(t->kernels, type);
+    bool is_extreme = below(t, 4) == 0;
+    struct product p = {.type = type, .n_rows = 1 + t->number / N_TYPES % MAX_ROWS};
+
+    p.n_panels = 1 + below(t, MAX_PANELS);
+    p.n_columns =
+        type->block_columns * (1 + below(t, type->pack ? MAX_COLUMNS / type->block_columns : 70));
+    p.panel_bytes = type_panel_bytes(type, p.n_columns);
+    p.row_bytes = coding_bytes(coding, p.n_columns);
+    p.out_stride = p.n_panels * PANEL_CHANNELS + GUARD_FLOATS;
+
+    uint8_t *panels = random_panels(t, type, p.n_panels * p.panel_bytes, is_extreme);
+    float *x = random_activations(t, p.n_rows * p.n_columns, is_extreme);
+    uint8_t *rows = allocate(p.n_rows * p.row_bytes);
+
+    if (coding == CODING_FLOAT)
+        memcpy(rows, x, p.n_rows * p.row_bytes);
+    else
+        t->kernels->encode[coding](rows, x, p.n_rows * p.n_columns);
+
+    p.panels = panels;
+    p.rows = rows;
+    p.out = random_floats(t, p.n_rows * p.out_stride, 1);
+    t->kernels->multiply[type - weight_types](&p);
+    record(t, p.out, p.n_rows * p.out_stride);
+
+    free(p.out);
+    free(rows);
+    free(x);
+    free(panels);
+}
+
+static void try_rows(struct trial *t)
+{
+    const struct kernels *k = t->kernels;
+    size_t n = 1 + t->number % MAX_WIDTH;
+    float *x = random_floats(t, n, below(t, 2) ? 2 : 120);
+    float *a = random_floats(t, n, 1);
+    float *b = random_floats(t, n, 1);
+    float *out = random_floats(t, n + GUARD_FLOATS, 1);
+    uint16_t halves[MAX_WIDTH];
+
+    if (below(t, 8) == 0)
+        x[below(t, n)] = NAN;
+
+    for (uint32_t kind = TENON_NORM_RMS; kind <= TENON_NORM_L2; kind++) {
+        k->normalize(out, x, &(struct norm){kind, n, 1e-5F, 0.5F, a, t->number % 2 ? b : NULL});
+        record(t, out, n);
+    }
+    for (uint32_t activation = 0; activation <= TENON_ACT_RELU; activation++) {
+        k->activate(out, x, t->number % 3 ? a : NULL, n, activation);
+        record(t, out, n);
+    }
+    for (uint32_t pairing = 0; pairing < 2; pairing++) {
+        k->rotate(out, x, a, b, n / 2 * 2, pairing);
+        record(t, out, n);
+    }
+
+    k->add(out, a, 0.3F, x, n);
+    k->scale(out, out, below(t, 2) ? 1e-6F : 3e3F, n);
+    k->to_halves(halves, out, n);
+    record(t, out, n + GUARD_FLOATS);
+
+    for (size_t i = 0; i < n; i++)
+        record(t, &(float){half_to_float(halves[i])}, 1);
+
+    free(out);
+    free(b);
+    free(a);
+    free(x);
+}
+
+/* Only the slots that some query sees are written, and only their pages exist. */
+static void fill_pages(struct trial *t, struct attention *a, uint8_t **pages, size_t value_width)
+{
+    for (size_t position = a->first[0]; position < a->end[a->n_queries - 1]; position++) {
+        size_t page = position / PAGE_TOKENS;
+        float *key = random_floats(t, a->layout.key_width, 2);
+        float *value = random_floats(t, value_width, 2);
+
+        if (!pages[page])
+            a->pages[page] = pages[page] = allocate(a->layout.n_bytes);
+
+        page_store_key(t->kernels, &a->layout, pages[page], position % PAGE_TOKENS, key);
+        page_store_value(t->kernels, &a->layout, pages[page], position % PAGE_TOKENS, value,
+                         value_width);
+        free(value);
+        free(key);
+    }
+}
+
+static void try_attention(struct trial *t)
+{
+    size_t key_width = 1 + below(t, MAX_WIDTH);
+    size_t value_width = 1 + below(t, MAX_WIDTH);
+    uint8_t *pages[BLOCK_PAGES] = {0};
+    struct attention a = {
+        .layout = head_layout_of(t->number / TILE_QUERIES % 2, key_width, value_width),
+        .soft_cap = below(t, 4) ? 0 : 5,
+        .n_queries = 1 + t->number % TILE_QUERIES,
+    };
+    size_t width = a.layout.value_width;
+
+    a.first[0] = below(t, 2) ? 0 : below(t, BLOCK_TOKENS);
+    a.end[0] = a.first[0] + 1 + below(t, BLOCK_TOKENS - a.first[0]);
+    for (size_t q = 1; q < a.n_queries; q++) {
+        a.end[q] = smaller(a.end[q - 1] + below(t, 3), BLOCK_TOKENS);
+        a.first[q] = smaller(a.first[q - 1] + below(t, 2), a.end[q] - 1);
+    }
+    fill_pages(t, &a, pages, value_width);
+
+    float *queries = random_floats(t, a.n_queries * key_width, below(t, 4) ? 0.3F : 9);
+    struct partial *total = allocate(a.n_queries * partial_bytes(width));
+
+    a.queries = queries;
+    a.partials = total;
+    t->kernels->attend(&a);
+
+    for (size_t q = 0; q < a.n_queries; q++) {
+        if (q > 0)
+            t->kernels->merge(total, partial_at(total, width, q), width);
+
+        /* Slots that were never written hold NaN, and none may get through. */
+        if (isnan(total->sum + total->mixed[0] + total->mixed[width - 1]))
+            abort();
+        record(t, (float[]){total->max, total->sum}, 2);
+        record(t, total->mixed, width);
+    }
+
+    for (size_t i = 0; i < BLOCK_PAGES; i++)
+        free(pages[i]);
+    free(total);
+    free(queries);
+}
+
+static const struct kind {
+    const char *name;
+    void (*run)(struct trial *t);
+    uint32_t n_cases;
+} kinds[] = {
+    {"product", try_product, 2 * N_TYPES *MAX_ROWS},
+    {"rows", try_rows, 2 * MAX_WIDTH},
+    {"attention", try_attention, 300},
+};
+
+static uint64_t digest_of(const struct kernels *kernels, const struct kind *kind, uint32_t number)
+{
+    struct trial t = {kernels, number, .random = 0x9e3779b97f4a7c15U * (number + 1)};
+
+    kind->run(&t);
+    return t.digest;
+}
+
+int main(void)
+{
+    int status = EXIT_SUCCESS;
+    uint64_t totals[8] = {0};
+
+    for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+        for (uint32_t number = 0; number < kind->n_cases; number++) {
+            uint64_t expected = digest_of(&kernels_portable, kind, number);
+
+            for (size_t i = 0; kernel_sets[i].name; i++) {
+                const struct kernel_set *set = &kernel_sets[i];
+                uint64_t digest = expected;
+
+                if (set->kernels != &kernels_portable && set->can_run())
+                    digest = digest_of(set->kernels, kind, number);
+                if (digest != expected) {
+                    fprintf(stderr, "%s differs in %s case %u\n", set->name, kind->name, number);
+                    status = EXIT_FAILURE;
+                }
+                totals[i] = totals[i] * 31 + digest;
+            }
+        }
+    }
+
+    for (size_t i = 0; kernel_sets[i].name; i++) {
+        if (kernel_sets[i].can_run())
+            printf("%s %016llx\n", kernel_sets[i].name, (unsigned long long)totals[i]);
+    }
+    return status;
+}
