@@ -49,6 +49,7 @@ models:
     # threads: auto
     # context: auto             # the most tokens in one request, prompt and answer together
     # kv_tokens: auto           # the KV pool, which all requests share
+    # kv_type: f16              # or, on the CPU, q8_0: about half the memory
 
     # load: start               # or demand, for its first request
     # idle_unload_ms: 0         # 0 is never

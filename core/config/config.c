@@ -58,6 +58,7 @@ static value_fn read_hang_timeout, read_cluster_secret, read_adapters, read_adap
 static const char *const log_levels[] = {"debug", "info", "warning", "error", NULL};
 static const char *const log_formats[] = {"text", "json", NULL};
 static const char *const quantizations[] = {"auto", "none", "q8_0", "q4_0", NULL};
+static const char *const kv_types[] = {"f16", "q8_0", NULL};
 static const char *const load_times[] = {"start", "demand", NULL};
 static const char *const priorities[] = {PRIORITY_NAMES, NULL};
 
@@ -101,6 +102,7 @@ static const struct key keys[] = {
     {MODEL(threads, value_count_or_auto), .min = 1, .max = 1024},
     {SECTION_MODEL, "context", read_context, .min = 2, .max = 1 << 24},
     {MODEL(kv_tokens, value_count_or_auto), .min = 1, .max = 1 << 30},
+    {MODEL(kv_type, value_choice), .choices = kv_types},
     {MODEL(step_tokens, value_count_or_auto), .min = 1, .max = 1 << 16},
     {MODEL(max_running, value_count), .min = 1, .max = 4096},
     {MODEL(queue, value_count), .min = 0, .max = 1 << 20},

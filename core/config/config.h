@@ -12,6 +12,7 @@ struct text_list {
 };
 
 enum quantize { QUANTIZE_AUTO, QUANTIZE_NONE, QUANTIZE_Q8_0, QUANTIZE_Q4_0 };
+enum kv_type { KV_TYPE_F16, KV_TYPE_Q8_0 };
 
 struct setting {
     const char *key; /* NULL ends a list */
@@ -52,6 +53,7 @@ struct model_config {
     const char *backend;       /* "auto" unless set */
     const char *chat_template; /* a path, or NULL */
     enum quantize quantize;
+    enum kv_type kv_type;
     uint32_t threads;
     uint32_t context;
     uint32_t kv_tokens;

@@ -136,6 +136,7 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     code_strategies(codec, &settings->processors);
 
     FIELD(codec, settings->quantize);
+    FIELD(codec, settings->kv_type);
     FIELD(codec, settings->threads);
     FIELD(codec, settings->context);
     FIELD(codec, settings->kv_tokens);

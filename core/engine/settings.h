@@ -13,6 +13,7 @@ struct engine_settings {
     const char *device; /* or NULL */
     struct text_list plugin_path;
     enum quantize quantize;
+    enum kv_type kv_type;
     uint32_t threads;
     uint32_t context; /* never 0; the engine shortens it if the pool is smaller */
     uint32_t kv_tokens;

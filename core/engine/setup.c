@@ -69,6 +69,7 @@ static void choose_limits(struct setup *setup, const struct engine_settings *set
         .max_wanted_rows = MIN(rows, MAX(settings->max_running, settings->logit_rows)),
         .max_sequences = MIN(rows, settings->max_running),
         .max_context = settings->context,
+        .kv_type = settings->kv_type == KV_TYPE_Q8_0 ? TENON_KV_Q8_0 : TENON_KV_F16,
         .n_pages = &setup->n_pages,
         .n_adapter_slots = adapters_are_taken_by(&setup->backend) ? settings->adapter_slots : 0,
     };

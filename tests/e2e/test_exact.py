@@ -42,9 +42,12 @@ def recorder(tenon, odd_plugins):
     return Recorder(tenon, odd_plugins)
 
 
-def check_all_ways(recorder, model, prompts, max_tokens, quantize, ways):
+def check_all_ways(recorder, model, prompts, max_tokens, quantize, ways, **settings):
+    ways = [way | settings for way in ways]
     request = SCORED | {"max_tokens": max_tokens}
-    alone = recorder.run(model, prompts, request, quantize=quantize, max_running=1, threads=1)
+    alone = recorder.run(
+        model, prompts, request, quantize=quantize, max_running=1, threads=1, **settings
+    )
     assert len(alone[1]) == sum(len(prompt) + max_tokens - 1 for prompt in prompts)
     assert alone[2] == 1
 
@@ -71,6 +74,23 @@ def test_every_architecture_is_exact(recorder, tmp_path, name, quantize):
         {"threads": 2, "env": {"TENON_CPU_KERNELS": "portable"}},
     ]
     check_all_ways(recorder, write_folder(name, tmp_path / name), prompts, 40, quantize, ways)
+
+
+def test_a_q8_0_cache_is_exact_too(recorder, tmp_path):
+    model = write_folder("mistral", tmp_path)
+    prompts = [random_prompt(i, length) for i, length in enumerate([1, 15, 17, 300])]
+    ways = [
+        {"threads": 3, "step_tokens": 7},
+        {"threads": 2, "env": {"TENON_CPU_KERNELS": "portable"}},
+    ]
+    check_all_ways(recorder, model, prompts, 20, "none", ways, kv_type="q8_0")
+
+    def scores(kv_type):
+        request = SCORED | {"max_tokens": 0}
+        choices, _, _ = recorder.run(model, prompts[-1:], request, quantize="none", kv_type=kv_type)
+        return choices[0][1]["token_logprobs"][1:]
+
+    assert scores("q8_0") != scores("f16")
 
 
 def test_a_real_model_is_exact(recorder, smollm2):
