@@ -41,6 +41,7 @@ include backends/cpu/local.mk
 include backends/gpu/local.mk
 include contrib/local.mk
 include core/base/local.mk
+include core/bench/local.mk
 include core/cli/local.mk
 include core/config/local.mk
 include core/engine/local.mk

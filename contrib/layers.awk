@@ -3,7 +3,7 @@
 
 BEGIN {
     n_layers = split("include; base config events; model text loader; sched; " \
-                     "front engine replay verify; cli", layers, "; ")
+                     "front engine replay verify bench; cli", layers, "; ")
 
     for (layer = 1; layer <= n_layers; layer++) {
         for (i = split(layers[layer], folders, " "); i > 0; i--)

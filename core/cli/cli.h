@@ -18,6 +18,7 @@ struct cli_command {
     int (*run)(int argc, char **argv);
 };
 
+extern const struct cli_command cli_bench;
 extern const struct cli_command cli_check;
 extern const struct cli_command cli_events;
 extern const struct cli_command cli_plugins;

@@ -1,4 +1,5 @@
 tenon_SOURCES += \
+	core/cli/bench.c \
 	core/cli/check.c \
 	core/cli/cli.c core/cli/cli.h \
 	core/cli/events.c \

@@ -14,7 +14,7 @@
 
 static const struct cli_command *const commands[] = {
     &cli_run,  &cli_serve,   &cli_status,   &cli_events, &cli_check,
-    &cli_pull, &cli_plugins, &cli_tokenize, &cli_render,
+    &cli_pull, &cli_plugins, &cli_tokenize, &cli_render, &cli_bench,
 };
 
 static void print_usage(FILE *to)

@@ -1,0 +1,5 @@
+libcore_a_SOURCES += \
+	core/bench/bench.c core/bench/bench.h \
+	core/bench/work.c core/bench/work.h
+
+pkginclude_HEADERS += core/include/tenon/peaks.h
