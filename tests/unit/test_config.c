@@ -410,6 +410,7 @@ TEST(the_example_file_loads)
     }
 
     write_text("etc/app.key", SECRET);
+    write_text("etc/cluster.key", SECRET);
     write_text("etc/chat.jinja", "");
     assert_ok(load(buf_text(&text)));
     assert_int_equal(config->api_keys[0].max_priority, PRIORITY_NORMAL);
