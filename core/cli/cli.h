@@ -21,6 +21,7 @@ struct cli_command {
 extern const struct cli_command cli_bench;
 extern const struct cli_command cli_check;
 extern const struct cli_command cli_events;
+extern const struct cli_command cli_grammar;
 extern const struct cli_command cli_plugins;
 extern const struct cli_command cli_pull;
 extern const struct cli_command cli_render;

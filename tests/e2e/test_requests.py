@@ -180,9 +180,8 @@ def test_a_fault_is_named_by_its_place(daemon, path, fields, param):
     [
         (CHAT, "mirostat", 2, 0.0),
         (CHAT, "tools", TOOLS, []),
-        (CHAT, "ebnf", 'root ::= "a"', None),
+        (CHAT, "structural_tag", "{}", None),
         (CHAT, "modalities", ["text", "audio"], ["text"]),
-        (COMPLETIONS, "grammar", 'root ::= "a"', ""),
         (COMPLETIONS, "suffix", "end", ""),
         (COMPLETIONS, "best_of", 2, 1),
         (COMPLETIONS, "lora", [{"id": 0}], []),

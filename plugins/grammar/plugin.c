@@ -1,0 +1,104 @@
+/* plugin.c: the entry point, and the settings. */
+#include "grammar/compiler.h"
+#include "grammar/rules.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const struct setting {
+    const char *key;
+    size_t offset;
+    uint32_t fallback;
+    uint32_t min, max;
+} settings[] = {
+    {"max_indent", offsetof(struct tenon_strategy, max_indent), 64, 0, 4096},
+    {"max_compile_steps", offsetof(struct tenon_strategy, max_compile_steps), 40000000, 1,
+     INT32_MAX},
+    {"max_mask_steps", offsetof(struct tenon_strategy, max_mask_steps), 10000000, 1, INT32_MAX},
+    {"cache_mib", offsetof(struct tenon_strategy, cache_mib), 16, 1, 1024},
+};
+
+static int32_t read_settings(const struct tenon_host *host, struct tenon_strategy *strategy,
+                             struct tenon_error *err)
+{
+    const struct tenon_settings *source = host->extension(host, TENON_SETTINGS_ID);
+
+    for (const struct setting *setting = settings; setting < settings + COUNT(settings);
+         setting++) {
+        const char *text = source ? source->get(host, setting->key) : NULL;
+        char *end = NULL;
+        unsigned long value = text ? strtoul(text, &end, 10) : setting->fallback;
+
+        if (text && (end == text || *end || value < setting->min || value > setting->max))
+            return report(err, TENON_EINVAL, "`%s` must be a whole number from %u to %u",
+                          setting->key, setting->min, setting->max);
+        *(uint32_t *)((char *)strategy + setting->offset) = (uint32_t)value;
+    }
+    return TENON_OK;
+}
+
+static void close_strategy(struct tenon_strategy *strategy)
+{
+    slices_clear(&strategy->slices);
+    free(strategy);
+}
+
+static int32_t open_strategy(const struct tenon_host *host,
+                             const struct tenon_vocabulary *vocabulary, struct tenon_strategy **out,
+                             struct tenon_error *err)
+{
+    struct tenon_strategy *strategy = calloc(1, sizeof *strategy);
+
+    if (!strategy)
+        return report(err, TENON_ENOMEM, "out of memory");
+
+    int32_t status = read_settings(host, strategy, err);
+    if (status == TENON_OK)
+        status = slices_init(&strategy->slices, vocabulary, err);
+
+    if (status == TENON_OK)
+        *out = strategy;
+    else
+        close_strategy(strategy);
+    return status;
+}
+
+static const void *extension(const char *id)
+{
+    static const struct tenon_grammar table = {
+        .size = TENON_GRAMMAR_SIZE,
+        .fields = compiler_fields,
+        .open = open_strategy,
+        .close = close_strategy,
+        .compile = rules_compile,
+        .free_rules = rules_free,
+        .begin = state_begin,
+        .end = state_end,
+        .fill_mask = state_fill_mask,
+        .consume = state_consume,
+        .wind_back = state_wind_back,
+        .clone = state_clone,
+        .can_stop = state_can_stop,
+        .forced_tokens = state_forced_tokens,
+    };
+
+    return strcmp(id, TENON_GRAMMAR_ID) == 0 ? &table : NULL;
+}
+
+const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
+                                              struct tenon_error *err)
+{
+    static const char *const features[] = {TENON_GRAMMAR_ID, NULL};
+    static const struct tenon_plugin plugin = {
+        .size = TENON_PLUGIN_SIZE,
+        .abi = TENON_ABI_MAJOR,
+        .kind = TENON_KIND_GRAMMAR,
+        .name = "grammar",
+        .version = PACKAGE_VERSION,
+        .features = features,
+        .extension = extension,
+    };
+
+    (void)host, (void)err;
+    return &plugin;
+}
