@@ -229,6 +229,10 @@ static json_t *with_call(json_t *list, const struct markup *markup, enum call_pi
                          json_t *tools)
 {
     list = with(with_piece(list, markup, before), json_incref(tools));
+
+    /* Models that write a list of calls learnt to give each an id. */
+    if (markup->pieces[CALL_LIST_NEXT][0])
+        list = with(list, regex("(, \"id\": \"[A-Za-z0-9]{1,32}\")?"));
     return with_piece(list, markup, CALL_AFTER_ARGUMENTS);
 }
 
