@@ -283,8 +283,11 @@ void keeper_unload(struct keeper *keeper, const char *reason, uint64_t deadline_
     }
 
     if (!keeper->is_leaving) {
+        struct notice request = about(keeper, EVENT_UNLOAD_REQUESTED, reason);
+
+        request.message = reason; /* the text log shows no codes */
         keeper->is_leaving = true;
-        tell(keeper, NULL, about(keeper, EVENT_UNLOAD_REQUESTED, reason));
+        tell(keeper, NULL, request);
         begin(keeper, &keeper->unloading, about(keeper, EVENT_UNLOAD_STARTED, reason));
         begin(keeper, &keeper->draining, about(keeper, EVENT_SESSION_DRAINING_STARTED, reason));
         if (!is_shutdown)
