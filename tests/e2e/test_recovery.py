@@ -7,10 +7,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from api_client import COMPLETIONS
+from drafting import schema_format
 from lifecycle import SHORT, SLOW, Reader, change_weights, varied_requests
 
 N_ROUNDS = 50
 AUTO = {"backend": "auto", "quantize": "q8_0"}  # which is the default only on a CPU
+DIGITS = {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 100}
 POISON = 7
 NO_POISON = {"logit_bias": {str(POISON): -100}}
 
@@ -48,6 +50,7 @@ def test_every_kind_of_request_gives_the_same_reply_after_a_kill(site):
         {"prompt": "beams", "use_beam_search": True, "n": 3},
         {"prompt": ["one", "two"], "n": 2},
         {"prompt": "scored " * 20, "echo": True, "logprobs": 2},
+        {"prompt": "a list", "response_format": schema_format(DIGITS)},
     ]
 
     def answer(request):
@@ -110,7 +113,7 @@ def test_a_drafter_that_keeps_crashing_is_left_out_until_a_reload(site):
         assert "keeps crashing" in site.status()["degraded"]
 
         site.reload(with_crashing_drafter())
-        assert "garbage" not in str(site.status()["degraded"])
+        assert site.status()["degraded"] is None
 
 
 def test_under_auto_a_backend_that_keeps_failing_gives_way_to_the_next(site):

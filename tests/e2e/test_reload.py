@@ -204,7 +204,7 @@ def test_a_replacement_that_fails_goes_back_to_the_old_settings(site):
         assert site.finish(readers) == site.undisturbed(readers)
 
         site.reload()
-        assert "old settings" not in str(site.status()["degraded"])
+        assert site.status()["degraded"] is None
 
 
 def test_new_weights_that_do_not_fit_beside_the_old_end_requests_with_the_reason(site):
