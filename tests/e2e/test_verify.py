@@ -34,7 +34,7 @@ def assert_finds(lines, check, words):
     assert re.match(f"FAILED +{check}", failures[0]) and words in failures[0], failures
 
 
-@pytest.mark.parametrize("name", ["penalties", "thinking", "watchdog", "lookup"])
+@pytest.mark.parametrize("name", ["penalties", "thinking", "watchdog", "grammar", "lookup"])
 def test_the_standard_strategies_pass(cli, tenon, name):
     assert_passes(verify(cli, tenon.parent / f"tenon-plugins/{name}.so"))
 
