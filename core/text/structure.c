@@ -312,7 +312,7 @@ static json_t *after_blanks(json_t *node, const char *pattern)
 
 static json_t *formatted(const struct answer_shape *shape)
 {
-    return json_pack("{s:O, s:b}", "schema", shape->schema, "lenient", !shape->is_strict);
+    return json_pack("{s:O}", "schema", shape->schema);
 }
 
 static json_t *content(struct builder *builder, const struct answer_shape *shape)

@@ -10,7 +10,6 @@ struct answer_shape {
     const struct markup *markup; /* which has a format, if there are tools */
     const struct toolset *tools;
     const json_t *schema; /* of an answer that is not calls, or NULL for free text */
-    bool is_strict;       /* as for a tool */
 
     /* The prompt ends in reasoning, and the engine cannot see where that ends. */
     bool begins_with_reasoning;

@@ -264,13 +264,12 @@ void dialogue_set_format(struct dialogue *dialogue, struct field format, const c
 
     json_t *schema =
         type == SCHEMA ? field_object(field_require(field_member(&format, "schema"))) : NULL;
-    bool is_strict = field_bool(field_member(&format, "strict"), true);
 
     dialogue->format_key = key;
     dialogue->response_format = json_pack("{s:s}", "type", types[type]);
     if (schema)
         put(dialogue, dialogue->response_format, "json_schema",
-            json_pack("{s:s, s:O, s:b}", "name", "answer", "schema", schema, "strict", is_strict));
+            json_pack("{s:s, s:O}", "name", "answer", "schema", schema));
     else if (!dialogue->response_format)
         problem_set_memory(dialogue->problem);
 }

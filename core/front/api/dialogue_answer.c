@@ -76,7 +76,7 @@ static void refuse_for_no_grammar(const struct dialogue *dialogue, const char *k
 }
 
 /* The schema that a response_format asks for. */
-static json_t *read_schema(const struct dialogue *dialogue, bool *is_strict)
+static json_t *read_schema(const struct dialogue *dialogue)
 {
     static const char *const types[] = {"json_object", "json_schema", NULL};
     const struct field body = {.problem = dialogue->problem};
@@ -86,7 +86,6 @@ static json_t *read_schema(const struct dialogue *dialogue, bool *is_strict)
     struct field described = field_member(&format, "json_schema");
     json_t *schema = field_member(&described, "schema").value;
 
-    *is_strict = field_bool(field_member(&described, "strict"), true);
     if (field_choice(field_require(field_member(&format, "type")), types, 0) == 0)
         return json_pack("{s:s}", "type", "object");
     return schema ? json_incref(schema) : json_object();
@@ -96,7 +95,7 @@ static void pass_structure(const struct dialogue *dialogue, struct inference *in
                            struct answer_shape *shape)
 {
     struct params *params = &inference->params;
-    json_t *schema = dialogue->response_format ? read_schema(dialogue, &shape->is_strict) : NULL;
+    json_t *schema = dialogue->response_format ? read_schema(dialogue) : NULL;
     struct tenon_error err = ERROR_INIT;
     json_t *structure = NULL;
 
