@@ -59,7 +59,7 @@ STYLES = {
             opening="{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}",
         ),
         lambda calls: "\n".join(f"<tool_call>\n{json_call(*c)}\n</tool_call>" for c in calls),
-        plain_tokens=("<think>", "</think>", "<tool_call>", "</tool_call>"),
+        plain_tokens=("<think>", "</think>", "<tool_call>", "</tool_call>", "\n\n"),
         special_tokens=("<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>", "<|file_sep|>"),
         think=("<think>\n", "\n</think>\n\n"),
     ),

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 
 import anthropic
 import pytest
@@ -356,6 +357,84 @@ def test_a_fault_is_named_in_the_format_of_its_route(daemon, path, fields, place
     assert (status, reply["error"]["type"]) == (400, "invalid_request_error")
     assert f"`{place}`" in reply["error"]["message"]
     assert reply["type"] == "error" if path == MESSAGES else reply["error"]["param"] == place
+
+
+def test_any_value_in_any_place_is_served_or_refused(daemon, model):
+    chance = random.Random(1)
+    values = [None, True, -1, 0, 0.5, "", "text", "custom", "\0", [], [None], [[]], [{}], {}]
+    function = {"name": "f", "description": "", "parameters": PATH, "strict": True}
+    custom = {"name": "c", "format": {"type": "grammar", "syntax": "regex", "definition": "a+"}}
+    text = [{"type": "text", "text": "Hi"}]
+    shape = {"format": {"type": "json_schema", "schema": PATH}}
+    allowed = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "f"}}]}
+    bodies = {
+        CHAT: {
+            "messages": [*user(text), said("f", {}), result(text)],
+            "tools": [{"type": "function", "function": function}],
+            "tool_choice": {"type": "allowed_tools", "allowed_tools": allowed},
+            "response_format": {"type": "json_schema", "json_schema": {"schema": PATH}},
+        },
+        RESPONSES: {
+            "instructions": "Hi",
+            "input": [
+                {"type": "reasoning", "summary": text},
+                {"type": "function_call", "name": "f", "namespace": "n", "arguments": "{}"},
+                {"type": "custom_tool_call", "name": "c", "call_id": "a", "input": "a"},
+                {"type": "function_call_output", "call_id": "a", "output": text},
+            ],
+            "tools": [
+                {"type": "custom"} | custom,
+                {"type": "namespace", "name": "n", "tools": [{"type": "function"} | function]},
+            ],
+            "tool_choice": {"type": "function", "name": "f", "namespace": "n"},
+            "reasoning": {"effort": "low"},
+            "text": shape,
+        },
+        MESSAGES: {
+            "system": text,
+            "messages": [
+                {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm."}]},
+                {"role": "assistant", "content": [{"type": "tool_use", "name": "f", "input": {}}]},
+                *user([{"type": "tool_result", "tool_use_id": "a", "content": text}]),
+            ],
+            "tools": [{"name": "f", "input_schema": PATH}],
+            "tool_choice": {"type": "tool", "name": "f"},
+            "thinking": {"type": "enabled", "budget_tokens": 5},
+            "output_config": shape,
+        },
+    }
+
+    def spoil(node, odds=0):
+        if not node or not isinstance(node, dict | list) or chance.random() < odds:
+            return chance.choice(values)
+        copy = node.copy()
+        key = chance.choice(list(node) if isinstance(node, dict) else range(len(node)))
+        copy[key] = spoil(node[key], 0.2)
+        return copy
+
+    model.will_answer()
+    fixed = {"model": "m", "max_tokens": 1, "max_output_tokens": 1}
+    with Connection(daemon.url) as connection:
+        for path, body in bodies.items():
+            post(daemon, path, **body, **fixed)
+            statuses = set()
+            for _ in range(300):
+                reply = connection.request(path, spoil(body) | fixed)
+                reply.json()
+                statuses.add(reply.status)
+            assert statuses == {200, 400}
+
+
+def test_a_stream_with_tools_has_its_headers_while_it_is_queued(script, model, tmp_path):
+    """They wait for the engine to accept its grammar, but not for its turn."""
+    script.say(65, "delay=10")
+    request = ASK[MESSAGES] | {"stream": True, "tools": [{"name": "read", "input_schema": PATH}]}
+
+    with serve(script, tmp_path, [model], max_running=1) as daemon:
+        running, queued = Connection(daemon.url), Connection(daemon.url)
+        with running, queued:
+            next(running.request(MESSAGES, request).events())
+            assert queued.request(MESSAGES, request).status == 200
 
 
 def test_a_silent_stream_is_kept_alive_in_the_way_of_its_format(script, model, tmp_path):

@@ -4,10 +4,13 @@ import json
 
 import jinja2.ext
 import jinja2.sandbox
+import jsonschema
 import pytest
 from api_agents import AGENTS
 from api_client import CHAT, post, user
 from api_models import Model, Style, serve
+
+from support.daemon import Daemon
 
 CITY = {"enum": ["Oslo", "Köln"], "type": "string", "description": "Where."}
 DAYS = {"type": "integer", "minimum": 1, "maximum": 9, "description": "How long."}
@@ -147,3 +150,29 @@ def test_no_effort_is_refused(serve_template, templates, name):
     with serve_template(templates[name])[1] as daemon:
         for effort in EFFORTS:
             assert post(daemon, "/tokenize", messages=user("?"), reasoning_effort=effort)["count"]
+
+
+def test_a_real_model_goes_through_a_loop_of_forced_calls(tenon, smollm2, templates, tmp_path):
+    """SmolLM2 never learnt to call, so this is the grammar's doing."""
+
+    def run_loop(agent):
+        with agent.client:
+            turns = [agent.say("What is the weather in Oslo?").ask("weather", max_tokens=80)]
+            agent.go_on(turns[0], "Rain").say("And in Köln?")
+            turns.append(agent.ask("required", parallel=False, max_tokens=80))
+            turns.append(agent.go_on(turns[1], "Sun").ask(max_tokens=8))
+
+        for turn in turns[:2]:
+            [(name, arguments)] = turn.calls
+            assert (name, turn.end) == ("weather", "calls")
+            jsonschema.validate(arguments, PARAMETERS)
+
+        assert turns[1].n_cached > turns[0].n_prompt - 32
+        assert turns[2].n_cached > turns[1].n_prompt - 32
+        return turns
+
+    (tmp_path / "template").write_text(templates["Qwen-Qwen2.5-7B-Instruct"])
+    settings = {"chat_template": tmp_path / "template", "context": 1024, "quantize": "q8_0"}
+    with Daemon(tenon, smollm2, threads=1, **settings) as daemon:
+        chat, responses, messages = (run_loop(kind(daemon, tools=[WEATHER])) for kind in AGENTS)
+    assert chat == responses == messages
