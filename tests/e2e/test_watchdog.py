@@ -130,9 +130,13 @@ def most_copies(text):
     return max((len(run[1]) // len(run[2]) for run in runs), default=1)
 
 
-def test_a_real_loop_of_gpt2_is_rolled_back(tenon, gpt2):
-    request = {"prompt": "I went to the store and", "max_tokens": 90}
-    with Daemon(tenon, gpt2, threads=1) as daemon:
+@pytest.mark.parametrize(
+    ("prompt", "stop_reason"), [("I went to the store and", None), ("The cat is", "repetition")]
+)
+def test_a_real_loop_of_gpt2_is_rolled_back(tenon, gpt2, prompt, stop_reason):
+    """One finds a way out, and one loops again. Quantized, the text would vary with the kernels."""
+    request = {"prompt": prompt, "max_tokens": 70}
+    with Daemon(tenon, gpt2, threads=1, quantize="none") as daemon:
         [looping] = daemon.complete(**GREEDY | request)["choices"]
         watched = generate(daemon, **request, repetition_detection=True)
 
@@ -140,6 +144,7 @@ def test_a_real_loop_of_gpt2_is_rolled_back(tenon, gpt2):
     assert most_copies(watched["text"]) <= 3
     assert watched["token_ids"][:5] == looping["token_ids"][:5]
     assert not looping["text"].startswith(watched["text"])
+    assert watched.get("stop_reason") == stop_reason
 
 
 def test_a_real_numbered_list_is_left_alone(tenon, smollm2):
