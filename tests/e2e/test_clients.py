@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from api_models import STYLES, Model, serve
 from support.daemon import Daemon
 
 pytestmark = pytest.mark.interop
+
+TEMPLATES = {"Qwen-Qwen3-0.6B": STYLES["hermes"], "Qwen3-Coder": replace(STYLES["xml"], think=())}
 
 QUESTIONS = [
     ("The capital of France is", ["Paris", "Rome", "a kind of cheese"]),
@@ -123,12 +126,12 @@ def find_agent(name):
     return Path(folder, name).absolute()
 
 
-@pytest.fixture
-def model(script, tmp_path, data_file):
-    """Scripted, under Qwen3's template. An agent's prompt is long in tokens of one byte."""
+@pytest.fixture(params=TEMPLATES)
+def model(request, script, tmp_path, data_file):
+    """Scripted. An agent's prompt is long in tokens of one byte."""
     rows = map(json.loads, data_file("chat-templates.jsonl").read_text().splitlines())
-    [source] = [row["chat_template"] for row in rows if row["model"] == "Qwen-Qwen3-0.6B"]
-    return Model(script, tmp_path / "chat", STYLES["hermes"], source, context=1 << 18)
+    [source] = [row["chat_template"] for row in rows if row["model"] == request.param]
+    return Model(script, tmp_path / "chat", TEMPLATES[request.param], source, context=1 << 18)
 
 
 def will_run_a_command(model, tool, key):
