@@ -12,6 +12,7 @@
 
 #define SPAN_QUERIES ((size_t)8 * TILE_QUERIES)
 #define STORE_TASK_ROWS ((size_t)2 * PAGE_TOKENS)
+#define MIN_SHARED_STORES 8 /* fewer heads are not worth handing to another thread */
 
 /* Blocks are shared out if threads would otherwise have fewer tasks than this each. */
 #define TASKS_PER_THREAD 4
@@ -84,11 +85,8 @@ size_t attend_shared_bytes(const struct tenon_instance *instance, const struct s
 static uint8_t *head_in_page(const struct attend *job, const struct tenon_sequence *sequence,
                              size_t index, size_t kv_head)
 {
-    const struct attend_step *step = &job->step->attend;
-    size_t group = job->op->cache_group;
-    uint8_t *page = page_data(job->instance, group, sequence->pages[group][index]);
-
-    return page + step->page_offset + kv_head * step->head.n_bytes;
+    return pages_head(job->instance, &job->step->attend,
+                      sequence->pages[job->op->cache_group][index], kv_head);
 }
 
 static void store_head(const struct attend *job, size_t row, size_t kv_head)
@@ -108,20 +106,32 @@ static void store_head(const struct attend *job, size_t row, size_t kv_head)
         key = rotated;
     }
 
-    page_store_key(kernels, &job->step->attend.head, head, slot, key);
-    page_store_value(kernels, &job->step->attend.head, head, slot, value, value_width);
+    head_store_key(kernels, &job->step->attend.head, head, slot, key);
+    head_store_value(kernels, &job->step->attend.head, head, slot, value, value_width);
 }
 
 static void store_rows(void *context, size_t task, uint32_t thread)
 {
     const struct attend *job = context;
-    size_t end = smaller((task + 1) * STORE_TASK_ROWS, job->instance->n_rows[TENON_ROWS_ALL]);
+    size_t first = task / job->op->n_kv_heads * STORE_TASK_ROWS;
+    size_t end = smaller(first + STORE_TASK_ROWS, job->instance->n_rows[TENON_ROWS_ALL]);
 
     (void)thread;
-    for (size_t kv_head = 0; kv_head < job->op->n_kv_heads; kv_head++) {
-        for (size_t row = task * STORE_TASK_ROWS; row < end; row++)
-            store_head(job, row, kv_head);
+    for (size_t row = first; row < end; row++)
+        store_head(job, row, task % job->op->n_kv_heads);
+}
+
+static void store_all(struct attend *job)
+{
+    size_t n_rows = job->instance->n_rows[TENON_ROWS_ALL];
+    size_t n_tasks = divide_up(n_rows, STORE_TASK_ROWS) * job->op->n_kv_heads;
+
+    if (n_rows * job->op->n_kv_heads >= MIN_SHARED_STORES) {
+        pool_run(job->instance->pool, n_tasks, store_rows, job);
+        return;
     }
+    for (size_t task = 0; task < n_tasks; task++)
+        store_rows(job, task, 0);
 }
 
 static size_t first_seen(const struct attend *job, const struct span *span, size_t query)
@@ -199,6 +209,21 @@ static void find_pages(const struct work *work, size_t block, const uint8_t **pa
     }
 }
 
+/* For a task's first block. The kernel prefetches each later one while it works on the one before.
+ */
+static void prefetch_keys(const struct work *work, size_t block)
+{
+    const uint8_t *pages[BLOCK_PAGES];
+
+    find_pages(work, block, pages);
+    for (size_t i = 0; i < BLOCK_PAGES; i++) {
+        size_t n_bytes = pages[i] ? work->job->step->attend.head.value_scales : 0;
+
+        for (size_t offset = 0; offset < n_bytes; offset += CACHE_LINE_BYTES)
+            prefetch(pages[i] + offset);
+    }
+}
+
 static bool sees(const struct work *work, size_t i, size_t block)
 {
     return work->first[i] < (block + 1) * BLOCK_TOKENS && work->end[i] > block * BLOCK_TOKENS;
@@ -271,6 +296,7 @@ static void attend_whole(void *context, size_t task, uint32_t thread)
     struct work work;
 
     work_init(&work, job, job->n_spans * job->op->n_kv_heads - 1 - task, thread);
+    prefetch_keys(&work, work.span->first_block);
     gather_queries(&work);
     clear_totals(&work);
 
@@ -298,8 +324,11 @@ static void attend_piece(void *context, size_t task, uint32_t thread)
     size_t first = work.span->n_blocks * piece / job->n_pieces;
     size_t end = work.span->n_blocks * (piece + 1) / job->n_pieces;
 
-    if (first < end)
-        gather_queries(&work);
+    if (first == end)
+        return;
+
+    prefetch_keys(&work, work.span->first_block + first);
+    gather_queries(&work);
     for (size_t i = first; i < end; i++)
         attend_block(&work, work.span->first_block + i, unmerged_block(&work, i));
 }
@@ -390,8 +419,7 @@ void attend_run(const struct tenon_instance *instance, const struct step *step)
     };
     size_t room = (instance->shared_bytes - list_bytes) / partial_bytes(job.value_width);
 
-    pool_run(instance->pool, divide_up(instance->n_rows[TENON_ROWS_ALL], STORE_TASK_ROWS),
-             store_rows, &job);
+    store_all(&job);
 
     job.n_pieces = list_spans(&job) <= room ? count_pieces(&job) : 1;
     size_t n_tasks = job.n_spans * job.op->n_kv_heads;

@@ -208,33 +208,3 @@ int32_t instance_wait(struct tenon_instance *instance, const struct tenon_result
     *result = &instance->result;
     return TENON_OK;
 }
-
-int32_t instance_copy_page(struct tenon_instance *instance, uint32_t group, uint32_t from,
-                           uint32_t to, struct tenon_error *err)
-{
-    int status = bounds_check_page(&instance->bounds, group, from, err);
-
-    if (status != TENON_OK || from == to)
-        return status;
-    return instance_import_page(instance, group, to, page_data(instance, group, from), err);
-}
-
-int32_t instance_export_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
-                             void *out, struct tenon_error *err)
-{
-    int status = bounds_check_page(&instance->bounds, group, page, err);
-
-    if (status == TENON_OK)
-        memcpy(out, page_data(instance, group, page), instance->plan.groups[group].page_bytes);
-    return status;
-}
-
-int32_t instance_import_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
-                             const void *bytes, struct tenon_error *err)
-{
-    int status = bounds_check_page(&instance->bounds, group, page, err);
-
-    if (status == TENON_OK)
-        memcpy(page_data(instance, group, page), bytes, instance->plan.groups[group].page_bytes);
-    return status;
-}

@@ -81,6 +81,10 @@ void lora_lower(const struct tenon_instance *instance, const struct step *step);
 void lora_raise(const struct tenon_instance *instance, const struct step *step,
                 const struct site *site, const struct patch *patch, float *y, float *scratch);
 
+/* pages.c: where a page has one KV head of an ATTEND step. */
+uint8_t *pages_head(const struct tenon_instance *instance, const struct attend_step *step,
+                    size_t page, size_t kv_head);
+
 /* attend.c */
 size_t attend_thread_bytes(const struct step *step);
 size_t attend_shared_bytes(const struct tenon_instance *instance, const struct step *step);
@@ -136,11 +140,6 @@ static inline void *thread_scratch(const struct tenon_instance *instance, uint32
 {
     return instance->scratch.data + instance->buffer_bytes + instance->shared_bytes +
            thread * instance->thread_bytes;
-}
-
-static inline uint8_t *page_data(const struct tenon_instance *instance, size_t group, size_t page)
-{
-    return instance->pages[group].data + page * instance->plan.groups[group].page_bytes;
 }
 
 #endif

@@ -4,6 +4,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/adapter.c backends/cpu/adapter.h \
 	backends/cpu/attend.c \
 	backends/cpu/batch.c \
+	backends/cpu/head.c backends/cpu/head.h \
 	backends/cpu/instance.c backends/cpu/instance.h \
 	backends/cpu/kernels/attention.h \
 	backends/cpu/kernels/float_product.h \
@@ -19,7 +20,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/linear.c \
 	backends/cpu/lora.c \
 	backends/cpu/machine.c backends/cpu/machine.h \
-	backends/cpu/page.c backends/cpu/page.h \
+	backends/cpu/pages.c \
 	backends/cpu/peaks.c \
 	backends/cpu/placement.c \
 	backends/cpu/plan.c backends/cpu/plan.h \
@@ -79,7 +80,7 @@ tests_unit_test_cpu_conformance_SOURCES = tests/unit/test_cpu_conformance.c $(BA
 # It calls the kernels directly, and needs only libc, so that it also runs under an emulator.
 UNIT_TESTS += tests/unit/cpu_agree
 tests_unit_cpu_agree_SOURCES = tests/unit/cpu/agree.c \
-	backends/cpu/kernels/portable.c backends/cpu/page.c backends/cpu/sets.c backends/cpu/types.c
+	backends/cpu/kernels/portable.c backends/cpu/head.c backends/cpu/sets.c backends/cpu/types.c
 tests_unit_cpu_agree_CPPFLAGS = $(BACKEND_CPPFLAGS)
 tests_unit_cpu_agree_LDADD = $(CPU_KERNEL_SETS) -lm
 

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FLAGS = ["-std=c11", "-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE"]
 SOURCES = [
     "tests/unit/cpu/agree.c",
-    *(f"backends/cpu/{name}.c" for name in ["kernels/portable", "page", "sets", "types"]),
+    *(f"backends/cpu/{name}.c" for name in ["kernels/portable", "head", "sets", "types"]),
 ]
 
 

@@ -111,7 +111,7 @@ SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, si
 
             /* The page's values follow its keys, and are wanted next. */
             if (slot == 0)
-                __builtin_prefetch(keys[v] + layout.value_scales);
+                prefetch(keys[v] + layout.value_scales);
         }
         accumulate(sums, queries + i, layout.key_width, keys, scales, SHAPE_ARGUMENTS);
     }
@@ -224,7 +224,7 @@ SPECIALIZED void mix_page(lanes sums[][TILE_VECTORS], const struct mix *mix, siz
             scales[v] = lanes_all(
                 type == TENON_KV_Q8_0 ? slot_scales[v / PAGE_VECTORS][position % PAGE_TOKENS] : 1);
             if (v * vector_bytes % CACHE_LINE_BYTES == 0)
-                __builtin_prefetch(ahead + v * vector_bytes);
+                prefetch(ahead + v * vector_bytes);
         }
         accumulate(sums, weights + position, BLOCK_TOKENS, values, scales, SHAPE_ARGUMENTS);
     }

@@ -332,7 +332,7 @@ SPECIALIZED void add_strip(const struct product *p, struct strip *strip, size_t 
 
     for (size_t i = 0; i < strip->n_units; i++) {
         for (size_t line = 0; line < strip->lines_per_unit; line++, ahead += CACHE_LINE_BYTES)
-            __builtin_prefetch(ahead, 0, 2);
+            prefetch(ahead);
 
         seek_weights(&o, strip->panel, strip->first_unit + i, type);
         o.unpacked = &strip->units[i];

@@ -89,7 +89,7 @@ SPECIALIZED void prefetch_share(const struct operands *o, int group, enum type_i
 
     UNROLLED
     for (size_t line = n_lines * group / UNIT_GROUPS; line < end; line++)
-        __builtin_prefetch(ahead + line * CACHE_LINE_BYTES, 0, 2);
+        prefetch(ahead + line * CACHE_LINE_BYTES);
 }
 
 /* The dot products over a unit, or for Q6_K over the half of it that `run` names. */
@@ -286,8 +286,8 @@ SPECIALIZED void add_strip(const struct product *p, struct strip *strip, size_t 
 
     for (size_t i = 0; i < strip->n_units; i++) {
         for (size_t line = 0; line < strip->lines_per_unit; line++, ahead += CACHE_LINE_BYTES) {
-            __builtin_prefetch(ahead, 0, 2);
-            __builtin_prefetch(ahead + p->panel_bytes, 0, 2);
+            prefetch(ahead);
+            prefetch(ahead + p->panel_bytes);
         }
 
         o.unpacked = strip->units[i];

@@ -7,7 +7,7 @@
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
 
-#include "../page.h"
+#include "../head.h"
 #include "../types.h"
 
 #define BLOCK_PAGES 8
@@ -118,6 +118,13 @@ struct kernels {
     uint64_t (*spin_floats)(size_t n_rounds);
     uint64_t (*spin_integers)(size_t n_rounds);
 };
+
+/* Into the second cache. Asking for the nearest ties up the few slots that loads need, and can
+ * halve the rate. */
+static inline void prefetch(const void *address)
+{
+    __builtin_prefetch(address, 0, 2);
+}
 
 static inline enum coding kernels_coding(const struct kernels *kernels,
                                          const struct weight_type *type)

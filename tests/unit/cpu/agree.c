@@ -183,8 +183,8 @@ static void fill_pages(struct trial *t, struct attention *a, uint8_t **pages, si
         if (!pages[page])
             a->pages[page] = pages[page] = allocate(a->layout.n_bytes);
 
-        page_store_key(t->kernels, &a->layout, pages[page], position % PAGE_TOKENS, key);
-        page_store_value(t->kernels, &a->layout, pages[page], position % PAGE_TOKENS, value,
+        head_store_key(t->kernels, &a->layout, pages[page], position % PAGE_TOKENS, key);
+        head_store_value(t->kernels, &a->layout, pages[page], position % PAGE_TOKENS, value,
                          value_width);
         free(value);
         free(key);

@@ -1,10 +1,10 @@
-/* page.h: where one KV head's keys and values lie in a page.
+/* head.h: where one KV head's keys and values lie in a page.
  *
  * Keys are [key_width][16 tokens], and values [16 tokens][value_width]. In F16 that is all. In Q8_0
  * they are signed bytes, and each has its F16 scales before it, as [unit of 32 columns][16 tokens].
  */
-#ifndef CPU_PAGE_H
-#define CPU_PAGE_H
+#ifndef CPU_HEAD_H
+#define CPU_HEAD_H
 
 #include "types.h"
 
@@ -45,9 +45,9 @@ static inline struct head_layout head_layout_of(enum tenon_kv_type type, size_t 
 struct kernels;
 
 /* Each writes one token's slot. `width` is the value's before padding. */
-void page_store_key(const struct kernels *kernels, const struct head_layout *layout, uint8_t *head,
+void head_store_key(const struct kernels *kernels, const struct head_layout *layout, uint8_t *head,
                     size_t slot, const float *key);
-void page_store_value(const struct kernels *kernels, const struct head_layout *layout,
+void head_store_value(const struct kernels *kernels, const struct head_layout *layout,
                       uint8_t *head, size_t slot, const float *value, size_t width);
 
 #endif

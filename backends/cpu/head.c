@@ -1,4 +1,4 @@
-#include "page.h"
+#include "head.h"
 
 #include "common/check.h"
 #include "kernels/kernels.h"
@@ -31,7 +31,7 @@ static void quantize(const struct kernels *kernels, const float *x, size_t width
         scales[i * PAGE_TOKENS + slot] = halves[i];
 }
 
-void page_store_key(const struct kernels *kernels, const struct head_layout *layout, uint8_t *head,
+void head_store_key(const struct kernels *kernels, const struct head_layout *layout, uint8_t *head,
                     size_t slot, const float *key)
 {
     size_t width = layout->key_width;
@@ -53,7 +53,7 @@ void page_store_key(const struct kernels *kernels, const struct head_layout *lay
     }
 }
 
-void page_store_value(const struct kernels *kernels, const struct head_layout *layout,
+void head_store_value(const struct kernels *kernels, const struct head_layout *layout,
                       uint8_t *head, size_t slot, const float *value, size_t width)
 {
     if (layout->type == TENON_KV_F16) {
