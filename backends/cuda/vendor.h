@@ -23,9 +23,16 @@
 /* For a condition that only the emulator decides at run time. */
 #define WHEN_KNOWN constexpr
 
-/* It may take all the registers that leave room for that many blocks on a processor. */
+/* It may take all the registers that leave room for that many blocks on a processor. Code for older
+ * cards needs more of them. */
 #define ROOMY_KERNEL(max_threads, n_blocks)                                                        \
-    static __global__ __launch_bounds__(max_threads, n_blocks) void
+    static __global__ __launch_bounds__(max_threads, n_blocks - FEWER_BLOCKS) void
+
+#if defined __CUDA_ARCH__ && __CUDA_ARCH__ < 900
+#define FEWER_BLOCKS 1
+#else
+#define FEWER_BLOCKS 0
+#endif
 
 /* A kernel's argument, which may be indexed without being copied. */
 #define ARGUMENT(type) const __grid_constant__ type

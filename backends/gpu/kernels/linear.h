@@ -49,20 +49,68 @@ DEVICE const uint8_t *tile_or_last(const matrix &weight, uint32_t tile)
     return tile_of(weight, least(tile, count_of(weight.n_channels, TILE_CHANNELS) - 1));
 }
 
-DEVICE void finish(const linear_args &args, const linear_part &part, uint32_t row, uint32_t channel,
-                   float sum)
+struct Place {
+    uint32_t row;
+    uint32_t channel;
+};
+
+/* Calls visit(sum, row, channel) for each of N sums. A place past the end is moved onto the edge,
+ * so that no load needs a branch. */
+template <int N, class Locate, class Visit>
+DEVICE void each_sum(float (&sums)[N], Place end, Locate locate, Visit visit)
 {
+    UNROLL
+    for (uint32_t k = 0; k < N; k++) {
+        Place place = locate(k);
+
+        visit(sums[k], least(place.row, end.row - 1), least(place.channel, end.channel - 1));
+    }
+}
+
+/* Turns a thread's sums into results. All loads come before any store, or each would wait for the
+ * store before it. */
+template <int N, class Locate>
+DEVICE void finish(const linear_args &args, const linear_part &part, uint32_t n_rows,
+                   float (&sums)[N], Locate locate)
+{
+    const Place end = {n_rows, part.weight.n_channels};
+
     if (part.weight.scales)
-        sum *= part.weight.scales[channel];
-    sum *= args.x.scales[row];
+        each_sum(sums, end, locate, [&](float &sum, uint32_t, uint32_t channel) {
+            sum *= part.weight.scales[channel];
+        });
+    each_sum(sums, end, locate,
+             [&](float &sum, uint32_t row, uint32_t) { sum *= args.x.scales[row]; });
 
     if (part.bias)
-        sum += part.bias[channel];
-    if (part.deltas.data && row_in_batch(args.rows, row).adapter_slot != 0)
-        sum += row_of(part.deltas, row)[channel];
+        each_sum(sums, end, locate,
+                 [&](float &sum, uint32_t, uint32_t channel) { sum += part.bias[channel]; });
+
+    if (part.deltas.data)
+        each_sum(sums, end, locate, [&](float &sum, uint32_t row, uint32_t channel) {
+            if (row_in_batch(args.rows, row).adapter_slot != 0)
+                sum += row_of(part.deltas, row)[channel];
+        });
+
     if (part.residual.data)
-        sum = row_of(part.residual, row)[channel] + part.scale * sum;
-    row_of(part.out, row)[channel] = sum;
+        each_sum(sums, end, locate, [&](float &sum, uint32_t row, uint32_t channel) {
+            sum = row_of(part.residual, row)[channel] + part.scale * sum;
+        });
+
+    UNROLL
+    for (uint32_t k = 0; k < N; k++) {
+        Place place = locate(k);
+
+        if (place.row < end.row && place.channel < end.channel)
+            row_of(part.out, place.row)[place.channel] = sums[k];
+    }
+}
+
+/* Of the lane's sum k, in a group's [tile][row tile][4]. */
+template <int ROW_TILES> DEVICE Place place_in_tiles(uint32_t k)
+{
+    return {k / 4 % ROW_TILES * TILE_ROWS + lane_index() % 4 * 2 + k % 2,
+            k / 4 / ROW_TILES * TILE_CHANNELS + k % 4 / 2 * 8 + lane_index() / 4};
 }
 
 /* Adds one span. x(unit, row tile) gives the lane's activations. */
@@ -127,6 +175,27 @@ DEVICE void sum_slice(float (&sums)[TILES][ROW_TILES][4], const linear_args &arg
     }
 }
 
+template <int TILES, int ROW_TILES>
+DEVICE void add_slices(const linear_args &args, const linear_part &part, uint32_t n_rows,
+                       Place first)
+{
+    constexpr uint32_t CHANNELS = TILES * TILE_CHANNELS;
+    constexpr uint32_t N = (ROW_TILES * TILE_ROWS * CHANNELS + LINEAR_THREADS - 1) / LINEAR_THREADS;
+
+    const auto &slices = shared<SliceSums<TILES, ROW_TILES>>();
+    auto row = [](uint32_t k) { return (k * LINEAR_THREADS + threadIdx.x) / CHANNELS; };
+    uint32_t channel = threadIdx.x % CHANNELS;
+    float totals[N] = {};
+
+    UNROLL
+    for (uint32_t k = 0; k < N * N_SLICES; k++)
+        totals[k / N_SLICES] += slices.of[k % N_SLICES][row(k / N_SLICES)][channel];
+
+    finish(args, part, n_rows, totals, [&](uint32_t k) {
+        return Place{first.row + row(k), first.channel + channel};
+    });
+}
+
 /* For few rows. Neighbouring blocks share weights, and find them in the cache. */
 template <class S, int TILES, int ROW_TILES>
 KERNEL(LINEAR_THREADS)
@@ -152,28 +221,15 @@ linear_slices(ARGUMENT(linear_args) args)
 
     UNROLL
     for (uint32_t k = 0; k < TILES * ROW_TILES * 4; k++) {
-        uint32_t i = k / 4 / ROW_TILES;
-        uint32_t j = k / 4 % ROW_TILES;
-        uint32_t row = j * TILE_ROWS + lane_index() % 4 * 2 + k % 2;
-        uint32_t channel = i * TILE_CHANNELS + k % 4 / 2 * 8 + lane_index() / 4;
+        Place place = place_in_tiles<ROW_TILES>(k);
 
-        slices.of[group_index()][row][channel] = sums[i][j][k % 4];
+        slices.of[group_index()][place.row][place.channel] =
+            sums[k / 4 / ROW_TILES][k / 4 % ROW_TILES][k % 4];
     }
     __syncthreads();
 
-    for (uint32_t k = threadIdx.x; k < ROWS * CHANNELS; k += LINEAR_THREADS) {
-        uint32_t row = first_row + k / CHANNELS;
-        uint32_t channel = block * CHANNELS + k % CHANNELS;
-        float total = 0;
-
-        if (row >= n_rows || channel >= part.weight.n_channels)
-            continue;
-
-        UNROLL
-        for (uint32_t slice = 0; slice < N_SLICES; slice++)
-            total += slices.of[slice][k / CHANNELS][k % CHANNELS];
-        finish(args, part, row, channel, total);
-    }
+    if (threadIdx.x < ROWS * CHANNELS)
+        add_slices<TILES, ROW_TILES>(args, part, n_rows, {first_row, block * CHANNELS});
 }
 
 /* Spans of a block's activations, on their way in. A group reads 512 bytes in a row. */
@@ -197,34 +253,16 @@ DEVICE void begin_stage(const linear_args &args, uint32_t first_row, uint32_t n_
     copy_end_group();
 }
 
-template <int ROW_TILES> using WideSums = float[WIDE_TILES][ROW_TILES][4];
-
 template <int ROW_TILES>
-DEVICE void add_slice(WideSums<ROW_TILES> &totals, WideSums<ROW_TILES> &sums)
+DEVICE void add_slice(float (&totals)[WIDE_TILES * ROW_TILES * 4],
+                      float (&sums)[WIDE_TILES][ROW_TILES][4])
 {
     UNROLL
     for (uint32_t k = 0; k < WIDE_TILES * ROW_TILES * 4; k++) {
         float &sum = sums[k / 4 / ROW_TILES][k / 4 % ROW_TILES][k % 4];
 
-        totals[k / 4 / ROW_TILES][k / 4 % ROW_TILES][k % 4] += sum;
+        totals[k] += sum;
         sum = 0;
-    }
-}
-
-template <int ROW_TILES>
-DEVICE void finish_tiles(const linear_args &args, const linear_part &part,
-                         const WideSums<ROW_TILES> &totals, uint32_t first_tile, uint32_t first_row,
-                         uint32_t n_rows)
-{
-    UNROLL
-    for (uint32_t k = 0; k < WIDE_TILES * ROW_TILES * 4; k++) {
-        uint32_t i = k / 4 / ROW_TILES;
-        uint32_t j = k / 4 % ROW_TILES;
-        uint32_t row = first_row + j * TILE_ROWS + lane_index() % 4 * 2 + k % 2;
-        uint32_t channel = (first_tile + i) * TILE_CHANNELS + k % 4 / 2 * 8 + lane_index() / 4;
-
-        if (row < n_rows && channel < part.weight.n_channels)
-            finish(args, part, row, channel, totals[i][j][k % 4]);
     }
 }
 
@@ -249,8 +287,8 @@ template <class S, int ROW_TILES> KERNEL(LINEAR_THREADS) linear_tiles(ARGUMENT(l
     uint32_t row = group_index() / WIDE_GROUPS * ROW_TILES * TILE_ROWS;
     bool has_work = tile * TILE_CHANNELS < part.weight.n_channels && first_row + row < n_rows;
     const uint8_t *tiles[] = {tile_or_last(part.weight, tile), tile_or_last(part.weight, tile + 1)};
-    WideSums<ROW_TILES> totals = {};
-    WideSums<ROW_TILES> sums = {};
+    float totals[WIDE_TILES * ROW_TILES * 4] = {};
+    float sums[WIDE_TILES][ROW_TILES][4] = {};
     S next[WIDE_TILES];
 
     for (uint32_t span = 0; span < N_STAGES - 1; span++)
@@ -287,7 +325,13 @@ template <class S, int ROW_TILES> KERNEL(LINEAR_THREADS) linear_tiles(ARGUMENT(l
             left = count_of(n_spans, N_SLICES);
         }
     }
-    finish_tiles(args, part, totals, tile, first_row + row, n_rows);
+
+    if (has_work)
+        finish(args, part, n_rows, totals, [&](uint32_t k) {
+            Place place = place_in_tiles<ROW_TILES>(k);
+
+            return Place{first_row + row + place.row, tile * TILE_CHANNELS + place.channel};
+        });
 }
 
 template <class S, int ROW_TILES>
