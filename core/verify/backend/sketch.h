@@ -4,7 +4,7 @@
 
 #include "trial.h"
 
-#define SKETCH_CAPACITY 128
+#define SKETCH_CAPACITY 512
 
 typedef struct tenon_operand operand;
 

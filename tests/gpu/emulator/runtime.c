@@ -17,6 +17,10 @@
 /* Linux keeps heaps, libraries and stacks above this. */
 #define LOWEST_POINTER ((uintptr_t)0x5000 << 32)
 
+/* A count that is followed by padding can look like a pointer, if the padding once held half of
+ * one. */
+#define MAX_COUNT (1U << 24)
+
 struct command {
     struct command *next;
     enum { LAUNCH, COPY, GRAPH } kind;
@@ -178,7 +182,8 @@ static void check_pointers(const struct emu_launch *launch)
     for (size_t i = 0; i < launch->args_bytes / sizeof(void *); i++) {
         uint8_t *word = ((uint8_t *const *)launch->args)[i];
 
-        if ((uintptr_t)word >= LOWEST_POINTER && emu_place_of(word, 0) != EMU_ON_DEVICE &&
+        if ((uintptr_t)word >= LOWEST_POINTER && (uint32_t)(uintptr_t)word > MAX_COUNT &&
+            emu_place_of(word, 0) != EMU_ON_DEVICE &&
             msync(word - (uintptr_t)word % page, page, MS_ASYNC) == 0)
             emu_abort("word %zu of a kernel's arguments is not live device memory", i);
     }
