@@ -175,7 +175,11 @@ def test_a_runtime_reports_its_life_in_order(tenon, small_model, odd_plugins):
 def test_auto_says_why_it_passed_each_over(tenon, small_model, odd_plugins):
     no_device, newer = odd_plugins.add("no_device"), odd_plugins.add("newer")
     with serve(tenon, small_model, odd_plugins) as daemon:
-        events = {event["kind"]: event for event in without_strategies(daemon.events)}
+        events = {
+            event["kind"]: event
+            for event in without_strategies(daemon.events)
+            if not event.get("library", "").endswith(("/cuda.so", "/hip.so"))
+        }
 
     assert events["native_library_unavailable"]["library"] == str(no_device)
     assert events["native_library_unavailable"]["message"] == "the driver is not loaded"
@@ -193,7 +197,7 @@ def test_auto_prefers_a_gpu(tenon, small_model, odd_plugins):
 
 
 @pytest.mark.parametrize(
-    ("backend", "words"), [("no_device", "the driver is not loaded"), ("cuda", "no cuda.so in")]
+    ("backend", "words"), [("no_device", "the driver is not loaded"), ("abacus", "no abacus.so in")]
 )
 def test_a_named_backend_never_falls_back(cli, small_model, odd_plugins, backend, words):
     odd_plugins.add("no_device")
