@@ -24,7 +24,7 @@ const fact = (name, ...values) => [element("dt", "", name), element("dd", "", ..
 const aside = (text) => text && element("div", "quiet", text);
 
 function engineFacts({ backend, kv, memory_bytes: memory, context, crashes, pid }) {
-  const tokens = compact(kv.pages * kv.page_tokens);
+  const tokens = kv.pages * kv.page_tokens;
 
   return [
     ...fact("Backend", element("strong", "", backend.name), ` on ${backend.device ?? "…"}`,
