@@ -2,6 +2,7 @@
 # What the scripts in contrib and .ci share. Progress goes to stderr.
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+# shellcheck disable=SC2034  # for the scripts that source this
 build=${TENON_BUILD:-$root/build}
 venv=$root/build/venv
 
