@@ -4,6 +4,7 @@ libcore_a_SOURCES += \
 	core/base/buf.c core/base/buf.h \
 	core/base/clock.c core/base/clock.h \
 	core/base/descriptor.c core/base/descriptor.h \
+	core/base/signature.c core/base/signature.h \
 	core/base/digest.c core/base/digest.h \
 	core/base/error.c core/base/error.h \
 	core/base/file.c core/base/file.h \

@@ -39,6 +39,8 @@ static const struct model_config model_defaults = {
     .stream_gap_ms = 100,
     .resume_safe_ms = 1000,
     .handoff_ms = 60000,
+    .stage_late_ms = 10000,
+    .stage_timeout_ms = 120000,
     .prefix_cache = true,
     .swap_mib = 1024,
     .swap_disk_mib = 4096,
@@ -111,6 +113,10 @@ static const struct key keys[] = {
     {MODEL(stream_gap_ms, value_count), .min = 1, .max = MAX_MS},
     {MODEL(resume_safe_ms, value_count), .max = MAX_MS},
     {MODEL(handoff_ms, value_count), .min = 1, .max = MAX_MS},
+    {MODEL(layers, value_layers)},
+    {MODEL(stages, value_text_list), .read_item = value_peer},
+    {MODEL(stage_late_ms, value_count), .min = 1, .max = MAX_MS},
+    {MODEL(stage_timeout_ms, value_count), .min = 1, .max = MAX_MS},
     {MODEL(request_timeout_ms, value_count), .max = MAX_MS},
     {MODEL(prefix_cache, value_bool)},
     {MODEL(swap_mib, value_count), .max = MAX_MIB},
@@ -550,6 +556,34 @@ static int name_models(struct config *config, struct tenon_error *err)
     return check_names(config, err);
 }
 
+static bool lists(const struct text_list *list, const char *text)
+{
+    for (size_t i = 0; i < list->len; i++) {
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int check_stages(const struct config *config, const struct model_config *model,
+                        struct tenon_error *err)
+{
+    bool is_first = model->layers.end > 0 && model->layers.first == 0;
+
+    if (model->layers.end > 0 && !config->cluster_secret)
+        return fail(err, TENON_EINVAL, "%s: layers needs cluster_secret_file", model->name);
+    if (is_first != (model->stages.len > 0))
+        return fail(err, TENON_EINVAL, "%s: stages goes with layers that begin at 0, and no others",
+                    model->name);
+
+    for (size_t i = 0; i < model->stages.len; i++) {
+        if (!lists(&config->peers, model->stages.items[i]))
+            return fail(err, TENON_EINVAL, "%s: stage %s must also be in peers", model->name,
+                        model->stages.items[i]);
+    }
+    return TENON_OK;
+}
+
 int config_load(const struct config_sources *sources, struct config **out, struct tenon_error *err)
 {
     static const char *const default_listen = DEFAULT_LISTEN;
@@ -579,7 +613,12 @@ int config_load(const struct config_sources *sources, struct config **out, struc
     if (status == TENON_OK && config->peers.len > 0 && !config->cluster_secret)
         status = fail(err, TENON_EINVAL,
                       "peers needs cluster_secret_file, with the same secret as theirs");
-    if (status != TENON_OK || (status = name_models(config, err)) != TENON_OK) {
+    if (status == TENON_OK)
+        status = name_models(config, err);
+    for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)
+        status = check_stages(config, &config->models[i], err);
+
+    if (status != TENON_OK) {
         config_free(config);
         return status;
     }

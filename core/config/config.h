@@ -46,6 +46,12 @@ struct adapter_list {
 enum load_time { LOAD_AT_START, LOAD_ON_DEMAND };
 
 /* Where a number is 0, it is chosen from the model and the machine. */
+/* Up to but not including `end`, which is 0 for a whole model. */
+struct layer_range {
+    uint32_t first;
+    uint32_t end;
+};
+
 struct model_config {
     const char *name;
     struct text_list aliases; /* more names that requests may use */
@@ -67,6 +73,10 @@ struct model_config {
     uint32_t stream_gap_ms;
     uint32_t resume_safe_ms;
     uint32_t handoff_ms;
+    struct layer_range layers;
+    struct text_list stages; /* those after this one, as in `peers` */
+    uint32_t stage_late_ms;
+    uint32_t stage_timeout_ms;
     uint32_t request_timeout_ms; /* 0 is none */
     bool prefix_cache;
     uint32_t swap_mib;

@@ -412,6 +412,26 @@ int value_address(struct reader *reader, const struct key *key, const struct nod
     return TENON_OK;
 }
 
+int value_layers(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    const char *text = NULL;
+    int status = value_text(reader, key, node, &text);
+
+    if (status != TENON_OK)
+        return status;
+
+    char *rest;
+    unsigned long first = strtoul(text, &rest, 10);
+    unsigned long last =
+        *rest == '-' && isdigit((unsigned char)rest[1]) ? strtoul(rest + 1, &rest, 10) : first;
+
+    if (!isdigit((unsigned char)*text) || *rest != '\0' || first > last || last > UINT16_MAX)
+        return value_refuse(reader, key, node, "it must be FIRST-LAST, such as 0-15");
+
+    *(struct layer_range *)field = (struct layer_range){(uint32_t)first, (uint32_t)last + 1};
+    return TENON_OK;
+}
+
 int value_peer(struct reader *reader, const struct key *key, const struct node *node, void *field)
 {
     int status = value_text(reader, key, node, field);

@@ -48,6 +48,7 @@ value_fn value_bool;
 value_fn value_count;         /* uint32_t */
 value_fn value_count_or_auto; /* uint32_t, with auto as 0 */
 value_fn value_choice;        /* an enum */
+value_fn value_layers;        /* struct layer_range */
 value_fn value_address;       /* struct listen_address */
 value_fn value_text_list;     /* struct text_list, through read_item */
 

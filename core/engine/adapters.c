@@ -1,5 +1,6 @@
 #include "engine/adapters.h"
 
+#include "engine/stages/chain.h"
 #include "loader/call.h"
 #include "model/adapter.h"
 
@@ -20,19 +21,27 @@ bool adapters_are_taken_by(const struct backend *backend)
     return find_feature(backend) != NULL;
 }
 
-static int load(const struct setup *setup, struct tenon_instance *instance,
-                const struct message *command, struct adapter **adapter, struct tenon_error *err)
+int adapters_fill_slot(const struct setup *setup, struct tenon_instance *instance, uint32_t slot,
+                       const struct tenon_adapter *deltas, struct tenon_error *err)
 {
     const struct library *library = setup->backend.library;
     const struct tenon_lora *lora = find_feature(&setup->backend);
-    const struct tenon_adapter *deltas;
-    uint32_t slot = command->adapter.slot;
-    struct digest digest;
-    int status;
 
     if (!lora || slot >= setup->limits.n_adapter_slots)
         return fail(err, TENON_EUNSUPPORTED, "the %s backend has no adapter slot %u", library->name,
                     slot);
+
+    call_begin(library->path, err);
+    return call_end(lora->load_adapter(instance, slot, deltas, err), err);
+}
+
+static int load(const struct setup *setup, struct tenon_instance *instance, struct chain *chain,
+                const struct message *command, struct adapter **adapter, struct tenon_error *err)
+{
+    const struct tenon_adapter *deltas;
+    uint32_t slot = command->adapter.slot;
+    struct digest digest;
+    int status;
 
     if ((status = adapter_open(command->adapter.path, adapter, err)) != TENON_OK ||
         (status = adapter_pack(*adapter, -1, &digest, err)) != TENON_OK)
@@ -42,19 +51,18 @@ static int load(const struct setup *setup, struct tenon_instance *instance,
 
     if ((status = adapter_deltas(*adapter, setup->model, setup->program, &deltas, err)) != TENON_OK)
         return status;
-
-    call_begin(library->path, err);
-    return call_end(lora->load_adapter(instance, slot, deltas, err), err);
+    return chain ? chain_load_adapter(chain, slot, deltas, err)
+                 : adapters_fill_slot(setup, instance, slot, deltas, err);
 }
 
 void adapters_do_load(const struct setup *setup, struct tenon_instance *instance,
-                      const struct message *command, struct channel *channel)
+                      struct chain *chain, const struct message *command, struct channel *channel)
 {
     struct message effect = {.type = EFFECT_ADAPTER_LOADED, .adapter = command->adapter};
     struct tenon_error err = ERROR_INIT;
     struct adapter *adapter = NULL;
 
-    effect.adapter.status = load(setup, instance, command, &adapter, &err);
+    effect.adapter.status = load(setup, instance, chain, command, &adapter, &err);
     effect.adapter.message = effect.adapter.status == TENON_OK ? "" : err.message;
 
     adapter_free(adapter);

@@ -2,6 +2,7 @@
 #include "engine/engine.h"
 
 #include "engine/adapters.h"
+#include "engine/stages/stage.h"
 #include "engine/state.h"
 #include "engine/transfer/transfers.h"
 
@@ -15,7 +16,11 @@
 void engine_give_up(struct engine *engine, const struct tenon_error *err)
 {
     struct message message = {.type = EFFECT_FAILED, .failed = {err->status, err->message}};
+    struct layer_range layers = engine->load.load.settings.layers;
 
+    if (layers.end > 0)
+        stage_tell(&(struct notice_sink){engine_send_notice, engine}, EVENT_STAGE_FAILED, layers,
+                   err->message);
     channel_send(engine->channel, &message);
     engine->failed = true;
     event_base_loopbreak(engine->base);
@@ -32,6 +37,19 @@ void engine_send_notice(void *context, const struct notice *notice)
  * pages cannot be asked for, is an ordinary request. */
 static void take_submit(struct engine *engine, struct submit *submit)
 {
+    if (engine->follower) {
+        steps_keep_output(
+            engine,
+            &(struct output){
+                .attempt = submit->attempt,
+                .kind = OUTPUT_END,
+                .finish = FINISH_ERROR,
+                .status = TENON_EUNAVAILABLE,
+                .message = "this daemon has only later layers of the model: ask its first stage",
+            });
+        return;
+    }
+
     if (submit->role != HANDOFF_NONE &&
         (!engine->transfers ||
          sched_view_handoff(engine->sched, submit->handoff).state != HANDOFF_UNKNOWN ||
@@ -66,7 +84,7 @@ static void on_command(void *context, struct message *message)
         break;
     case COMMAND_LOAD_ADAPTER:
         steps_settle(engine);
-        adapters_do_load(&engine->setup, engine->instance, message, engine->channel);
+        adapters_do_load(&engine->setup, engine->instance, engine->chain, message, engine->channel);
         break;
     default:
         ASSERT(message->type == COMMAND_DRAIN);
@@ -109,7 +127,17 @@ static int join_front(struct engine *engine, struct tenon_error *err)
 /* The socket stays open until the process ends, which is how the front knows that it has. */
 static void engine_clear(struct engine *engine)
 {
+    struct layer_range layers = engine->load.load.settings.layers;
+    struct notice_sink sink = {engine_send_notice, engine};
+
+    if (layers.end > 0 && !engine->failed)
+        stage_tell(&sink, EVENT_STAGE_STOPPING, layers, NULL);
     load_clear(engine);
+    if (layers.end > 0 && !engine->failed) {
+        stage_tell(&sink, EVENT_STAGE_STOPPED, layers, NULL);
+        channel_flush(engine->channel);
+    }
+
     free(engine->outputs);
     arena_free(&engine->messages);
 

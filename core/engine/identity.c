@@ -42,7 +42,7 @@ struct page_origin identity_origin(const struct setup *setup)
 {
     const struct tenon_device_info *device = setup->backend.info;
     const struct tenon_plugin *plugin = setup->backend.library->plugin;
-    struct digest model[] = {summary_digest(program_abi(setup->program)),
+    struct digest model[] = {summary_digest(setup->computed),
                              program_weights_digest(setup->program)};
     uint64_t layout[] = {setup->limits.kv_type, device->page_tokens};
     struct digest build = digest_chain((struct digest){0}, layout, sizeof layout);
@@ -56,9 +56,8 @@ struct page_origin identity_origin(const struct setup *setup)
     };
 }
 
-struct digest identity_make(const struct setup *setup, const char *state_dir)
+struct digest identity_make(struct page_origin origin, const char *state_dir)
 {
-    struct page_origin origin = identity_origin(setup);
     struct tenon_error err = ERROR_INIT;
     struct digest secret = {0};
 

@@ -12,12 +12,12 @@ struct page_origin {
     struct digest build; /* of Tenon and the backend, with the pages' layout */
 };
 
-/* Call these once the weights have been read. */
+/* Call it once the weights have been read. */
 struct page_origin identity_origin(const struct setup *setup);
 
 /* It begins with a secret, so that nobody can craft
  * prompts whose keys collide. That is kept in state_dir, or lasts for this run if that is NULL or
  * cannot hold it. */
-struct digest identity_make(const struct setup *setup, const char *state_dir);
+struct digest identity_make(struct page_origin origin, const char *state_dir);
 
 #endif

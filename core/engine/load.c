@@ -4,6 +4,8 @@
 #include "engine/dump.h"
 #include "engine/identity.h"
 #include "engine/models/models.h"
+#include "engine/stages/chain.h"
+#include "engine/stages/follower.h"
 #include "engine/state.h"
 #include "engine/tiers.h"
 #include "engine/transfer/transfers.h"
@@ -19,6 +21,14 @@
 static void tell(struct engine *engine, enum event_kind kind, const char *message)
 {
     engine_send_notice(engine, &(struct notice){.kind = kind, .message = message});
+}
+
+static void tell_stage(struct engine *engine, enum event_kind kind)
+{
+    struct layer_range layers = engine->load.load.settings.layers;
+
+    if (layers.end > 0)
+        stage_tell(&(struct notice_sink){engine_send_notice, engine}, kind, layers, NULL);
 }
 
 static bool quantizes(const struct engine *engine)
@@ -57,6 +67,8 @@ static bool export_page(void *context, uint32_t page, void *out)
     struct engine *engine = context;
     struct tenon_error err = ERROR_INIT;
 
+    if (engine->chain)
+        return chain_move_page(engine->chain, page, NULL, out, &err) == TENON_OK;
     return backend_export_page(&engine->setup.backend, engine->instance, page, out, &err) ==
            TENON_OK;
 }
@@ -66,6 +78,8 @@ static bool import_page(void *context, uint32_t page, const void *bytes)
     struct engine *engine = context;
     struct tenon_error err = ERROR_INIT;
 
+    if (engine->chain)
+        return chain_move_page(engine->chain, page, bytes, NULL, &err) == TENON_OK;
     return backend_import_page(&engine->setup.backend, engine->instance, page, bytes, &err) ==
            TENON_OK;
 }
@@ -91,11 +105,20 @@ static void on_compiled(void *context, const struct rules *rules)
     steps_soon(engine);
 }
 
+static struct paging paging_of(const struct engine *engine)
+{
+    const struct setup *setup = &engine->setup;
+
+    if (engine->chain)
+        return chain_paging(engine->chain);
+    return (struct paging){&setup->limits, setup->backend.info->page_tokens, setup->page_bytes};
+}
+
 static struct page_io make_page_io(struct engine *engine)
 {
     return (struct page_io){
-        .page_tokens = engine->setup.backend.info->page_tokens,
-        .page_bytes = engine->setup.page_bytes,
+        .page_tokens = paging_of(engine).page_tokens,
+        .page_bytes = paging_of(engine).page_bytes,
         .export_page = export_page,
         .import_page = import_page,
         .context = engine,
@@ -117,12 +140,13 @@ static int start_transfers(struct engine *engine, const struct engine_settings *
         .origin = origin,
         .secret = settings->cluster_secret,
         .timeout_ms = settings->policy.handoff_ms,
-        .max_context = engine->setup.limits.max_context,
+        .max_context = paging_of(engine).limits->max_context,
         .callers_fd = ENGINE_CALLERS_FD,
         .on_change = on_transferred,
     };
 
-    return host.secret ? transfers_new(&host, &engine->transfers, err) : TENON_OK;
+    return host.secret && !engine->follower ? transfers_new(&host, &engine->transfers, err)
+                                            : TENON_OK;
 }
 
 static int start_scheduler(struct engine *engine, const struct engine_settings *settings,
@@ -130,6 +154,7 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
 {
     const struct setup *setup = &engine->setup;
     const struct tenon_device_info *device = setup->backend.info;
+    struct paging paging = paging_of(engine);
     struct tiers_host tiers = {
         .base = engine->base,
         .io = make_page_io(engine),
@@ -145,8 +170,8 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
         return status;
 
     struct sched_settings sched = {
-        .limits = &setup->limits,
-        .page_tokens = device->page_tokens,
+        .limits = paging.limits,
+        .page_tokens = paging.page_tokens,
         .n_vocab = model_info(setup->model)->n_vocab,
         .doubling_position = summary_doubling_position(program_abi(setup->program)),
         .identity = identity,
@@ -156,9 +181,9 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
         .strategies = &setup->plugins.strategies,
         .rules = compiler_source(engine->compiler),
         .hidden_width = model_info(setup->model)->width,
-        .device_picks = backend_feature(&setup->backend, TENON_PICKS_ID) != NULL,
+        .device_picks = !engine->chain && backend_feature(&setup->backend, TENON_PICKS_ID) != NULL,
         .stopwatch_ns = clock_now_ns,
-        .transfer.bytes_per_token = setup->page_bytes / device->page_tokens,
+        .transfer.bytes_per_token = paging.page_bytes / paging.page_tokens,
         .sink = {.output = steps_keep_output,
                  .notice = engine_send_notice,
                  .dump = engine->dump ? write_dump : NULL,
@@ -166,7 +191,7 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
     };
 
     /* The front admits max_running plus queue, however many of them can run. */
-    sched.policy.queue += settings->max_running - setup->limits.max_sequences;
+    sched.policy.queue += settings->max_running - paging.limits->max_sequences;
     sched.policy.run_ahead &= device->max_in_flight > 1;
     return sched_new(&sched, &engine->sched, err);
 }
@@ -177,12 +202,12 @@ static void publish_status(struct engine *engine)
     const struct strategy_set *drafters = &setup->plugins.strategies.drafters;
     struct engine_status *status = engine->status;
 
-    status->page_tokens = setup->backend.info->page_tokens;
-    status->n_pages = setup->n_pages;
+    status->page_tokens = paging_of(engine).page_tokens;
+    status->n_pages = paging_of(engine).limits->n_pages[0];
     status->weight_bytes = setup->memory.weight_bytes;
     status->scratch_bytes = setup->memory.scratch_bytes;
     status->pool_bytes = setup->n_pages * setup->page_bytes;
-    status->counts.n_free_pages = setup->n_pages;
+    status->counts.n_free_pages = status->n_pages;
 
     for (uint32_t i = 0; i < drafters->len; i++)
         snprintf(status->drafter_names[i], sizeof status->drafter_names[i], "%s",
@@ -197,11 +222,12 @@ static int load_weights(struct engine *engine, const struct engine_settings *set
     struct setup *setup = &engine->setup;
 
     tell(engine, EVENT_MODEL_LOAD_PHASE_CHANGED, "weights");
+    tell_stage(engine, EVENT_STAGE_LOADING);
     if (quantizes(engine))
         tell(engine, EVENT_MODEL_PREPARATION_STARTED, "quantizing the weights as they are read");
 
-    if (backend_load(&setup->backend, program_abi(setup->program), &setup->limits,
-                     &engine->instance, err) != TENON_OK)
+    if (backend_load(&setup->backend, setup->computed, &setup->limits, &engine->instance, err) !=
+        TENON_OK)
         return error_wrap(err, "the %s backend cannot load %s", setup->backend.library->name,
                           settings->path);
 
@@ -212,21 +238,65 @@ static int load_weights(struct engine *engine, const struct engine_settings *set
     return TENON_OK;
 }
 
+static void beat(void *context)
+{
+    ((struct engine *)context)->status->n_beats++;
+}
+
+static void give_up(void *context, const struct tenon_error *err)
+{
+    engine_give_up(context, err);
+}
+
+static void on_chain_change(void *context, bool after_break)
+{
+    struct engine *engine = context;
+
+    if (after_break)
+        sched_lose_pages(engine->sched);
+    steps_soon(engine);
+}
+
+/* The first stage's `origin` becomes that of the whole chain. */
+static int start_stage(struct engine *engine, const struct engine_settings *settings,
+                       struct page_origin *origin, struct tenon_error *err)
+{
+    struct stage_host host = {
+        .base = engine->base,
+        .settings = settings,
+        .setup = &engine->setup,
+        .instance = engine->instance,
+        .origin = *origin,
+        .sink = {engine_send_notice, engine},
+        .beat = beat,
+        .give_up = give_up,
+        .on_change = on_chain_change,
+    };
+
+    tell_stage(engine, EVENT_STAGE_READY);
+    if (settings->layers.first > 0)
+        return follower_new(&host, ENGINE_CALLERS_FD, &engine->follower, err);
+
+    int status = chain_new(&host, &engine->chain, err);
+    if (status == TENON_OK)
+        *origin = chain_origin(engine->chain);
+    publish_status(engine);
+    return status;
+}
+
 static int start_serving(struct engine *engine, const struct engine_settings *settings,
-                         struct tenon_error *err)
+                         struct page_origin origin, struct tenon_error *err)
 {
     struct setup *setup = &engine->setup;
+    const struct tenon_limits *limits = paging_of(engine).limits;
     struct message ready = {
         .type = EFFECT_READY,
-        .ready = {.context = setup->limits.max_context,
-                  .takes_adapters = setup->limits.n_adapter_slots > 0},
+        .ready = {.context = limits->max_context, .takes_adapters = limits->n_adapter_slots > 0},
     };
     int status;
 
-    /* Before a drafter's model reads any of the same weights again. */
-    struct page_origin origin = identity_origin(setup);
     struct digest identity =
-        identity_make(setup, engine_has_disk_tier(settings) ? settings->state_dir : NULL);
+        identity_make(origin, engine_has_disk_tier(settings) ? settings->state_dir : NULL);
 
     tell(engine, EVENT_MODEL_LOAD_PHASE_CHANGED, "serving layer");
     tell(engine, EVENT_RUST_BACKEND_INITIALIZATION_STARTED, NULL);
@@ -256,6 +326,7 @@ int load_model(struct engine *engine, const struct message *command, struct teno
 
     log_configure(settings->log_level, settings->log_format);
     log_stop_blocking();
+    tell_stage(engine, EVENT_STAGE_STARTING);
     if (settings->logit_dump &&
         (status = dump_open(engine->base, settings->logit_dump, settings->name, &engine->dump,
                             err)) != TENON_OK)
@@ -270,7 +341,14 @@ int load_model(struct engine *engine, const struct message *command, struct teno
 
     if ((status = load_weights(engine, settings, err)) != TENON_OK)
         return status;
-    return start_serving(engine, settings, err);
+
+    /* Before a drafter's model reads any of the same weights again. */
+    struct page_origin origin = identity_origin(&engine->setup);
+
+    if (settings->layers.end > 0 &&
+        (status = start_stage(engine, settings, &origin, err)) != TENON_OK)
+        return status;
+    return start_serving(engine, settings, origin, err);
 }
 
 /* The scheduler goes after the backend, since a batch that is in flight points into it. */
@@ -282,6 +360,8 @@ void load_clear(struct engine *engine)
     compiler_free(engine->compiler);
     tiers_free(engine->tiers, engine->sched && !engine->failed ? sched_pool(engine->sched) : NULL);
     dump_free(engine->dump);
+    chain_free(engine->chain);
+    follower_free(engine->follower);
 
     backend_unload(&engine->setup.backend, engine->instance);
     sched_free(engine->sched);

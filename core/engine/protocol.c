@@ -132,6 +132,7 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     code_text(codec, &settings->device);
     code_texts(codec, &settings->plugin_path);
     code_texts(codec, &settings->left_out);
+    code_texts(codec, &settings->stages);
     code_strategies(codec, &settings->drafters);
     code_strategies(codec, &settings->processors);
 
@@ -145,6 +146,9 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     FIELD(codec, settings->logit_rows);
     FIELD(codec, settings->adapter_slots);
     FIELD(codec, settings->policy);
+    FIELD(codec, settings->layers);
+    FIELD(codec, settings->stage_late_ms);
+    FIELD(codec, settings->stage_timeout_ms);
     FIELD(codec, settings->swap_mib);
     FIELD(codec, settings->swap_disk_mib);
     FIELD(codec, settings->disk_cache_mib);
@@ -204,6 +208,7 @@ static void code_notice(struct codec *codec, struct notice *notice)
     FIELD(codec, notice->kind);
     code_text(codec, &notice->library);
     code_text(codec, &notice->device);
+    code_text(codec, &notice->stage);
     code_text(codec, &notice->reason);
     code_text(codec, &notice->message);
     code_text(codec, &notice->progress_unit);
@@ -323,6 +328,7 @@ void protocol_clear(struct message *message)
     if (message->type == COMMAND_LOAD) {
         free(message->load.settings.plugin_path.items);
         free(message->load.settings.left_out.items);
+        free(message->load.settings.stages.items);
         clear_strategies(&message->load.settings.drafters);
         clear_strategies(&message->load.settings.processors);
         vocabulary_clear(&message->load.vocabulary);

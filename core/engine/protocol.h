@@ -15,7 +15,7 @@
 enum {
     ENGINE_SOCKET_FD = 3,
     ENGINE_STATUS_FD,  /* a struct engine_status */
-    ENGINE_CALLERS_FD, /* brings the sockets of peers that call for KV pages */
+    ENGINE_CALLERS_FD, /* brings the sockets of peers that call it */
     ENGINE_END_FD,
 };
 

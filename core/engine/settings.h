@@ -23,6 +23,11 @@ struct engine_settings {
     uint32_t adapter_slots;
     struct sched_policy policy;
 
+    struct layer_range layers;
+    struct text_list stages;
+    uint32_t stage_late_ms;
+    uint32_t stage_timeout_ms;
+
     struct strategy_list drafters;
     struct strategy_list processors;
     struct text_list left_out; /* the paths of libraries not to open, since they keep crashing */

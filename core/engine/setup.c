@@ -170,6 +170,24 @@ static int open_plugins(struct setup *setup, const struct engine_settings *setti
     return TENON_OK;
 }
 
+static int choose_layers(struct setup *setup, struct layer_range layers, struct tenon_error *err)
+{
+    uint32_t n_layers = model_info(setup->model)->n_layers;
+
+    setup->computed = layers.end > 0 ? &setup->slice.abi : program_abi(setup->program);
+    if (layers.end == 0)
+        return TENON_OK;
+
+    if (layers.end > n_layers || layers.end - layers.first == n_layers)
+        return fail(err, ERROR_BAD_SETTING,
+                    "layers is %u-%u, but must be a part of the model's 0-%u", layers.first,
+                    layers.end - 1, n_layers - 1);
+    if (setup->plugins.n_taps > 0)
+        return fail(err, ERROR_BAD_SETTING,
+                    "a drafter that reads hidden states needs the whole model");
+    return slice_init(&setup->slice, program_abi(setup->program), layers.first, layers.end, err);
+}
+
 int setup_init(struct setup *setup, const struct engine_settings *settings,
                const struct vocabulary *vocabulary, const struct program_options *options,
                const struct notice_sink *sink, struct tenon_error *err)
@@ -189,10 +207,11 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
     chosen.digest_weights = engine_has_disk_tier(settings) || settings->cluster_secret;
     chosen.quantize_to = setup->quantize_to =
         models_choose_type(&setup->backend, model_info(setup->model)->is_gguf, settings->quantize);
-    if ((status = model_program(setup->model, &chosen, &setup->program, err)) != TENON_OK)
+    if ((status = model_program(setup->model, &chosen, &setup->program, err)) != TENON_OK ||
+        (status = choose_layers(setup, settings->layers, err)) != TENON_OK)
         return status;
 
-    const struct tenon_program *program = program_abi(setup->program);
+    const struct tenon_program *program = setup->computed;
     ASSERT(program->n_cache_groups == 1);
 
     setup->memory =
@@ -211,6 +230,7 @@ void setup_clear(struct setup *setup)
 {
     plugins_clear(&setup->plugins);
     models_free(setup->models);
+    slice_clear(&setup->slice);
     program_free(setup->program);
     model_free(setup->model);
     backend_clear(&setup->backend);

@@ -6,6 +6,7 @@
 #include "engine/plugins.h"
 #include "loader/backend.h"
 #include "model/model.h"
+#include "model/slice.h"
 #include "text/vocabulary.h"
 
 /* It points into itself, so it must not move. A zeroed one can be cleared. */
@@ -15,6 +16,8 @@ struct setup {
     struct models *models; /* those that drafters open */
     struct plugins plugins;
     struct program *program;
+    struct slice slice;
+    const struct tenon_program *computed; /* the whole program, or a stage's slice of it */
     struct tenon_limits limits;
     struct tenon_memory memory;
 
@@ -23,6 +26,13 @@ struct setup {
     uint64_t page_bytes;
     struct setting backend_settings[3];
     char threads[16];
+};
+
+/* The pool as a scheduler sees it. */
+struct paging {
+    const struct tenon_limits *limits;
+    uint32_t page_tokens;
+    size_t page_bytes;
 };
 
 /* Reads no weights, and tells the sink what it chose. `options` gives only the progress callback.

@@ -25,7 +25,9 @@ struct engine {
     struct sched *sched;
     struct tiers *tiers;
     struct compiler *compiler;
-    struct transfers *transfers;         /* NULL with no cluster secret */
+    struct transfers *transfers; /* NULL with no cluster secret */
+    struct chain *chain;         /* these two are NULL unless it is such a stage */
+    struct follower *follower;
     struct dump *dump;                   /* or NULL */
     const struct tenon_batch *in_flight; /* between two turns of the loop, or NULL */
 

@@ -1,6 +1,7 @@
 /* steps.c: taking the scheduler's batches through the backend, and their outputs to the front. */
 #include "base/array.h"
 #include "base/clock.h"
+#include "engine/stages/chain.h"
 #include "engine/state.h"
 #include "engine/transfer/transfers.h"
 
@@ -115,6 +116,25 @@ static int compute(struct engine *engine, const struct tenon_batch *batch, struc
     return end_batch(engine, batch, err);
 }
 
+/* With a stage lost, the batch is planned again when it is back, unless it has been gone too long.
+ */
+static int compute_in_stages(struct engine *engine, const struct tenon_batch *batch,
+                             struct tenon_error *err)
+{
+    const float *logits;
+    int status = chain_compute(engine->chain, batch, &logits, err);
+
+    if (status == TENON_OK)
+        sched_commit(engine->sched, &(struct tenon_result){.outputs = &logits}, clock_now_ns());
+    else if (status != TENON_EUNAVAILABLE)
+        return abort_batch(engine, err);
+    else if (chain_is_mending(engine->chain))
+        sched_lose_pages(engine->sched);
+    else
+        sched_abort(engine->sched, err);
+    return TENON_OK;
+}
+
 void steps_run(int fd, short what, void *context)
 {
     struct engine *engine = context;
@@ -127,10 +147,12 @@ void steps_run(int fd, short what, void *context)
     /* What the commands gave, such as an acceptance, does not wait for a whole step. */
     int status = engine->n_outputs > 0 ? report(engine, &err) : TENON_OK;
 
-    if (status == TENON_OK && !batch)
+    if (engine->chain && chain_is_mending(engine->chain))
+        sched_mind_deadlines(engine->sched, clock_now_ns());
+    else if (status == TENON_OK && !batch)
         batch = sched_plan(engine->sched, clock_now_ns());
     if (status == TENON_OK && batch)
-        status = compute(engine, batch, &err);
+        status = (engine->chain ? compute_in_stages : compute)(engine, batch, &err);
 
     if (status != TENON_OK || report(engine, &err) != TENON_OK)
         engine_give_up(engine, &err);

@@ -88,6 +88,7 @@ static json_t *to_record(uint64_t sequence, const struct operation *operation, b
     set_text(record, "model", notice->model);
     set_text(record, "library", notice->library);
     set_text(record, "device", notice->device);
+    set_text(record, "stage", notice->stage);
     if (notice->session != 0)
         json_object_set_new(record, "session", json_integer((json_int_t)notice->session));
     if (notice->n_tokens != 0)
@@ -138,6 +139,7 @@ void events_describe(struct buf *line, const json_t *record)
 
     append_member(line, ": ", record, "library", "");
     append_member(line, ": ", record, "device", "");
+    append_member(line, ": layers ", record, "stage", "");
     append_member(line, ": ", record, "message", "");
 
     if (progress) {

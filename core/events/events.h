@@ -17,6 +17,7 @@ struct notice {
     const char *model;
     const char *library;
     const char *device;
+    const char *stage; /* its layers, such as "10-19" */
     uint64_t session;
     uint32_t n_tokens;  /* how many of the session's it concerns */
     const char *reason; /* a code, for programs */

@@ -61,6 +61,22 @@
     X(UNLOAD_FAILED,              unload_failed,              model_unloading, ERROR) \
     X(FORCED_UNLOAD,              forced_unload,              model_unloading, WARNING) \
     \
+    X(STAGE_STARTING,               stage_starting,               stage_topology, INFO) \
+    X(STAGE_LOADING,                stage_loading,                stage_topology, INFO) \
+    X(STAGE_READY,                  stage_ready,                  stage_topology, INFO) \
+    X(STAGE_DEGRADED,               stage_degraded,               stage_topology, WARNING) \
+    X(STAGE_UNAVAILABLE,            stage_unavailable,            stage_topology, ERROR) \
+    X(STAGE_STOPPING,               stage_stopping,               stage_topology, INFO) \
+    X(STAGE_STOPPED,                stage_stopped,                stage_topology, INFO) \
+    X(STAGE_FAILED,                 stage_failed,                 stage_topology, ERROR) \
+    X(TOPOLOGY_ASSEMBLING,          topology_assembling,          stage_topology, INFO) \
+    X(TOPOLOGY_READY,               topology_ready,               stage_topology, INFO) \
+    X(TOPOLOGY_DEGRADED,            topology_degraded,            stage_topology, WARNING) \
+    X(TOPOLOGY_UNAVAILABLE,         topology_unavailable,         stage_topology, ERROR) \
+    X(STAGE_CONNECTION_ESTABLISHED, stage_connection_established, stage_topology, INFO) \
+    X(STAGE_CONNECTION_LOST,        stage_connection_lost,        stage_topology, WARNING) \
+    X(STAGE_CONNECTION_RECOVERED,   stage_connection_recovered,   stage_topology, INFO) \
+    \
     X(SESSION_REQUESTED,                  session_requested,                  session, DEBUG) \
     X(SESSION_CREATED,                    session_created,                    session, DEBUG) \
     X(SESSION_ACTIVE,                     session_active,                     session, DEBUG) \

@@ -404,6 +404,15 @@ struct value build_pick(struct program *program, struct value x)
     return emit(program, (struct emission){TENON_OP_PICK, x.width, 1, {x}, .attributes = NULL});
 }
 
+int program_read_weights(const struct program *program, struct tenon_error *err)
+{
+    int status = TENON_OK;
+
+    for (size_t i = 0; status == TENON_OK && i < program->binder.n_weights; i++)
+        status = weight_read_through(program->binder.weights[i], err);
+    return status;
+}
+
 struct digest program_weights_digest(const struct program *program)
 {
     const struct weight_progress *progress = &program->binder.progress;

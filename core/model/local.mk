@@ -18,6 +18,7 @@ libcore_a_SOURCES += \
 	core/model/model.c core/model/model.h \
 	core/model/rope.c core/model/rope.h \
 	core/model/safetensors.c core/model/safetensors.h \
+	core/model/slice.c core/model/slice.h \
 	core/model/source.c core/model/source.h \
 	core/model/stored.c core/model/stored.h \
 	core/model/summary.c core/model/summary.h \

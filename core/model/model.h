@@ -77,6 +77,9 @@ const struct tenon_program *program_abi(const struct program *program);
 const struct tenon_tensor *program_token_table(const struct program *program);
 const struct tenon_tensor *program_head(const struct program *program);
 
+/* Reads every weight once and keeps none, for the digest's sake. */
+int program_read_weights(const struct program *program, struct tenon_error *err);
+
 /* A name for the content of the weights, as the backend has read them, in whatever order. */
 struct digest program_weights_digest(const struct program *program);
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Small enough that rows are still in the cache when they are converted. */
 enum { CHUNK_BYTES = 256 << 10 };
@@ -208,4 +209,16 @@ void weight_free(struct tenon_tensor *tensor)
     pthread_mutex_destroy(&weight->lock);
     free(weight->whole);
     free(weight);
+}
+
+int weight_read_through(const struct tenon_tensor *tensor, struct tenon_error *err)
+{
+    uint64_t run_rows = (1 << 20) / tensor->row_bytes + 1;
+    void *rows = calloc(run_rows, tensor->row_bytes);
+    int status = rows ? TENON_OK : fail_memory(err);
+
+    for (uint64_t row = 0; status == TENON_OK && row < tensor->n_rows; row += run_rows)
+        status = tensor->read(tensor, row, MIN(run_rows, tensor->n_rows - row), rows, err);
+    free(rows);
+    return status;
 }

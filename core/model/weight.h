@@ -30,4 +30,7 @@ struct weight_view {
 struct tenon_tensor *weight_new(const struct weight_view *view, struct weight_progress *progress);
 void weight_free(struct tenon_tensor *tensor);
 
+/* Reads all of its rows, and keeps none. */
+int weight_read_through(const struct tenon_tensor *tensor, struct tenon_error *err);
+
 #endif

@@ -50,6 +50,20 @@ void admit_release(struct sched *sched, struct sequence *sequence)
     }
 }
 
+void admit_start_over(struct sched *sched)
+{
+    struct sequence *sequence;
+
+    while ((sequence = TAILQ_FIRST(&sched->running)) ||
+           (sequence = TAILQ_FIRST(&sched->reserved))) {
+        request_tell(sched, sequence->request, EVENT_SESSION_RESET, "pages_lost",
+                     sequence->n_computed);
+        admit_release(sched, sequence);
+        sequence->preempted = true;
+        admit_requeue(sched, sequence);
+    }
+}
+
 static void preempt(struct sched *sched, struct sequence *victim)
 {
     uint32_t n_computed = victim->n_computed;

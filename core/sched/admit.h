@@ -12,6 +12,9 @@ void admit_all(struct sched *sched);
 /* Puts a sequence in the queue or takes it out, after it has become idle or stopped being so. */
 void admit_requeue(struct sched *sched, struct sequence *sequence);
 
+/* Sends every sequence that has pages back to the queue, with nothing computed. */
+void admit_start_over(struct sched *sched);
+
 /* Takes away its slot, its pages and whatever it has in the store. */
 void admit_release(struct sched *sched, struct sequence *sequence);
 

@@ -172,6 +172,12 @@ void kv_discard(struct kv_pool *pool, uint32_t page)
     kv_unref(pool, page);
 }
 
+void kv_discard_cached(struct kv_pool *pool)
+{
+    while (pool->oldest)
+        kv_discard(pool, pool->oldest - 1);
+}
+
 void kv_visit_cached(const struct kv_pool *pool,
                      bool (*visit)(void *context, const struct kv_name *name, uint32_t page),
                      void *context)

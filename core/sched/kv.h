@@ -73,8 +73,9 @@ void kv_unref(struct kv_pool *pool, uint32_t page);
  * same content, and so the same bits. */
 uint32_t kv_publish(struct kv_pool *pool, uint32_t page, const struct kv_name *name);
 
-/* Frees a cached page. */
+/* Frees a cached page, or all of them. */
 void kv_discard(struct kv_pool *pool, uint32_t page);
+void kv_discard_cached(struct kv_pool *pool);
 
 /* Visits the cached pages, most recently used first, for as long as `visit` returns true. */
 void kv_visit_cached(const struct kv_pool *pool,

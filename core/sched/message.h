@@ -20,7 +20,7 @@ struct submit {
 
     enum handoff_role role;
     struct digest handoff; /* with a role: the id that both ends know it by */
-    struct pairs source; /* for a destination's engine: the host, port and greeting to call with */
+    struct pairs source;   /* for a destination's engine: the `url` and `model` to call */
 };
 
 enum command_result {

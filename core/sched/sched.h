@@ -110,6 +110,13 @@ void sched_commit(struct sched *sched, const struct tenon_result *result, uint64
 /* The batch could not be computed: its requests end with that error. */
 void sched_abort(struct sched *sched, const struct tenon_error *err);
 
+/* No page has its content any more. A batch that is in flight is dropped, and every sequence that
+ * is not swapped out is computed again. */
+void sched_lose_pages(struct sched *sched);
+
+/* In place of sched_plan(), while no batch could be computed. */
+void sched_mind_deadlines(struct sched *sched, uint64_t now_ns);
+
 /* The nearest deadline or expiry, or SCHED_NEVER. */
 uint64_t sched_wake_ns(const struct sched *sched);
 

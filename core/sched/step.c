@@ -9,15 +9,21 @@
 
 #include <sys/param.h>
 
+void sched_mind_deadlines(struct sched *sched, uint64_t now_ns)
+{
+    sched->now_ns = now_ns;
+    request_end_overdue(sched);
+    handoff_expire(sched, now_ns < sched->drain_deadline_ns ? now_ns : SCHED_NEVER);
+}
+
 const struct tenon_batch *sched_plan(struct sched *sched, uint64_t now_ns)
 {
     struct plan *plan = sched->plan;
 
     ASSERT(plan->batch.n_sequences == 0);
-    sched->now_ns = plan->start_ns = now_ns;
+    plan->start_ns = now_ns;
 
-    request_end_overdue(sched);
-    handoff_expire(sched, now_ns < sched->drain_deadline_ns ? now_ns : SCHED_NEVER);
+    sched_mind_deadlines(sched, now_ns);
     admit_all(sched);
     plan_fill(sched);
     offload_plan(sched, plan);
@@ -137,4 +143,13 @@ void sched_abort(struct sched *sched, const struct tenon_error *err)
             request_fail(sched, plan->entries[i].sequence->request, err);
     }
     next_plan(sched, plan->start_ns);
+}
+
+void sched_lose_pages(struct sched *sched)
+{
+    plan_reset(sched->plan);
+    plan_reset(sched->ahead);
+    handoff_expire(sched, SCHED_NEVER);
+    admit_start_over(sched);
+    kv_discard_cached(&sched->pool);
 }

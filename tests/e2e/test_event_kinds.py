@@ -1,13 +1,18 @@
 """Each kind of event, caused by real behaviour. A site checks every operation's terminal event."""
 
+import os
 import re
+import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from api_client import COMPLETIONS, Connection
 from lifecycle import SHORT, SLOW, varied_requests
 
+from support.cluster import free_port, write_secret
+from support.daemon import Daemon
 from support.mock_hub import REPO, Fault, MockHub
 
 ROOT = Path(__file__).parents[2]
@@ -141,6 +146,37 @@ def work_that_is_dropped(site):
             body = SHORT | {"stream": True, "max_tokens": 1000}
             next(connection.request(COMPLETIONS, body).events())
         site.wait_for("session_abandoned")
+
+
+@causes("""
+    stage_starting stage_loading stage_ready topology_assembling stage_connection_established
+    topology_ready stage_degraded topology_degraded stage_connection_lost stage_unavailable
+    topology_unavailable stage_failed stage_connection_recovered stage_stopping stage_stopped
+""")
+def a_stage_that_comes_and_goes(site):
+    secret = write_secret(site.folder / "secret")
+    address = f"127.0.0.1:{free_port()}"
+
+    def start_last(layers):
+        settings = {"name": "m", "cluster_secret_file": secret, "layers": layers}
+        return Daemon(site.tenon, site.model, "--listen", address, **settings)
+
+    first = {"layers": "0", "stages": [address], "stage_late_ms": 50, "stage_timeout_ms": 2000}
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        last = stack.enter_context(start_last("1-2"))
+        with site.serve(first, peers=[address], cluster_secret_file=secret) as daemon:
+            os.kill(last.engines[0], signal.SIGSTOP)
+            waiting = pool.submit(daemon.complete, **SHORT)
+            assert site.wait_for("stage_degraded", stage="1-2")["message"].endswith("is late")
+            os.kill(last.engines[0], signal.SIGCONT)
+            waiting.result()
+
+            stack.close()
+            with start_last("2"):
+                site.wait_for("stage_failed")
+            site.wait_for("topology_unavailable")
+            with start_last("1-2"):
+                site.wait_for("stage_connection_recovered")
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)

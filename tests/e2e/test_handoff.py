@@ -186,7 +186,7 @@ HUGE = struct.pack("<I", 2**32 - 1)
         ("from_source", cut(THIRD_PAGE_AT + 100), 2, "the connection was lost"),
         ("from_source", overwrite(THIRD_PAGE_AT + 100, b"damage"), 2, "not signed"),
         ("from_source", overwrite(THIRD_PAGE_AT, HUGE), 2, "wrong length"),
-        ("from_source", overwrite(0, b"tenon-kv 2"), 0, "another version of the protocol"),
+        ("from_source", overwrite(0, b"tenon-kv 2"), 0, "another version"),
         ("to_source", overwrite(32, HUGE), 0, "wrong length"),
         ("to_source", overwrite(40, b"damage"), 0, "not signed"),
         ("to_source", lambda piece, offset: piece if offset < 32 else None, 0, "was lost"),
@@ -272,7 +272,7 @@ def test_with_no_secret_nothing_is_held_or_given(alone):
     reply = post(alone.url, new_body(kv_transfer_params={"do_remote_decode": True}))
     assert "kv_transfer_params" not in reply
     assert n_used_pages(alone) == 0
-    assert alone.request("/peer/kv", {"model": "small"})[0] == 403
+    assert alone.request("/peer/engine", {"model": "small"})[0] == 403
 
 
 @pytest.mark.parametrize(

@@ -295,6 +295,16 @@ static void submit_batch(struct rig *rig, const struct tenon_batch *batch)
     EXPECT(rig, !fault, fault);
 }
 
+void rig_lose_pages(struct rig *rig)
+{
+    if (!rig->in_flight)
+        check_after_planning(rig, sched_plan(rig->sched, rig->now_ns));
+
+    memset(rig->device.pages, 0, sizeof rig->device.pages);
+    sched_lose_pages(rig->sched);
+    rig->in_flight = NULL;
+}
+
 uint32_t rig_step(struct rig *rig, bool fails)
 {
     const struct tenon_batch *batch = rig->in_flight;

@@ -88,6 +88,9 @@ void rig_cancel(struct rig *rig, struct client *client);
 void rig_pause(struct rig *rig, struct client *client, bool paused);
 void rig_drain(struct rig *rig, uint64_t grace_ns);
 
+/* With a batch in flight, if there is any work. */
+void rig_lose_pages(struct rig *rig);
+
 /* Returns its number of rows. With `fails`, the backend reports an error. */
 uint32_t rig_step(struct rig *rig, bool fails);
 

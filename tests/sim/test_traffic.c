@@ -179,7 +179,9 @@ static void run_seed(uint64_t seed, struct reached *reached)
             fake_plugins_finish_compile(&rig->plugins, rig->sched);
         if (chance(&dice, 40))
             device_finish_restore(&rig->device, rig->sched);
-        if (random_below(&dice, 4000) == 0)
+        if (random_below(&dice, 400) == 0)
+            rig_lose_pages(rig);
+        if (random_below(&dice, 2500) == 0)
             rig_drain(rig, between(&dice, 0, 300) * NS_PER_MS);
 
         if (rig_step(rig, random_below(&dice, 300) == 0) == 0)

@@ -1,4 +1,4 @@
-"""A loopback proxy in front of a daemon, which can meddle with the KV transfers that pass it."""
+"""A loopback proxy in front of a daemon, which can meddle with the links between engines."""
 
 import contextlib
 import socket
@@ -15,7 +15,7 @@ def unchanged(piece: bytes, _: int) -> bytes:
 
 
 class Relay:
-    """Use it in a `with`. Offsets count from the end of a transfer's HTTP headers."""
+    """Use it in a `with`. Offsets count from the end of a link's HTTP headers."""
 
     def __init__(self, target_url: str) -> None:
         self.target = ("127.0.0.1", urlsplit(target_url).port or 0)
@@ -48,23 +48,26 @@ class Relay:
     def _serve(self, caller: socket.socket) -> None:
         with caller, contextlib.suppress(OSError):
             first = caller.recv(65536)
-            is_transfer = first.startswith(b"POST /peer/kv ")
-            if is_transfer:
+            is_link = first.startswith(b"POST /peer/engine ")
+            if is_link:
                 self.n_calls += 1
                 self.on_call()
 
             with socket.create_connection(self.target) as source:
                 source.sendall(first)
                 head = b""
-                while is_transfer and not head.endswith(b"\r\n\r\n") and (byte := source.recv(1)):
+                while is_link and not head.endswith(b"\r\n\r\n") and (byte := source.recv(1)):
                     head += byte
                 caller.sendall(head)
 
-                there, back = (self.to_source, self._count) if is_transfer else (unchanged,) * 2
+                there, back = (self._send, self._count) if is_link else (unchanged,) * 2
                 other = threading.Thread(target=pump, args=(caller, source, there), daemon=True)
                 other.start()
                 pump(source, caller, back)
                 other.join()
+
+    def _send(self, piece: bytes, offset: int) -> bytes | None:
+        return self.to_source(piece, offset)
 
     def _count(self, piece: bytes, offset: int) -> bytes | None:
         self.n_bytes_from_source += len(piece)

@@ -16,8 +16,8 @@ static bool call_source(struct transfer *transfer, void *unused)
     struct link *link = &transfer->link;
 
     (void)unused;
-    if (!link_call(link, pairs_get(source, "host"), pairs_get(source, "port"),
-                   pairs_get(source, "greeting"), transfer->set->host.secret) ||
+    if (!link_call(link, pairs_get(source, "url"), pairs_get(source, "model"),
+                   transfer->set->host.secret) ||
         !link_send(link, transfer->ask.data, transfer->ask.len) ||
         !link_receive(link, &transfer->verdict, sizeof transfer->verdict))
         return false;
@@ -108,9 +108,9 @@ void pull_end(struct transfer *transfer)
     if (transfer_view(transfer).state != DESTINATION_RESERVED)
         return;
 
-    log_warning("computing a prompt here, since peer %s:%s gave only %u of %u KV pages: %s",
-                pairs_get(&transfer->source, "host"), pairs_get(&transfer->source, "port"),
-                transfer->n_filled, transfer->end_page - transfer->first_page,
+    log_warning("computing a prompt here, since peer %s gave only %u of %u KV pages: %s",
+                pairs_get(&transfer->source, "url"), transfer->n_filled,
+                transfer->end_page - transfer->first_page,
                 transfer->is_cancelled ? "they could not be kept" : transfer->link.error.message);
     activate(transfer);
 }

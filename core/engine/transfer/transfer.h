@@ -6,7 +6,7 @@
 #ifndef ENGINE_TRANSFER_TRANSFER_H
 #define ENGINE_TRANSFER_TRANSFER_H
 
-#include "engine/transfer/link.h"
+#include "engine/link.h"
 #include "engine/transfer/transfers.h"
 
 #include <sys/queue.h>

@@ -129,7 +129,7 @@ static struct transfer *transfer_new(struct transfers *set, int fd)
 
     transfer->set = set;
     TAILQ_INSERT_TAIL(&set->list, transfer, link_in_list);
-    if (link_init(&transfer->link, fd, set->host.timeout_ms))
+    if (link_init(&transfer->link, "tenon-kv 1", fd, set->host.timeout_ms))
         return transfer;
 
     transfer_free(transfer);
@@ -199,7 +199,7 @@ static void advance(struct transfer *transfer)
 
     if (is_pull)
         pull_end(transfer);
-    else if (transfer->link.error.status != TENON_OK && !transfer->is_cancelled)
+    else if (link_has_failed(&transfer->link) && !transfer->is_cancelled)
         log_warning("a peer that called for KV pages did not get them: %s",
                     transfer->link.error.message);
     transfer_free(transfer);

@@ -6,10 +6,6 @@
 #include "model/adapter.h"
 
 #include <curl/curl.h>
-#include <openssl/crypto.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -30,37 +26,6 @@ struct transfer {
     struct buf reply;
     struct signature reply_signature;
 };
-
-struct signature peer_sign(const char *secret, const struct signature *request,
-                           const struct buf *body)
-{
-    struct {
-        char purpose[32];
-        char request[sizeof request->text];
-        uint8_t body[SHA256_DIGEST_LENGTH];
-    } signed_part = {.purpose = "tenon adapter transfer 1"};
-    uint8_t code[SHA256_DIGEST_LENGTH];
-    struct signature out = {{0}};
-
-    if (request)
-        memcpy(signed_part.request, request->text, sizeof request->text);
-
-    if (body->failed || !SHA256((const uint8_t *)buf_text(body), body->len, signed_part.body) ||
-        !HMAC(EVP_sha256(), secret, (int)strlen(secret), (const uint8_t *)&signed_part,
-              sizeof signed_part, code, NULL))
-        return out;
-
-    for (size_t i = 0; i < sizeof code; i++)
-        snprintf(out.text + 2 * i, 3, "%02x", code[i]);
-    return out;
-}
-
-bool peer_signature_matches(const struct signature *expected, const char *given)
-{
-    size_t len = sizeof expected->text - 1;
-
-    return given && strlen(given) == len && CRYPTO_memcmp(expected->text, given, len) == 0;
-}
 
 static size_t keep_bytes(const char *bytes, size_t size, size_t count, void *context)
 {
@@ -191,8 +156,8 @@ static int check_reply(const struct transfer *transfer, const struct signature *
     if (http_status != 200)
         return relay_refusal(&transfer->reply, http_status, err);
 
-    struct signature expected = peer_sign(transfer->source->secret, request, &transfer->reply);
-    if (!peer_signature_matches(&expected, transfer->reply_signature.text))
+    struct signature expected = signature_make(transfer->source->secret, request, &transfer->reply);
+    if (!signature_matches(&expected, transfer->reply_signature.text))
         return fail(err, TENON_EUNAVAILABLE, "its reply is not signed with the cluster's secret");
     return TENON_OK;
 }
@@ -228,7 +193,7 @@ static int fetch_piece(struct transfer *transfer, struct tenon_error *err)
 {
     struct buf body = {0};
     int status = write_request(transfer, &body, err);
-    struct signature signature = peer_sign(transfer->source->secret, NULL, &body);
+    struct signature signature = signature_make(transfer->source->secret, NULL, &body);
 
     if (status == TENON_OK)
         status = post(transfer, &body, &signature, err);

@@ -7,13 +7,12 @@
 #ifndef FRONT_ADAPTERS_PEER_H
 #define FRONT_ADAPTERS_PEER_H
 
-#include "base/buf.h"
+#include "base/signature.h"
 #include "front/adapters/copy.h"
 
 #include <stdatomic.h>
 
 #define PEER_ADAPTER_PATH "/peer/adapter"
-#define PEER_SIGNATURE_HEADER "X-Tenon-Signature"
 
 enum {
     PEER_PIECE_BYTES = 1 << 20, /* in every reply but the last */
@@ -26,18 +25,6 @@ struct piece_head {
     uint64_t total_bytes;
     struct digest digest;
 };
-
-/* HMAC-SHA-256 in hexadecimal. It is empty if it could not be made, and then matches nothing. */
-struct signature {
-    char text[65];
-};
-
-/* `request` is NULL for a request, and for a reply that of its request. */
-struct signature peer_sign(const char *secret, const struct signature *request,
-                           const struct buf *body);
-
-/* The time taken does not tell how close `given`, which may be NULL, has come. */
-bool peer_signature_matches(const struct signature *expected, const char *given);
 
 struct peer_source {
     const char *url;

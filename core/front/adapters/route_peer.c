@@ -72,7 +72,7 @@ static void on_read(void *context, const struct load_result *result)
     }
 
     struct signature signature =
-        peer_sign(call->config->cluster_secret, &asked->signature, &call->reply);
+        signature_make(call->config->cluster_secret, &asked->signature, &call->reply);
 
     http_set_header(call->request, PEER_SIGNATURE_HEADER, signature.text);
     http_set_header(call->request, "Content-Type", "application/octet-stream");
@@ -86,9 +86,8 @@ static bool is_signed(struct call *call, struct piece_request *asked)
     if (!secret || call->body.len > PEER_MAX_REQUEST_BYTES)
         return false;
 
-    asked->signature = peer_sign(secret, NULL, &call->body);
-    return peer_signature_matches(&asked->signature,
-                                  http_header(call->request, PEER_SIGNATURE_HEADER));
+    asked->signature = signature_make(secret, NULL, &call->body);
+    return signature_matches(&asked->signature, http_header(call->request, PEER_SIGNATURE_HEADER));
 }
 
 /* As with other requests, any name will do for the only model. */

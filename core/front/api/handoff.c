@@ -1,6 +1,7 @@
 #include "front/api/handoff.h"
 
 #include "base/log.h"
+#include "engine/link.h"
 #include "front/adapters/peer.h"
 #include "front/api/route.h"
 #include "front/api/unique.h"
@@ -10,8 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define PEER_KV_PATH "/peer/kv"
 
 enum { ID_DIGITS = 32, MAX_HOST_BYTES = 255 };
 
@@ -29,7 +28,7 @@ static struct digest read_id(struct field field)
     return (struct digest){strtoull(half, NULL, 16), strtoull(text + ID_DIGITS / 2, NULL, 16)};
 }
 
-/* The peer's HOST:PORT as it was configured, or NULL. */
+/* The peer's URL as it was configured, or NULL. */
 static const char *find_peer(const struct config *config, const char *host, const char *port)
 {
     char url[MAX_HOST_BYTES + 32];
@@ -38,27 +37,9 @@ static const char *find_peer(const struct config *config, const char *host, cons
              MAX_HOST_BYTES + 1, host, port);
     for (size_t i = 0; i < config->peers.len; i++) {
         if (strcasecmp(config->peers.items[i], url) == 0)
-            return config->peers.items[i] + strlen("http://");
+            return config->peers.items[i];
     }
     return NULL;
-}
-
-/* Its signature only opens the door. The engines then prove the secret to each other afresh. */
-static void write_greeting(struct buf *out, const char *peer, const char *model, const char *secret)
-{
-    struct buf body = {0};
-
-    buf_append_text(&body, "{\"model\":");
-    wire_text(&body, model);
-    buf_append_char(&body, '}');
-
-    buf_printf(out,
-               "POST " PEER_KV_PATH " HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\n"
-               "Upgrade: tenon-kv\r\nContent-Type: application/json\r\nContent-Length: "
-               "%zu\r\n" PEER_SIGNATURE_HEADER ": %s\r\n\r\n%s",
-               peer, body.len, peer_sign(secret, NULL, &body).text, buf_text(&body));
-    out->failed |= body.failed;
-    buf_free(&body);
 }
 
 static const char *read_text(const struct field *params, const char *key)
@@ -71,7 +52,6 @@ static void read_source(const struct config *config, const struct field *params,
 {
     const char *host = read_text(params, "remote_host");
     const char *model = read_text(params, "remote_engine_id");
-    struct buf greeting = {0};
     char port[8];
 
     snprintf(port, sizeof port, "%u",
@@ -89,11 +69,8 @@ static void read_source(const struct config *config, const struct field *params,
     }
 
     out->role = HANDOFF_DESTINATION;
-    write_greeting(&greeting, peer, model, config->cluster_secret);
-    if (greeting.failed || !pairs_set(&out->source, "greeting", greeting.data) ||
-        !pairs_set(&out->source, "host", host) || !pairs_set(&out->source, "port", port))
+    if (!pairs_set(&out->source, "url", peer) || !pairs_set(&out->source, "model", model))
         problem_set_memory(params->problem);
-    buf_free(&greeting);
 }
 
 void handoff_read(const struct call *call, const struct field *body, struct handoff_request *out)
@@ -150,12 +127,12 @@ static struct served *find_called_model(struct call *call, struct problem *probl
 {
     const char *secret = call->config->cluster_secret;
     struct signature expected =
-        secret ? peer_sign(secret, NULL, &call->body) : (struct signature){0};
+        secret ? signature_make(secret, NULL, &call->body) : (struct signature){0};
     struct tenon_error err = ERROR_INIT;
     json_t *body = NULL;
 
     if (call->body.len > PEER_MAX_REQUEST_BYTES ||
-        !peer_signature_matches(&expected, http_header(call->request, PEER_SIGNATURE_HEADER))) {
+        !signature_matches(&expected, http_header(call->request, PEER_SIGNATURE_HEADER))) {
         problem_set(problem, PROBLEM_FORBIDDEN, NULL,
                     "the request is not signed with this cluster's secret");
         return NULL;
@@ -171,7 +148,7 @@ static struct served *find_called_model(struct call *call, struct problem *probl
     return served;
 }
 
-static void route_peer_kv(struct call *call)
+static void route_peer_engine(struct call *call)
 {
     struct problem problem = {0};
 
@@ -188,6 +165,6 @@ static void route_peer_kv(struct call *call)
 }
 
 const struct route handoff_routes[] = {
-    {"POST", PEER_KV_PATH, route_peer_kv, ACCESS_OPEN, NULL},
+    {"POST", LINK_PATH, route_peer_engine, ACCESS_OPEN, NULL},
     {0},
 };

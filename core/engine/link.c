@@ -1,4 +1,7 @@
-#include "engine/transfer/link.h"
+#include "engine/link.h"
+
+#include "base/json.h"
+#include "base/signature.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -7,6 +10,8 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
@@ -14,7 +19,7 @@
 #include <unistd.h>
 
 #define SWITCHING "HTTP/1.1 101 "
-#define UPGRADE SWITCHING "Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: tenon-kv\r\n\r\n"
+#define UPGRADE SWITCHING "Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: tenon\r\n\r\n"
 
 enum { TAG_BYTES = 16, MAX_HEAD_BYTES = 4096, GREETING_MS = 5000 };
 
@@ -24,18 +29,13 @@ struct hello {
     uint8_t nonce[16];
 };
 
-static const struct hello our_hello = {.protocol = "tenon-kv 1"};
-
 #define link_fail(link, ...) (error_set(&(link)->error, TENON_EUNAVAILABLE, __VA_ARGS__), false)
+#define link_refuse(link, ...) (error_set(&(link)->error, TENON_EINVAL, __VA_ARGS__), false)
 
-static bool has_failed(const struct link *link)
-{
-    return link->error.status != TENON_OK;
-}
-
-bool link_init(struct link *link, int fd, uint32_t timeout_ms)
+bool link_init(struct link *link, const char *protocol, int fd, uint32_t timeout_ms)
 {
     *link = (struct link){
+        .protocol = protocol,
         .fd = fd,
         .cancel_fd = eventfd(0, EFD_CLOEXEC),
         .timeout_ms = timeout_ms,
@@ -118,8 +118,15 @@ static bool connect_to(struct link *link, const struct addrinfo *address)
     return code == 0 || link_fail(link, "cannot connect: %s", strerror(code));
 }
 
-static bool connect_by_name(struct link *link, const char *host, const char *port)
+static bool connect_by_name(struct link *link, const char *authority)
 {
+    const char *port = strrchr(authority, ':') + 1;
+    int n_brackets = authority[0] == '[';
+    char host[NI_MAXHOST];
+
+    snprintf(host, sizeof host, "%.*s", (int)(port - authority) - 1 - 2 * n_brackets,
+             authority + n_brackets);
+
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *addresses;
     int code = getaddrinfo(host, port, &hints, &addresses);
@@ -150,7 +157,9 @@ static bool read_upgrade(struct link *link)
     }
 
     if (strncmp(head, "HTTP/1.1 403 ", strlen(SWITCHING)) == 0)
-        return link_fail(link, "it does not have this cluster's secret");
+        return link_refuse(link, "it does not have this cluster's secret");
+    if (strncmp(head, "HTTP/1.1 404 ", strlen(SWITCHING)) == 0)
+        return link_refuse(link, "it has no model of that name");
     if (strncmp(head, SWITCHING, strlen(SWITCHING)) != 0)
         return link_fail(link, "it answered %.*s", (int)MIN(strcspn(head, "\r"), 80), head);
     return true;
@@ -158,17 +167,19 @@ static bool read_upgrade(struct link *link)
 
 static bool agree_on_key(struct link *link, const char *secret)
 {
-    struct hello hellos[2] = {our_hello, our_hello}; /* the caller's first */
+    struct hello hellos[2] = {0}; /* the caller's first */
     struct hello *ours = &hellos[!link->is_caller];
     struct hello *theirs = &hellos[link->is_caller];
     uint8_t key[EVP_MAX_MD_SIZE];
 
+    snprintf(ours->protocol, sizeof ours->protocol, "%s", link->protocol);
     if (getrandom(ours->nonce, sizeof ours->nonce, 0) != sizeof ours->nonce)
         return link_fail(link, "cannot get random bytes");
     if (!write_all(link, ours, sizeof *ours, 0) || !read_all(link, theirs, sizeof *theirs))
         return false;
     if (memcmp(theirs->protocol, ours->protocol, sizeof ours->protocol) != 0)
-        return link_fail(link, "it speaks another version of the protocol than %s", ours->protocol);
+        return link_refuse(link, "it speaks another protocol, or another version, than %s",
+                           ours->protocol);
 
     return (HMAC(EVP_sha256(), secret, (int)strlen(secret), (const uint8_t *)hellos, sizeof hellos,
                  key, NULL) &&
@@ -182,18 +193,46 @@ static void tune(const struct link *link)
     const int on = 1;
     const int no_limit = 0;
 
+    setsockopt(link->fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
     setsockopt(link->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(link->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &no_limit, sizeof no_limit);
 }
 
-bool link_call(struct link *link, const char *host, const char *port, const char *greeting,
-               const char *secret)
+/* Its signature only gets the socket past the front. The engines prove the secret afresh. */
+static bool ask_for_upgrade(struct link *link, const char *authority, const char *model,
+                            const char *secret)
 {
-    if (!connect_by_name(link, host, port))
+    json_t *json = json_pack("{ss}", "model", model);
+    struct buf body = {0};
+    struct buf request = {0};
+
+    jsonx_append(&body, json);
+    buf_printf(&request,
+               "POST " LINK_PATH
+               " HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: tenon\r\n"
+               "Content-Type: application/json\r\nContent-Length: %zu\r\n" PEER_SIGNATURE_HEADER
+               ": %s\r\n\r\n%s",
+               authority, body.len, signature_make(secret, NULL, &body).text, buf_text(&body));
+
+    bool sent = body.failed || request.failed ? link_fail(link, "out of memory")
+                                              : write_all(link, request.data, request.len, 0);
+    json_decref(json);
+    buf_free(&body);
+    buf_free(&request);
+    return sent;
+}
+
+bool link_call(struct link *link, const char *url, const char *model, const char *secret)
+{
+    const char *authority = url + strlen("http://");
+
+    if (strncmp(url, "http://", strlen("http://")) != 0)
+        return link_refuse(link, "engines cannot call each other through https");
+    if (!connect_by_name(link, authority))
         return false;
 
     tune(link);
-    return write_all(link, greeting, strlen(greeting), 0) && read_upgrade(link) &&
+    return ask_for_upgrade(link, authority, model, secret) && read_upgrade(link) &&
            agree_on_key(link, secret);
 }
 
@@ -228,14 +267,14 @@ bool link_send(struct link *link, const void *bytes, size_t len)
     uint32_t head = (uint32_t)len;
     uint8_t tag[TAG_BYTES];
 
-    return !has_failed(link) && make_tag(link, true, bytes, len, tag) &&
+    return !link_has_failed(link) && make_tag(link, true, bytes, len, tag) &&
            write_all(link, &head, sizeof head, MSG_MORE) && write_all(link, bytes, len, MSG_MORE) &&
            write_all(link, tag, sizeof tag, 0);
 }
 
 static bool read_head(struct link *link, size_t min_len, size_t max_len, uint32_t *len)
 {
-    if (has_failed(link) || !read_all(link, len, sizeof *len))
+    if (link_has_failed(link) || !read_all(link, len, sizeof *len))
         return false;
     return (*len >= min_len && *len <= max_len) ||
            link_fail(link, "it sent a frame of the wrong length, %u bytes", *len);

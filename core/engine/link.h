@@ -5,15 +5,19 @@
  * little-endian.
  *
  * The calls block, on one thread at a time. After one has failed, all do, and `error` says why.
+ * Its status is TENON_EINVAL if the two ends' settings or versions do not agree.
  */
-#ifndef ENGINE_TRANSFER_LINK_H
-#define ENGINE_TRANSFER_LINK_H
+#ifndef ENGINE_LINK_H
+#define ENGINE_LINK_H
 
 #include "base/buf.h"
 
 #include <openssl/types.h>
 
+#define LINK_PATH "/peer/engine"
+
 struct link {
+    const char *protocol; /* its name and version, in up to 15 bytes */
     int fd;
     int cancel_fd;
     uint32_t timeout_ms; /* of any one wait */
@@ -24,15 +28,19 @@ struct link {
 };
 
 /* Takes fd, which is -1 for a link that will call. Clear it either way. */
-bool link_init(struct link *link, int fd, uint32_t timeout_ms);
+bool link_init(struct link *link, const char *protocol, int fd, uint32_t timeout_ms);
 void link_clear(struct link *link);
 
 /* From any thread: what waits now, or later, fails. */
 void link_cancel(const struct link *link);
 
-/* `greeting` is the HTTP request that makes the peer's front hand the socket to its engine. */
-bool link_call(struct link *link, const char *host, const char *port, const char *greeting,
-               const char *secret);
+static inline bool link_has_failed(const struct link *link)
+{
+    return link->error.status != TENON_OK;
+}
+
+/* The front at http://HOST:PORT hands the socket to the engine of that model, which answers. */
+bool link_call(struct link *link, const char *url, const char *model, const char *secret);
 bool link_answer(struct link *link, const char *secret);
 
 bool link_send(struct link *link, const void *bytes, size_t len);

@@ -1,0 +1,154 @@
+#include "engine/stages/stage.h"
+
+#include "model/summary.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+static void beat(void *context, uint64_t read_bytes, uint64_t total_bytes)
+{
+    const struct stage_host *host = context;
+
+    (void)read_bytes;
+    (void)total_bytes;
+    host->beat(host->sink.context);
+}
+
+static int digest_weights(const struct stage_host *host, struct digest *out,
+                          struct tenon_error *err)
+{
+    struct stage_host copy = *host;
+    struct program_options options = {
+        .quantize_to = TENON_TYPE_F32,
+        .digest_weights = true,
+        .on_progress = beat,
+        .context = &copy,
+    };
+    struct program *stored = NULL;
+    int status = model_program(host->setup->model, &options, &stored, err);
+
+    if (status == TENON_OK && (status = program_read_weights(stored, err)) == TENON_OK) {
+        struct digest weights = program_weights_digest(stored);
+
+        *out = digest_chain(summary_digest(program_abi(stored)), &weights, sizeof weights);
+    }
+    program_free(stored);
+    return status;
+}
+
+int stage_init(struct stage *stage, const struct stage_host *host, struct tenon_error *err)
+{
+    const struct setup *setup = host->setup;
+    const struct tenon_limits *limits = &setup->limits;
+    uint32_t page_tokens = setup->backend.info->page_tokens;
+
+    if (STAGE_PAGE_TOKENS % page_tokens != 0)
+        return fail(err, TENON_EUNSUPPORTED,
+                    "the %s backend's pages of %u tokens do not divide a stage's %d",
+                    setup->backend.library->name, page_tokens, STAGE_PAGE_TOKENS);
+
+    stage->host = *host;
+    stage->run_len = STAGE_PAGE_TOKENS / page_tokens;
+    stage->n_pages = setup->n_pages / stage->run_len;
+    stage->page_bytes = setup->page_bytes * stage->run_len;
+    stage->limits = *limits;
+    stage->limits.n_pages = &stage->n_pages;
+    stage->limits.max_context = MIN(limits->max_context, stage->n_pages * STAGE_PAGE_TOKENS);
+    if (stage->n_pages == 0)
+        return fail(err, ERROR_BAD_SETTING, "a stage needs kv_tokens of %d or more",
+                    STAGE_PAGE_TOKENS);
+
+    stage->tables = calloc(limits->max_sequences,
+                           howmany(limits->max_context, page_tokens) * sizeof *stage->tables);
+    if (!stage->tables || !parcel_init(&stage->native, limits, page_tokens))
+        return fail_memory(err);
+    return digest_weights(host, &stage->weights, err);
+}
+
+void stage_clear(struct stage *stage)
+{
+    parcel_clear(&stage->native);
+    free(stage->tables);
+}
+
+int stage_move_page(const struct stage *stage, uint32_t page, const char *in, char *out,
+                    struct tenon_error *err)
+{
+    const struct setup *setup = stage->host.setup;
+    struct tenon_instance *instance = stage->host.instance;
+    int status = TENON_OK;
+
+    for (uint32_t i = 0; status == TENON_OK && i < stage->run_len; i++) {
+        uint32_t own = page * stage->run_len + i;
+        size_t at = i * setup->page_bytes;
+
+        status = in ? backend_import_page(&setup->backend, instance, own, in + at, err)
+                    : backend_export_page(&setup->backend, instance, own, out + at, err);
+    }
+    return status;
+}
+
+size_t stage_output_bytes(const struct stage_host *host, struct layer_range layers,
+                          const struct tenon_batch *batch)
+{
+    const struct model_info *info = model_info(host->setup->model);
+    size_t n_wanted = 0;
+
+    if (layers.end < info->n_layers)
+        return (size_t)batch->n_rows * info->width * sizeof(float);
+
+    for (uint32_t i = 0; i < batch->n_sequences; i++)
+        n_wanted += batch->sequences[i]->n_wanted;
+    return n_wanted * info->n_vocab * sizeof(float);
+}
+
+static const struct tenon_batch *to_own_pages(struct stage *stage, const struct tenon_batch *batch)
+{
+    struct parcel *native = &stage->native;
+    uint32_t *table = stage->tables;
+
+    parcel_cut(native, batch, 0, batch->n_rows);
+    native->batch.inputs = batch->inputs;
+
+    for (uint32_t i = 0; i < batch->n_sequences; i++) {
+        struct tenon_sequence *sequence = &native->sequences[i];
+        uint32_t len = howmany(sequence->position + sequence->n_rows, native->page_tokens);
+
+        native->tables[i] = table;
+        for (uint32_t k = 0; k < len; k++)
+            *table++ = sequence->pages[0][k / stage->run_len] * stage->run_len + k % stage->run_len;
+        sequence->pages = &native->tables[i];
+    }
+    return &native->batch;
+}
+
+int stage_compute(struct stage *stage, const struct tenon_batch *batch, const float **out,
+                  struct tenon_error *err)
+{
+    const struct stage_host *host = &stage->host;
+    const struct backend *backend = &host->setup->backend;
+    const struct tenon_result *result;
+    int status;
+
+    if ((status = backend_submit(backend, host->instance, to_own_pages(stage, batch), err)) !=
+            TENON_OK ||
+        (status = backend_wait(backend, host->instance, &result, err)) != TENON_OK)
+        return status;
+
+    *out = result->outputs[0];
+    if (!*out && stage_output_bytes(host, host->settings->layers, batch) > 0)
+        return fail(err, TENON_EINTERNAL, "its result lacks output 0");
+    return TENON_OK;
+}
+
+void stage_tell(const struct notice_sink *sink, enum event_kind kind, struct layer_range layers,
+                const char *message)
+{
+    char name[24];
+
+    snprintf(name, sizeof name, "%u-%u", layers.first, layers.end - 1);
+    sink->emit(
+        sink->context,
+        &(struct notice){.kind = kind, .stage = layers.end > 0 ? name : NULL, .message = message});
+}
