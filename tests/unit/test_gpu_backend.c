@@ -78,17 +78,19 @@ TEST(submitting_allocates_nothing_and_waits_for_nothing)
     assert_int_equal(counts->n_allocations, before.n_allocations);
 }
 
+/* A graph has blocks for the most rows of its bucket, and those with none must change nothing. */
 TEST(a_decode_step_of_any_bucket_is_one_launch)
 {
     static const uint32_t sizes[] = {1, 8, 9, 64, 65};
-    struct tenon_instance *instance = trial_load(&s->program, rig_limits(80));
+    struct tenon_instance *instance = trial_load(&s->program, rig_limits(256));
+    struct outcome first_row = rig_step(instance, rig_solo(s, 0, 1, 0), N_LOGITS);
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         struct solo *solo = rig_solo(s, 0, sizes[i], 0);
         uint64_t before = counts->n_launches;
 
         solo->sequence.n_wanted = sizes[i];
-        rig_step(instance, solo, N_LOGITS);
+        rig_expect_same(first_row, rig_step(instance, solo, N_LOGITS));
         assert_int_equal(counts->n_launches, before + 1);
     }
 }
