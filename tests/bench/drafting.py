@@ -2,12 +2,14 @@
 
     python tests/bench/drafting.py build/tenon MODEL [--tasks code json prose streams schema]
 
-Each round runs a task on both, in alternating order, and the ratio is the median of the rounds'.
-Every request has a cache_salt of its own, so no round can draft from the output of another.
+Each round runs a task on both, in alternating order, and the ratio is the median of the rounds',
+with its 95% confidence interval. Every request has a cache_salt of its own, so no round can draft
+from the output of another.
 """
 
 import argparse
 import json
+import math
 import statistics
 import sys
 import time
@@ -149,7 +151,9 @@ def run(daemon: Daemon, requests: list[Request]) -> Run:
     return result
 
 
-def run_round(plain: Daemon, drafting: Daemon, task: str, round_number: int) -> tuple[Run, Run]:
+def run_round(
+    plain: Daemon, drafting: Daemon, task: str, round_number: int, at_once: bool
+) -> tuple[Run, Run]:
     """The schema's peer is free text of as many tokens, on the same daemon."""
     requests = requests_for(task, round_number)
 
@@ -158,19 +162,30 @@ def run_round(plain: Daemon, drafting: Daemon, task: str, round_number: int) -> 
         return run(drafting, [prose(TOPICS[round_number % len(TOPICS)], tried.n_tokens)]), tried
 
     order = [plain, drafting] if round_number % 2 else [drafting, plain]
-    runs = {daemon: run(daemon, requests) for daemon in order}
+    with ThreadPoolExecutor(2 if at_once else 1) as pool:
+        runs = dict(zip(order, pool.map(lambda daemon: run(daemon, requests), order), strict=True))
     if runs[plain].texts != runs[drafting].texts:
         raise RuntimeError(f"drafting changed the text of {task}")
     return runs[plain], runs[drafting]
 
 
+def median_interval(values: list[float]) -> tuple[float, float]:
+    """Holds the true median 95 times in 100, by the sign test. Of under 6, it is the range."""
+    ranked, n = sorted(values), len(values)
+    k = 0
+    while sum(math.comb(n, i) for i in range(k + 2)) / 2**n <= 0.025:
+        k += 1
+    return ranked[k], ranked[-1 - k]
+
+
 def report(task: str, pairs: list[tuple[Run, Run]]) -> str:
     ratios = [tried.rate / peer.rate for peer, tried in pairs]
+    low, high = median_interval(ratios)
     cells = [
         f"{statistics.median(tried.n_tokens for _, tried in pairs):.0f}",
         f"{statistics.median(peer.rate for peer, _ in pairs):.0f}",
         f"{statistics.median(tried.rate for _, tried in pairs):.0f}",
-        f"{statistics.median(ratios):.3f} ({min(ratios):.2f} to {max(ratios):.2f})",
+        f"{statistics.median(ratios):.3f} ({low:.3f} to {high:.3f})",
         f"{statistics.mean(tried.n_accepted for _, tried in pairs):.0f}",
         f"{statistics.mean(tried.n_rejected for _, tried in pairs):.0f}",
     ]
@@ -188,6 +203,11 @@ def main() -> None:
     parser.add_argument("--drafters", default="[{plugin: lookup}]", help="the setting to try")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument(
+        "--at-once",
+        action="store_true",
+        help="run the two side by side, under the same noise; each needs cores of its own",
+    )
     parser.add_argument("--show", action="store_true", help="also print each task's first text")
     arguments = parser.parse_args()
 
@@ -198,10 +218,13 @@ def main() -> None:
         Daemon(tenon, model, drafters="[]", draft_tokens=0, **shared) as plain,
         Daemon(tenon, model, drafters=arguments.drafters, **shared) as drafting,
     ):
-        print("| task | tokens | peer, tokens/s | drafting | ratio | accepted | rejected |")
+        print("| task | tokens | peer, tokens/s | drafting | ratio (95%) | accepted | rejected |")
         print("|---|--:|--:|--:|--:|--:|--:|")
         for task in arguments.tasks:
-            pairs = [run_round(plain, drafting, task, i) for i in range(arguments.rounds)]
+            pairs = [
+                run_round(plain, drafting, task, i, arguments.at_once)
+                for i in range(arguments.rounds)
+            ]
             print(report(task, pairs), flush=True)
             if arguments.show:
                 print(pairs[0][1].texts[0], file=sys.stderr)
