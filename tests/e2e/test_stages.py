@@ -116,7 +116,9 @@ def test_a_real_model_is_the_same_in_three_stages_that_each_hold_their_share(spl
     # In Q8_0. The table of tokens is also the head, so the first and the last stage both have it.
     layer = 576 * (2 * 576 + 2 * 192 + 3 * 1536) * 34 / 32
     table = 49152 * 576 * 34 / 32
-    for stage, share in zip(stages, [table + 10 * layer, 10 * layer, table + 10 * layer], strict=True):
+    for stage, share in zip(
+        stages, [table + 10 * layer, 10 * layer, table + 10 * layer], strict=True
+    ):
         assert Metrics(stage.url).value("tenon_memory_bytes", use="weights") < 1.02 * share
         assert resident_bytes(stage) < resident_bytes(whole) - 15 * layer
 
@@ -153,7 +155,9 @@ def test_one_chain_hands_its_pages_to_another(split, expected):
 
 
 @pytest.mark.parametrize("victim", ["daemon", "engine"])
-def test_a_stage_that_is_killed_in_mid_stream_comes_back_with_the_same_text(split, tmp_path, victim):
+def test_a_stage_that_is_killed_in_mid_stream_comes_back_with_the_same_text(
+    split, tmp_path, victim
+):
     adapter = write_peft("llama", tmp_path / "adapter", target_modules=["v_proj", "down_proj"])
     adapters = {"adapters": json.dumps([{"name": "tuned", "source": str(adapter)}])}
     requests = REQUESTS + [REQUESTS[0] | {"model": "tuned", "max_tokens": 200}]
