@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 void tokens_free(struct tokens *tokens)
 {
@@ -35,4 +36,22 @@ bool tokens_contain(const struct tokens *tokens, uint32_t id)
             return true;
     }
     return false;
+}
+
+uint32_t tokens_highest(const struct tokens *tokens)
+{
+    enum { LANES = 16 }; /* a fixed count, which compilers turn into vectors */
+    uint32_t highest[LANES] = {0};
+    size_t i = 0;
+
+    for (; i + LANES <= tokens->len; i += LANES) {
+        for (size_t lane = 0; lane < LANES; lane++)
+            highest[lane] = MAX(highest[lane], tokens->ids[i + lane]);
+    }
+
+    for (; i < tokens->len; i++)
+        highest[0] = MAX(highest[0], tokens->ids[i]);
+    for (size_t lane = 1; lane < LANES; lane++)
+        highest[0] = MAX(highest[0], highest[lane]);
+    return highest[0];
 }

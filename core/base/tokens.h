@@ -22,4 +22,7 @@ bool tokens_push(struct tokens *tokens, uint32_t id);
 
 bool tokens_contain(const struct tokens *tokens, uint32_t id);
 
+/* 0 for an empty list. */
+uint32_t tokens_highest(const struct tokens *tokens);
+
 #endif

@@ -108,8 +108,11 @@ static int generate(struct sched *sched, struct sequence *sequence, struct draft
                     const struct wanted_row *row, enum progress *progress, struct tenon_error *err)
 {
     struct request *request = sequence->request;
-    struct scored_token token = {0};
+    struct scored_token token; /* its alternatives are set only up to n_top */
     struct ruling ruling = {0};
+
+    token.id = token.n_top = 0;
+    token.logprob = 0;
 
     int status = pick_next(sched, sequence, row, &token, err);
     if (status != TENON_OK)

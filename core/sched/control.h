@@ -25,6 +25,13 @@ struct draft {
     bool was_wrong;   /* and the next did not */
 };
 
+/* It leaves the arrays, since zeroing them for each row of each step takes time that shows. */
+static inline void draft_empty(struct draft *draft)
+{
+    draft->source = draft->len = draft->n_rows = draft->n_right = 0;
+    draft->was_wrong = false;
+}
+
 /* One source's part in a step. */
 struct spending {
     uint64_t drafting_ns;

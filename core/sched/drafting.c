@@ -212,9 +212,11 @@ void drafting_plan(struct sched *sched, bool with_prefill)
 {
     struct plan *plan = sched->plan;
     uint32_t n_streams = plan->batch.n_sequences;
+    const struct strategies *strategies = sched->settings.strategies;
     bool controlled = sched->settings.policy.draft_control;
 
-    if (n_streams == 0 || n_streams == sched->limits.max_wanted_rows)
+    if (n_streams == 0 || n_streams == sched->limits.max_wanted_rows ||
+        strategies->drafters.len + strategies->grammars.len == 0)
         return;
     if (with_prefill ? pace_budget(&sched->pace, n_streams) == 0
                      : controlled && control_wants_plain_step(&sched->control, n_streams))

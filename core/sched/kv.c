@@ -9,17 +9,20 @@ bool kv_init(struct kv_pool *pool, uint32_t n_pages, uint32_t page_tokens)
 {
     *pool = (struct kv_pool){.page_tokens = page_tokens, .n_pages = n_pages, .n_free = n_pages};
 
+    while (pool->slot_mask / 2 < n_pages && pool->slot_mask < UINT32_MAX)
+        pool->slot_mask = 2 * pool->slot_mask + 1;
+
     pool->pages = calloc(n_pages, sizeof *pool->pages);
     pool->tokens = calloc(n_pages, page_tokens * sizeof *pool->tokens);
-    pool->buckets = calloc(n_pages, sizeof *pool->buckets);
-    return pool->pages && pool->tokens && pool->buckets;
+    pool->slots = calloc((size_t)pool->slot_mask + 1, sizeof *pool->slots);
+    return pool->pages && pool->tokens && pool->slots;
 }
 
 void kv_clear(struct kv_pool *pool)
 {
     free(pool->pages);
     free(pool->tokens);
-    free(pool->buckets);
+    free(pool->slots);
     *pool = (struct kv_pool){0};
 }
 
@@ -33,19 +36,28 @@ static struct kv_name name_of(const struct kv_pool *pool, uint32_t page)
     return (struct kv_name){pool->pages[page].key, tokens_of(pool, page)};
 }
 
-static uint32_t *bucket_of(const struct kv_pool *pool, struct digest key)
+/* Later slots move up into the hole, if that does not put them before their starts. */
+static void free_slot(struct kv_pool *pool, uint32_t hole)
 {
-    return &pool->buckets[key.low % pool->n_pages];
+    uint32_t mask = pool->slot_mask;
+
+    for (uint32_t at = (hole + 1) & mask; pool->slots[at].link; at = (at + 1) & mask) {
+        if (((at - pool->slots[at].tag) & mask) >= ((at - hole) & mask)) {
+            pool->slots[hole] = pool->slots[at];
+            hole = at;
+        }
+    }
+    pool->slots[hole].link = 0;
 }
 
 static void unpublish(struct kv_pool *pool, uint32_t page)
 {
     struct kv_page *entry = &pool->pages[page];
-    uint32_t *link = bucket_of(pool, entry->key);
+    uint32_t at = entry->key.low & pool->slot_mask;
 
-    while (*link != page + 1)
-        link = &pool->pages[*link - 1].next_in_bucket;
-    *link = entry->next_in_bucket;
+    while (pool->slots[at].link != page + 1)
+        at = (at + 1) & pool->slot_mask;
+    free_slot(pool, at);
     entry->published = false;
 
     if (pool->on_unpublish)
@@ -89,6 +101,10 @@ static uint32_t evict(struct kv_pool *pool)
     if (pool->on_evict)
         pool->on_evict(pool->context, &name, page);
     leave_cache(pool, page);
+
+    /* Pages are mostly taken in runs. */
+    if (pool->oldest)
+        kv_prefetch(pool, pool->pages[pool->oldest - 1].key);
     unpublish(pool, page);
     return page;
 }
@@ -102,17 +118,27 @@ uint32_t kv_take(struct kv_pool *pool)
     return page;
 }
 
+/* That of the page with that content, or else the free one where it would go. */
+static struct kv_slot *find_slot(const struct kv_pool *pool, const struct kv_name *name)
+{
+    uint32_t tag = (uint32_t)name->key.low;
+
+    for (uint32_t at = tag;; at++) {
+        struct kv_slot *slot = &pool->slots[at & pool->slot_mask];
+
+        if (!slot->link ||
+            (slot->tag == tag && digest_equal(pool->pages[slot->link - 1].key, name->key) &&
+             memcmp(tokens_of(pool, slot->link - 1), name->tokens,
+                    pool->page_tokens * sizeof(uint32_t)) == 0))
+            return slot;
+    }
+}
+
 uint32_t kv_find(const struct kv_pool *pool, const struct kv_name *name)
 {
-    uint32_t link = *bucket_of(pool, name->key);
+    uint32_t link = find_slot(pool, name)->link;
 
-    for (; link; link = pool->pages[link - 1].next_in_bucket) {
-        if (digest_equal(pool->pages[link - 1].key, name->key) &&
-            memcmp(tokens_of(pool, link - 1), name->tokens, pool->page_tokens * sizeof(uint32_t)) ==
-                0)
-            return link - 1;
-    }
-    return KV_NONE;
+    return link ? link - 1 : KV_NONE;
 }
 
 void kv_ref(struct kv_pool *pool, uint32_t page)
@@ -146,21 +172,21 @@ void kv_unref(struct kv_pool *pool, uint32_t page)
 uint32_t kv_publish(struct kv_pool *pool, uint32_t page, const struct kv_name *name)
 {
     struct kv_page *entry = &pool->pages[page];
-    uint32_t twin = kv_find(pool, name);
+    struct kv_slot *slot = find_slot(pool, name);
 
     ASSERT(entry->n_holders == 1 && !entry->published);
-    if (twin != KV_NONE) {
+    if (slot->link) {
+        uint32_t twin = slot->link - 1;
+
         kv_ref(pool, twin);
         kv_unref(pool, page);
         return twin;
     }
 
-    uint32_t *bucket = bucket_of(pool, name->key);
     memcpy(tokens_of(pool, page), name->tokens, pool->page_tokens * sizeof(uint32_t));
     entry->key = name->key;
     entry->published = true;
-    entry->next_in_bucket = *bucket;
-    *bucket = page + 1;
+    *slot = (struct kv_slot){(uint32_t)name->key.low, page + 1};
     return page;
 }
 

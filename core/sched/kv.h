@@ -21,10 +21,15 @@ struct kv_name {
 struct kv_page {
     struct digest key;
     uint32_t n_holders;
-    uint32_t next_in_bucket;
     uint32_t older; /* among cached pages; for a free one, the next free one */
     uint32_t newer;
     bool published;
+};
+
+/* Published pages are found by open addressing, so that a miss touches no page. */
+struct kv_slot {
+    uint32_t tag; /* the low bits of the key, which also say where the search begins */
+    uint32_t link;
 };
 
 struct kv_pool {
@@ -44,7 +49,8 @@ struct kv_pool {
 
     struct kv_page *pages;
     uint32_t *tokens; /* [n_pages, page_tokens] */
-    uint32_t *buckets;
+    struct kv_slot *slots;
+    uint32_t slot_mask; /* their number less one; at most half are in use */
     uint32_t n_touched; /* pages from here on were never used, and are used last */
     uint32_t last_freed;
     uint32_t oldest;
@@ -64,6 +70,12 @@ uint32_t kv_take(struct kv_pool *pool);
 
 /* The page with that content, or KV_NONE. */
 uint32_t kv_find(const struct kv_pool *pool, const struct kv_name *name);
+
+/* For a key that will be looked up soon. */
+static inline void kv_prefetch(const struct kv_pool *pool, struct digest key)
+{
+    __builtin_prefetch(&pool->slots[key.low & pool->slot_mask]);
+}
 
 /* Let go of a sequence's pages from the last to the first, and the leaves are evicted first. */
 void kv_ref(struct kv_pool *pool, uint32_t page);

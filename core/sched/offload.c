@@ -53,10 +53,10 @@ static void ask_draw(struct sched *sched, struct offload *offload, const struct 
 {
     const struct request *request = sequence->request;
     const struct edit *edit = &sched->edit;
-    struct tenon_error ignored = ERROR_INIT;
     size_t n_words = TENON_MASK_WORDS(edit->n_vocab);
 
-    if (steering_edit(sched, request, sequence->steering, position, NULL, &ignored) != TENON_OK ||
+    if (steering_edit(sched, request, sequence->steering, position, NULL, &sched->error) !=
+            TENON_OK ||
         edit->n_biases > edit->n_vocab - offload->n_biases)
         return;
 
@@ -83,7 +83,6 @@ static void ask_draws(struct sched *sched, struct offload *offload, const struct
                       uint32_t position, struct tenon_pick *picks)
 {
     struct steering *steering = entry->sequence->steering;
-    struct tenon_error ignored = ERROR_INIT;
     struct ruling ruling;
     uint32_t n_tried = 0;
 
@@ -92,7 +91,7 @@ static void ask_draws(struct sched *sched, struct offload *offload, const struct
     while (n_tried < entry->draft.n_rows &&
            (!steering ||
             steering_accept(sched, entry->sequence->request, steering, entry->draft.tokens[n_tried],
-                            0, &ruling, &ignored) == TENON_OK)) {
+                            0, &ruling, &sched->error) == TENON_OK)) {
         n_tried++;
         ask_draw(sched, offload, entry->sequence, position + n_tried, &picks[n_tried]);
     }

@@ -47,6 +47,7 @@ struct kv_name pages_name(const struct sched *sched, struct sequence *sequence, 
 
         sequence->keys[i] =
             digest_chain(before, tokens + i * page_tokens, page_tokens * sizeof *tokens);
+        kv_prefetch(&sched->pool, sequence->keys[i]);
     }
     return (struct kv_name){sequence->keys[index], tokens + index * page_tokens};
 }
@@ -133,8 +134,13 @@ void pages_announce_removal(void *context, struct digest key)
 
 void pages_publish(struct sched *sched, struct sequence *sequence)
 {
-    for (; sequence->n_published < sequence->n_computed / sched->pool.page_tokens;
-         sequence->n_published++) {
+    uint32_t n_full = sequence->n_computed / sched->pool.page_tokens;
+
+    /* All keys first, so that their lookups do not each wait for memory. */
+    if (sequence->n_published < n_full)
+        pages_name(sched, sequence, n_full - 1);
+
+    for (; sequence->n_published < n_full; sequence->n_published++) {
         uint32_t *page = &sequence->pages[sequence->n_published];
         struct kv_name name = pages_name(sched, sequence, sequence->n_published);
         uint32_t own = *page;

@@ -85,7 +85,7 @@ struct plan_entry *plan_open_entry(struct plan *plan, struct sequence *sequence)
         .pages = &entry->pages,
         .adapter_slot = sequence->request->params.adapter_slot,
     };
-    entry->draft = (struct draft){0};
+    draft_empty(&entry->draft);
     return entry;
 }
 

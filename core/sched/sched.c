@@ -173,11 +173,10 @@ static int check_submit(const struct sched *sched, const struct submit *submit,
         return fail(err, TENON_ELIMIT, "%ju tokens do not fit in a context of %u",
                     (uintmax_t)most_tokens, sched->limits.max_context);
 
-    for (size_t i = 0; i < submit->tokens.len; i++) {
-        if (submit->tokens.ids[i] >= sched->settings.n_vocab)
-            return fail(err, TENON_EINVAL, "token %u is past the vocabulary of %u",
-                        submit->tokens.ids[i], sched->settings.n_vocab);
-    }
+    uint32_t highest = tokens_highest(&submit->tokens);
+    if (highest >= sched->settings.n_vocab)
+        return fail(err, TENON_EINVAL, "token %u is past the vocabulary of %u", highest,
+                    sched->settings.n_vocab);
 
     if (submit->role != HANDOFF_NONE && handoff_find(sched, submit->handoff))
         return fail(err, TENON_EINVAL, "a handoff with that id is already under way");
