@@ -34,6 +34,13 @@ struct notice_sink {
     void *context;
 };
 
+/* The emit() of a sink that nobody listens to. */
+static inline void events_ignore(void *context, const struct notice *notice)
+{
+    (void)context;
+    (void)notice;
+}
+
 /* Told that the history has grown. It may not emit, or end a subscription. */
 struct subscription {
     LIST_ENTRY(subscription) link;

@@ -27,6 +27,7 @@ libcore_a_SOURCES += \
 	core/sched/stats.h \
 	core/sched/steering.c core/sched/steering.h \
 	core/sched/step.c \
+	core/sched/survey.c core/sched/survey.h \
 	core/sched/store.h
 
 UNIT_TESTS += tests/unit/test_pick
