@@ -25,6 +25,7 @@ enum {
     MIN_SECRET_BYTES = 16,
     MAX_DRAFTER_ENTRIES = 4,
     MAX_PROCESSOR_ENTRIES = 16,
+    MAX_WORKERS = 4096,
 };
 
 static struct setting no_settings[1];
@@ -54,6 +55,20 @@ static const struct model_config model_defaults = {
     .hang_timeout_ms = 120000,
 };
 
+static const struct fleet_config fleet_defaults = {
+    .planner = {"noop", no_settings, "the default fleet"},
+    .min_workers = 1,
+    .max_workers = 64,
+    .startup_ms = 30000,
+    .ttft_target_ms = 2000,
+    .itl_target_ms = 50,
+    .workers = 8,
+    .transfer_mbit = 200000,
+    .speedup = 1,
+    .block_tokens = 512,
+};
+
+static value_fn read_fleet;
 static value_fn read_listen, read_api_keys, read_api_key, read_models, read_model, read_context;
 static value_fn read_hang_timeout, read_cluster_secret, read_adapters, read_adapter;
 
@@ -63,6 +78,7 @@ static const char *const quantizations[] = {"auto", "none", "q8_0", "q4_0", NULL
 static const char *const kv_types[] = {"f16", "q8_0", NULL};
 static const char *const load_times[] = {"start", "demand", NULL};
 static const char *const priorities[] = {PRIORITY_NAMES, NULL};
+const char *const fleet_routings[] = {"kv", "round_robin", NULL};
 
 #define TOP(field, reader)                                                                         \
     .section = SECTION_TOP, .name = #field, .read = (reader),                                      \
@@ -76,6 +92,9 @@ static const char *const priorities[] = {PRIORITY_NAMES, NULL};
 #define ADAPTER(field, reader)                                                                     \
     .section = SECTION_ADAPTER, .name = #field, .read = (reader),                                  \
     .offset = offsetof(struct adapter_config, field)
+#define FLEET(field, reader)                                                                       \
+    .section = SECTION_FLEET, .name = #field, .read = (reader),                                    \
+    .offset = offsetof(struct fleet_config, field)
 
 /* A row with no offset gives its reader the section's whole struct. */
 static const struct key keys[] = {
@@ -94,6 +113,7 @@ static const struct key keys[] = {
     {TOP(share_cache_across_keys, value_bool)},
     {TOP(peers, value_text_list), .read_item = value_peer},
     {SECTION_TOP, "cluster_secret_file", .read = read_cluster_secret},
+    {TOP(fleet, read_fleet)},
 
     {MODEL(name, value_text)},
     {MODEL(aliases, value_text_list), .read_item = value_text},
@@ -123,6 +143,7 @@ static const struct key keys[] = {
     {MODEL(swap_disk_mib, value_count), .max = MAX_MIB},
     {MODEL(disk_cache_mib, value_count), .max = MAX_MIB},
     {MODEL(logit_dump, value_path)},
+    {MODEL(trace_file, value_path)},
     {MODEL(device, value_text)},
     {MODEL(run_ahead, value_bool)},
     {MODEL(draft_tokens, value_count), .min = 0, .max = 32},
@@ -142,6 +163,23 @@ static const struct key keys[] = {
     {ADAPTER(source, value_path)},
     {ADAPTER(active, value_bool)},
 
+    {FLEET(planner, value_strategy)},
+    {FLEET(min_workers, value_count), .min = 1, .max = MAX_WORKERS},
+    {FLEET(max_workers, value_count), .min = 1, .max = MAX_WORKERS},
+    {FLEET(startup_ms, value_count), .max = MAX_MS},
+    {FLEET(ttft_target_ms, value_count), .min = 1, .max = MAX_MS},
+    {FLEET(itl_target_ms, value_count), .min = 1, .max = MAX_MS},
+    {FLEET(workers, value_count), .min = 1, .max = MAX_WORKERS},
+    {FLEET(prefill_workers, value_count), .max = MAX_WORKERS},
+    {FLEET(routing, value_choice), .choices = fleet_routings},
+    {FLEET(profile, value_readable_path)},
+    {FLEET(transfer_mbit, value_count), .min = 1, .max = 1 << 30},
+    {FLEET(speedup, value_factor), .max = 1000000},
+    {FLEET(concurrency, value_count), .max = 1 << 20},
+    {FLEET(block_tokens, value_count), .min = 8, .max = 1 << 24},
+    {FLEET(addresses, value_text_list), .read_item = value_peer},
+    {FLEET(prefill_addresses, value_text_list), .read_item = value_peer},
+
     {API_KEY(name, value_text)},
     {API_KEY(key, value_secret)},
     {SECTION_API_KEY, "key_file", value_secret_file, .offset = offsetof(struct api_key, key)},
@@ -154,12 +192,13 @@ static const char *const section_places[] = {
     [SECTION_MODEL] = "in an entry of models",
     [SECTION_API_KEY] = "in an entry of api_keys",
     [SECTION_ADAPTER] = "in an entry of adapters",
+    [SECTION_FLEET] = "under fleet",
 };
 
 /* Sets of sections. */
 #define ONLY(section) (1U << (section))
 #define SETTABLE (ONLY(SECTION_TOP) | ONLY(SECTION_MODEL))
-#define ANYWHERE (SETTABLE | ONLY(SECTION_API_KEY))
+#define ANYWHERE (SETTABLE | ONLY(SECTION_API_KEY) | ONLY(SECTION_FLEET))
 
 static const struct key *find_key(unsigned sections, const char *name)
 {
@@ -391,6 +430,24 @@ static int read_models(struct reader *reader, const struct key *key, const struc
     return config->models ? TENON_OK : error_status(reader->err);
 }
 
+static int read_fleet(struct reader *reader, const struct key *key, const struct node *node,
+                      void *field)
+{
+    (void)key;
+    return read_section(reader, SECTION_FLEET, node, "workers: 8", field);
+}
+
+static int add_stand_in_model(struct config *config, struct tenon_error *err)
+{
+    if (!(config->models = arena_alloc(&config->arena, 1, sizeof *config->models)))
+        return fail_memory(err);
+
+    config->models[config->n_models++] = model_defaults;
+    config->models->name = config->models->source = "";
+    config->models->origin = COMMAND_LINE;
+    return TENON_OK;
+}
+
 static struct node argument_node(const char *text)
 {
     return (struct node){.kind = NODE_TEXT, .origin = COMMAND_LINE, .text = text};
@@ -440,7 +497,8 @@ static int apply_file(struct reader reader, const char *file, struct config *con
 }
 
 /* The value is taken as typed, unless it is in brackets or braces, which make it YAML. */
-static int apply_set(struct reader *reader, const char *setting, struct config *config)
+static int apply_set(struct reader *reader, unsigned sections, const char *setting,
+                     struct config *config)
 {
     char *name = arena_copy(reader->arena, setting, strlen(setting));
 
@@ -452,14 +510,14 @@ static int apply_set(struct reader *reader, const char *setting, struct config *
         return fail(reader->err, TENON_EINVAL, "--set takes KEY=VALUE, such as context=8192");
     *text++ = '\0';
 
-    const struct key *key = find_key(SETTABLE, name);
+    const struct key *key = find_key(sections, name);
     struct node typed = argument_node(key ? text : name);
     struct node *node = &typed;
     size_t len = strlen(text);
     int status = TENON_OK;
 
     if (!key)
-        return refuse_key(reader, SETTABLE, node);
+        return refuse_key(reader, sections, node);
     if (len == 0)
         typed.kind = NODE_EMPTY;
     if (len > 0 && strchr("[{", text[0]) && strchr("]}", text[len - 1]) &&
@@ -468,6 +526,8 @@ static int apply_set(struct reader *reader, const char *setting, struct config *
 
     if (key->section == SECTION_TOP)
         return read_key(reader, key, node, config);
+    if (key->section == SECTION_FLEET)
+        return read_key(reader, key, node, &config->fleet);
     if (config->n_models == 0)
         return fail(reader->err, TENON_EINVAL, "--set %s is for a model, but there is none", name);
 
@@ -594,6 +654,7 @@ int config_load(const struct config_sources *sources, struct config **out, struc
         return fail_memory(err);
     config->n_refs = 1;
     config->log_level = TENON_LOG_INFO;
+    config->fleet = fleet_defaults;
     config->stall_timeout_ms = DEFAULT_STALL_TIMEOUT_MS;
     config->shutdown_grace_ms = DEFAULT_SHUTDOWN_GRACE_MS;
 
@@ -607,9 +668,16 @@ int config_load(const struct config_sources *sources, struct config **out, struc
         status = apply_arguments(&reader, "models", &sources->model, 1, config);
     if (status == TENON_OK && listen->len > 0)
         status = apply_arguments(&reader, "listen", listen->items, listen->len, config);
-    for (size_t i = 0; status == TENON_OK && i < sources->sets.len; i++)
-        status = apply_set(&reader, sources->sets.items[i], config);
+    if (status == TENON_OK && sources->is_for_fleet && config->n_models == 0)
+        status = add_stand_in_model(config, err);
 
+    unsigned settable = SETTABLE | (sources->is_for_fleet ? ONLY(SECTION_FLEET) : 0);
+    for (size_t i = 0; status == TENON_OK && i < sources->sets.len; i++)
+        status = apply_set(&reader, settable, sources->sets.items[i], config);
+
+    if (status == TENON_OK && config->fleet.min_workers > config->fleet.max_workers)
+        status = fail(err, TENON_EINVAL, "min_workers is %u, but max_workers is only %u",
+                      config->fleet.min_workers, config->fleet.max_workers);
     if (status == TENON_OK && config->peers.len > 0 && !config->cluster_secret)
         status = fail(err, TENON_EINVAL,
                       "peers needs cluster_secret_file, with the same secret as theirs");

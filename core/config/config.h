@@ -83,6 +83,7 @@ struct model_config {
     uint32_t swap_disk_mib;
     uint32_t disk_cache_mib;
     const char *logit_dump; /* a path, or NULL */
+    const char *trace_file; /* likewise */
     const char *device;     /* for the backend, or NULL */
     bool run_ahead;
     struct strategy_list drafters;
@@ -117,6 +118,34 @@ struct listen_address {
     uint16_t port;         /* 0 lets the system pick */
 };
 
+enum routing { ROUTING_KV, ROUTING_ROUND_ROBIN };
+
+extern const char *const fleet_routings[];
+
+/* For `tenon replay` and `tenon plan`. The daemon has no use for it. */
+struct fleet_config {
+    struct strategy_config planner;
+    uint32_t min_workers; /* in each pool */
+    uint32_t max_workers;
+    uint32_t startup_ms;
+    uint32_t ttft_target_ms;
+    uint32_t itl_target_ms;
+
+    /* In a replay. */
+    uint32_t workers;
+    uint32_t prefill_workers; /* if not 0, the others only decode */
+    enum routing routing;
+    const char *profile; /* a path, or NULL */
+    uint32_t transfer_mbit;
+    double speedup;
+    uint32_t concurrency; /* if not 0, timestamps give only the order */
+    uint32_t block_tokens;
+
+    /* Live. Each is like one of the peers. */
+    struct text_list addresses;
+    struct text_list prefill_addresses;
+};
+
 struct config {
     struct listen_address *listen;
     size_t n_listen;
@@ -137,6 +166,8 @@ struct config {
     size_t n_models;
     uint32_t max_loaded_models; /* 0 is as many as fit */
 
+    struct fleet_config fleet;
+
     struct arena arena;
     unsigned n_refs;
 };
@@ -147,6 +178,10 @@ struct config_sources {
     const char *model;       /* replaces the file's models with this one source */
     struct text_list listen; /* replaces the file's addresses */
     struct text_list sets;   /* KEY=VALUE: a top-level key, or a model key for every model */
+
+    /* The sets may have the fleet's keys too. With no models, one stands in for their settings,
+     * whose name is empty. */
+    bool is_for_fleet;
 };
 
 /* Paths in the result are absolute. It may hold no models. */

@@ -330,6 +330,21 @@ int value_count_or_auto(struct reader *reader, const struct key *key, const stru
     return TENON_OK;
 }
 
+int value_factor(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = expect_text(reader, key, node);
+    char *end;
+
+    if (status != TENON_OK)
+        return status;
+
+    double factor = *(double *)field = strtod(node->text, &end);
+    if (*end != '\0' || !(factor >= 1.0 / key->max && factor <= key->max))
+        return value_refuse(reader, key, node, "it must be a number from %g to %u", 1.0 / key->max,
+                            key->max);
+    return TENON_OK;
+}
+
 int value_choice(struct reader *reader, const struct key *key, const struct node *node, void *field)
 {
     const char *nearest = key->choices[0];

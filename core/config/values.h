@@ -12,7 +12,7 @@ struct reader {
     struct tenon_error *err;
 };
 
-enum section { SECTION_TOP, SECTION_MODEL, SECTION_API_KEY, SECTION_ADAPTER };
+enum section { SECTION_TOP, SECTION_MODEL, SECTION_API_KEY, SECTION_ADAPTER, SECTION_FLEET };
 
 struct key;
 
@@ -47,6 +47,7 @@ value_fn value_secret_file;
 value_fn value_bool;
 value_fn value_count;         /* uint32_t */
 value_fn value_count_or_auto; /* uint32_t, with auto as 0 */
+value_fn value_factor;        /* a double, from 1 / max to max */
 value_fn value_choice;        /* an enum */
 value_fn value_layers;        /* struct layer_range */
 value_fn value_address;       /* struct listen_address */

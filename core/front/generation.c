@@ -2,6 +2,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "front/record.h"
+#include "front/recorder.h"
 #include "front/served_parts.h"
 
 #include <stdlib.h>
@@ -21,11 +22,13 @@ static void leave(struct generation *generation, enum finish finish, bool is_ove
 {
     const struct roster_host *host = &generation->roster->host;
     const struct served_observer *observer = &host->shared->observer;
+    uint64_t took_ns = clock_now_ns() - generation->started_ns;
 
+    recorder_add(&host->shared->recorder, host->shared->base, host->served->config,
+                 host->served->model, &generation->record, generation->n_output, took_ns);
     roster_remove(generation, is_over);
     if (observer->on_end)
-        observer->on_end(observer->context, host->served, finish,
-                         clock_now_ns() - generation->started_ns);
+        observer->on_end(observer->context, host->served, finish, took_ns);
 }
 
 static int check_request(const struct served_text *text, const struct generation_request *request,
@@ -176,6 +179,7 @@ static int take_text(struct generation *generation, const struct output *output,
             !tokens_append(&generation->record.trail, output->trail.ids, output->trail.len))
             return fail_memory(err);
 
+        generation->n_output++;
         time_token(generation);
         if (output->finish != FINISH_STOP_TOKEN)
             text_stream_feed(&generation->stream, bytes, len, text);

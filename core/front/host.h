@@ -16,6 +16,7 @@ struct served_host {
     struct event_base *base;
     struct events *events;
     struct served_observer observer;
+    struct recorder *recorder; /* or NULL until a model needs it */
     struct event *changed;
     uint64_t wake_ns; /* the earliest time that this round of steps has asked for */
 

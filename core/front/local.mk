@@ -14,6 +14,7 @@ libcore_a_SOURCES += \
 	core/front/host.h \
 	core/front/keeper.c core/front/keeper.h \
 	core/front/record.h \
+	core/front/recorder.c core/front/recorder.h \
 	core/front/relay.c core/front/relay.h \
 	core/front/reload.c \
 	core/front/report.h \

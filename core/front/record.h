@@ -38,6 +38,7 @@ struct generation {
     uint64_t last_token_ns;
     bool has_updated;
     uint32_t n_cached; /* as its first update gave it */
+    uint32_t n_output; /* of all its choices */
     uint32_t beam;
     bool strip_space;
     struct text_stream stream;

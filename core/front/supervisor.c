@@ -1,4 +1,5 @@
 /* supervisor.c: the set of models, and the round in which all of them take their steps. */
+#include "front/recorder.h"
 #include "front/supervisor_parts.h"
 
 #include <stdlib.h>
@@ -146,6 +147,7 @@ void supervisor_free(struct supervisor *supervisor)
     while (!LIST_EMPTY(&supervisor->all) || supervisor->host.n_fetches > 0)
         event_base_loop(supervisor->host.base, EVLOOP_ONCE);
 
+    recorder_free(supervisor->host.recorder);
     event_free(supervisor->host.changed);
     free(supervisor);
 }
