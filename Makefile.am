@@ -39,6 +39,7 @@ EXTRA_DIST = LICENSE README.md pyproject.toml docs tests/e2e tests/support tests
 include backends/common/local.mk
 include backends/cpu/local.mk
 include backends/gpu/local.mk
+include backends/sim/local.mk
 include contrib/local.mk
 include core/base/local.mk
 include core/bench/local.mk
@@ -54,6 +55,7 @@ include core/front/local.mk
 include core/loader/local.mk
 include core/model/hub/local.mk
 include core/model/local.mk
+include core/replay/local.mk
 include core/sched/local.mk
 include core/text/jinja/local.mk
 include core/text/local.mk
@@ -64,6 +66,7 @@ include etc/local.mk
 include plugins/drafters/local.mk
 include plugins/grammar/local.mk
 include plugins/logits/local.mk
+include plugins/planners/local.mk
 include tests/local.mk
 
 if HAVE_CMOCKA

@@ -6,6 +6,7 @@
 #include "cli/options.h"
 #include "cli/resolve.h"
 #include "front/assets.h"
+#include "replay/calibrate.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ enum {
     MAX_NUMBER = 1 << 24,
 };
 
-enum { OPTION_DEPTH = OPTION_OWN, OPTION_MS, OPTION_ONLY, OPTION_JSON };
+enum { OPTION_DEPTH = OPTION_OWN, OPTION_MS, OPTION_ONLY, OPTION_JSON, OPTION_PROFILE };
 
 static const struct test {
     const char *name;
@@ -41,6 +42,7 @@ struct request {
     bool is_chosen[COUNT(tests)];
     bool chooses;
     bool as_json;
+    const char *profile_path; /* or NULL */
 };
 
 struct report {
@@ -65,6 +67,11 @@ static int on_option(void *context, int option, const char *value)
 
     if (option == OPTION_JSON) {
         request->as_json = true;
+        return OPTIONS_GO_ON;
+    }
+
+    if (option == OPTION_PROFILE) {
+        request->profile_path = value;
         return OPTIONS_GO_ON;
     }
 
@@ -209,6 +216,9 @@ static int measure(const struct request *request, struct assets *assets, struct 
     struct report report = {0};
     struct bench *bench;
 
+    if (request->profile_path)
+        return calibrate_write(assets->settings, &assets->vocabulary, request->profile_path, err);
+
     choose_shapes(request, assets->settings.context, &report);
     int status = bench_new(&assets->settings, &assets->vocabulary, report.shapes, report.n_tests,
                            &bench, err);
@@ -238,6 +248,7 @@ static int run(int argc, char **argv)
         {"ms", required_argument, NULL, OPTION_MS},
         {"only", required_argument, NULL, OPTION_ONLY},
         {"json", no_argument, NULL, OPTION_JSON},
+        {"profile", required_argument, NULL, OPTION_PROFILE},
         {0},
     };
     struct request request = {.depth = 4096, .duration_ms = 1000};
@@ -277,6 +288,7 @@ const struct cli_command cli_bench = {
     "                      deep-prefill or deep-decode; may be repeated\n"
     "  --depth N           the tokens before those of the deep tests (4096)\n"
     "  --ms N              how long to repeat each test (1000)\n"
-    "  --json              print JSON\n",
+    "  --json              print JSON\n"
+    "  --profile FILE      in place of the tests, write a cost profile for `tenon replay`\n",
     .run = run,
 };

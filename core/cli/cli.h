@@ -22,9 +22,11 @@ extern const struct cli_command cli_bench;
 extern const struct cli_command cli_check;
 extern const struct cli_command cli_events;
 extern const struct cli_command cli_grammar;
+extern const struct cli_command cli_plan;
 extern const struct cli_command cli_plugins;
 extern const struct cli_command cli_pull;
 extern const struct cli_command cli_render;
+extern const struct cli_command cli_replay;
 extern const struct cli_command cli_run;
 extern const struct cli_command cli_serve;
 extern const struct cli_command cli_status;
@@ -48,6 +50,8 @@ struct cli_progress {
 
 void cli_progress_show(struct cli_progress *progress, const char *label, uint64_t done_bytes,
                        uint64_t total_bytes);
+void cli_progress_count(struct cli_progress *progress, const char *things, uint64_t n_done,
+                        uint64_t n_total);
 void cli_progress_end(struct cli_progress *progress);
 
 /* The same, driven by events: a listener whose context is a struct cli_progress. */

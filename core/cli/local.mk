@@ -6,9 +6,11 @@ tenon_SOURCES += \
 	core/cli/main.c \
 	core/cli/notify.c core/cli/notify.h \
 	core/cli/options.c core/cli/options.h \
+	core/cli/plan.c \
 	core/cli/plugins.c \
 	core/cli/probe.c core/cli/probe.h \
 	core/cli/remote.c core/cli/remote.h \
+	core/cli/replay.c \
 	core/cli/run.c \
 	core/cli/serve.c \
 	core/cli/status.c \

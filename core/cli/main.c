@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 static const struct cli_command *const commands[] = {
-    &cli_run,     &cli_serve,    &cli_status,  &cli_events, &cli_check, &cli_pull,
-    &cli_plugins, &cli_tokenize, &cli_grammar, &cli_render, &cli_bench,
+    &cli_run,      &cli_serve,   &cli_status, &cli_events, &cli_check,  &cli_pull, &cli_plugins,
+    &cli_tokenize, &cli_grammar, &cli_render, &cli_bench,  &cli_replay, &cli_plan,
 };
 
 static void print_usage(FILE *to)

@@ -56,6 +56,7 @@ int options_load(const struct options_spec *spec, int argc, char **argv, struct 
 {
     struct tenon_error err = ERROR_INIT;
     struct config_sources sources = {
+        .is_for_fleet = spec->is_for_fleet,
         .listen.items = calloc((size_t)argc, sizeof(char *)),
         .sets.items = calloc((size_t)argc, sizeof(char *)),
     };

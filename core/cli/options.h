@@ -28,6 +28,7 @@ struct options_spec {
     bool takes_model;   /* the first argument, if there is one */
     bool needs_models;  /* from there or from the file */
     bool takes_words;   /* more arguments may follow it */
+    bool is_for_fleet;  /* as in struct config_sources */
     const char *preset; /* a KEY=VALUE that --set can override, or NULL */
 
     struct config_sources *kept; /* or NULL; for reading again, until options_clear_sources() */

@@ -12,6 +12,7 @@
 #include "verify/verify.h"
 
 #include <tenon/models.h>
+#include <tenon/timing.h>
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -135,6 +136,12 @@ static void try_backend(const void *context, json_t *report)
 
     if (!library)
         return;
+
+    if (library->plugin->extension(TENON_TIMING_ID)) {
+        print_result(&job, "computes as the reference does", CONFORMANCE_SKIPPED,
+                     "it only simulates a device");
+        return;
+    }
 
     conformance_run(&(struct conformance){
         .plugin = library->plugin,

@@ -5,6 +5,8 @@
 #include "loader/lexicon.h"
 #include "loader/resolve.h"
 
+#include <tenon/timing.h>
+
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -53,7 +55,7 @@ static int choose_backend(struct setup *setup, const struct engine_settings *set
     return TENON_OK;
 }
 
-static void choose_limits(struct setup *setup, const struct engine_settings *settings)
+void setup_choose_limits(struct setup *setup, const struct engine_settings *settings)
 {
     uint32_t best_rows = setup->backend.info->best_rows;
     uint32_t rows = settings->step_tokens;
@@ -86,7 +88,8 @@ static int size_pool(struct setup *setup, const struct engine_settings *settings
     uint64_t wanted = howmany((uint64_t)settings->kv_tokens, device->page_tokens);
 
     if (settings->kv_tokens == 0) {
-        bool on_gpu = setup->backend.table->device_kind == TENON_DEVICE_GPU;
+        bool on_gpu = setup->backend.table->device_kind == TENON_DEVICE_GPU ||
+                      backend_feature(&setup->backend, TENON_TIMING_ID);
 
         wanted = howmany((uint64_t)settings->context, device->page_tokens) * settings->max_running;
         spare_bytes = spare_bytes / 100 * (on_gpu ? GPU_POOL_PERCENT : CPU_POOL_PERCENT);
@@ -199,7 +202,7 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
         (status = model_open(settings->path, &setup->model, err)) != TENON_OK)
         return status;
 
-    choose_limits(setup, settings);
+    setup_choose_limits(setup, settings);
     if ((status = open_plugins(setup, settings, vocabulary, sink, err)) != TENON_OK)
         return status;
 

@@ -43,4 +43,7 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
                const struct notice_sink *sink, struct tenon_error *err);
 void setup_clear(struct setup *setup);
 
+/* The part of setup_init() that needs only the backend. */
+void setup_choose_limits(struct setup *setup, const struct engine_settings *settings);
+
 #endif

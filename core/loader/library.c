@@ -7,6 +7,7 @@
 #include <tenon/backend.h>
 #include <tenon/drafter.h>
 #include <tenon/grammar.h>
+#include <tenon/planner.h>
 #include <tenon/processor.h>
 
 #include <dlfcn.h>
@@ -54,6 +55,14 @@ static bool is_whole_grammar(const void *table)
            grammar->clone && grammar->can_stop;
 }
 
+static bool is_whole_planner(const void *table)
+{
+    const struct tenon_planner *planner = table;
+
+    return TENON_HAS(planner, struct tenon_planner, on_tick) && planner->open && planner->close &&
+           planner->initial_tick_ms && planner->on_tick;
+}
+
 /* The host requires one feature of each kind. A kind with none is one that it cannot run. */
 static const struct kind {
     const char *name;
@@ -65,7 +74,7 @@ static const struct kind {
     [TENON_KIND_DRAFTER] = {"drafter", TENON_DRAFTER_ID, is_whole_drafter},
     [TENON_KIND_LOGIT_PROCESSOR] = {"logit processor", TENON_PROCESSOR_ID, is_whole_processor},
     [TENON_KIND_GRAMMAR] = {"grammar", TENON_GRAMMAR_ID, is_whole_grammar},
-    [TENON_KIND_PLANNER] = {.name = "planner"},
+    [TENON_KIND_PLANNER] = {"planner", TENON_PLANNER_ID, is_whole_planner},
 };
 
 static const struct kind *find_kind(uint32_t kind)

@@ -5,6 +5,7 @@ libcore_a_SOURCES += \
 	core/loader/inspect.c core/loader/inspect.h \
 	core/loader/lexicon.c core/loader/lexicon.h \
 	core/loader/library.c core/loader/library.h \
+	core/loader/planner.c core/loader/planner.h \
 	core/loader/resolve.c core/loader/resolve.h \
 	core/loader/search.c core/loader/search.h \
 	core/loader/strategy.c core/loader/strategy.h

@@ -1,6 +1,7 @@
 libcore_a_SOURCES += \
 	core/verify/drafter.c core/verify/drafter.h \
 	core/verify/grammar.c \
+	core/verify/planner.c core/verify/planner.h \
 	core/verify/processor.c \
 	core/verify/sample.c core/verify/sample.h \
 	core/verify/subject.c core/verify/subject.h \

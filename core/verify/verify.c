@@ -1,6 +1,7 @@
 #include "verify/verify.h"
 
 #include "verify/drafter.h"
+#include "verify/planner.h"
 #include "verify/trials.h"
 #include "verify/walk.h"
 
@@ -49,12 +50,17 @@ const struct verify_check *verify_checks(uint32_t kind)
 {
     if (kind == TENON_KIND_LOGIT_PROCESSOR || kind == TENON_KIND_GRAMMAR)
         return WALKER_CHECKS;
+    if (kind == TENON_KIND_PLANNER)
+        return PLANNER_CHECKS;
     return kind == TENON_KIND_DRAFTER ? DRAFTER_CHECKS : NULL;
 }
 
 int verify_run(const struct verify_check *check, struct library *library,
                const struct verify_options *options, struct tenon_error *err)
 {
+    if (library->plugin->kind == TENON_KIND_PLANNER)
+        return check->run(&(struct subject){.library = library}, err);
+
     struct subject subject;
     int status = subject_init(&subject, library, options, err);
 
@@ -74,7 +80,10 @@ const char *const *verify_fields(const struct library *library)
     static const char *const none[] = {NULL};
     const struct tenon_processor *table = library->interface;
 
-    return verify_checks(library->plugin->kind) && table->fields ? table->fields : none;
+    bool is_strategy =
+        verify_checks(library->plugin->kind) && library->plugin->kind != TENON_KIND_PLANNER;
+
+    return is_strategy && table->fields ? table->fields : none;
 }
 
 static int check_features(const struct library *library, struct tenon_error *err)

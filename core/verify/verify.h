@@ -1,4 +1,4 @@
-/* verify.h: the checks that a logit processor, a grammar or a drafter must pass.
+/* verify.h: the checks that a logit processor, a grammar, a drafter or a planner must pass.
  *
  * They run plugin code, so give each a process of its own.
  */
@@ -22,7 +22,7 @@ struct verify_check {
     bool is_vital; /* if it fails, the later ones could only say the same */
 };
 
-/* NULL for a kind that is no strategy. */
+/* NULL for a backend. */
 const struct verify_check *verify_checks(uint32_t kind);
 
 /* A failure's message is the finding. */

@@ -1,0 +1,345 @@
+#include "replay/calibrate.h"
+
+#include "base/clock.h"
+#include "model/summary.h"
+
+#include <tenon/picks.h>
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* A shape is timed in each round, so that a slow moment does not fall on one alone, until it has
+ * had its share of time. */
+#define SHAPE_BUDGET_NS (200 * NS_PER_MS)
+
+enum {
+    N_ROUNDS = 9,
+    MIN_ROUNDS = 2,
+    MAX_CURVE_POINTS = 20,
+    MAX_SHAPES = 2 * MAX_CURVE_POINTS + 2,
+    DEEP_POSITION = 2048,
+    DEEP_STREAMS = 4,
+    DEEP_ROWS = 64,
+};
+
+/* A batch of sequences that are all alike. */
+struct shape {
+    uint32_t n_sequences;
+    uint32_t n_rows; /* in each, as are the next two */
+    uint32_t n_wanted;
+    uint32_t position;
+
+    uint64_t times_ns[N_ROUNDS];
+    uint32_t n_times;
+    uint64_t spent_ns;
+};
+
+struct calibration {
+    const struct setup *setup;
+    struct tenon_instance *instance;
+    uint32_t page_tokens;
+
+    struct shape shapes[MAX_SHAPES];
+    uint32_t n_shapes;
+    const struct shape *prefills; /* 1, 2, 4... rows of one sequence */
+    const struct shape *decodes;  /* 1, 2, 4... streams */
+    const struct shape *deep_decode;
+    const struct shape *deep_prefill;
+
+    uint32_t *tokens; /* [max_rows] */
+    uint32_t *pages;  /* 0, 1, 2... */
+    uint32_t n_pages;
+
+    /* Each is [max_sequences]. */
+    struct tenon_sequence *sequences;
+    const struct tenon_sequence **list;
+    const uint32_t **tables;
+    const struct tenon_pick **picks; /* or NULL, if the host picks */
+};
+
+static uint32_t pages_for(const struct calibration *calibration, const struct shape *shape)
+{
+    return howmany(shape->position + shape->n_rows, calibration->page_tokens);
+}
+
+static struct shape *add_shape(struct calibration *calibration, struct shape shape)
+{
+    ASSERT(calibration->n_shapes < MAX_SHAPES);
+    calibration->n_pages =
+        MAX(calibration->n_pages, shape.n_sequences * pages_for(calibration, &shape));
+    calibration->shapes[calibration->n_shapes] = shape;
+    return &calibration->shapes[calibration->n_shapes++];
+}
+
+static uint32_t next_count(uint32_t count, uint32_t most)
+{
+    return count < most ? MIN(2 * count, most) : 0;
+}
+
+static void choose_shapes(struct calibration *calibration)
+{
+    const struct tenon_limits *limits = &calibration->setup->limits;
+    uint32_t n_pages = calibration->setup->n_pages;
+    uint32_t most_rows = MIN(limits->max_rows, limits->max_context);
+    uint32_t most_streams = MIN(MIN(limits->max_sequences, most_rows), n_pages);
+
+    calibration->prefills = calibration->shapes;
+    for (uint32_t n = 1; n > 0; n = next_count(n, most_rows))
+        add_shape(calibration, (struct shape){.n_sequences = 1, .n_rows = n});
+
+    calibration->decodes = calibration->shapes + calibration->n_shapes;
+    for (uint32_t n = 1; n > 0; n = next_count(n, most_streams))
+        add_shape(calibration, (struct shape){.n_sequences = n, .n_rows = 1, .n_wanted = 1});
+
+    uint32_t n_rows = MIN(DEEP_ROWS, MAX(most_rows / 2, 1));
+    uint32_t position = MIN(DEEP_POSITION, limits->max_context - n_rows);
+    struct shape decode = {.n_rows = 1, .n_wanted = 1, .position = position};
+
+    decode.n_sequences = n_pages / pages_for(calibration, &decode);
+    decode.n_sequences = MIN(MIN(decode.n_sequences, most_streams), DEEP_STREAMS);
+    calibration->deep_decode = add_shape(calibration, decode);
+    calibration->deep_prefill = add_shape(
+        calibration, (struct shape){.n_sequences = 1, .n_rows = n_rows, .position = position});
+}
+
+static bool allocate(struct calibration *calibration)
+{
+    static const struct tenon_pick greedy = {TENON_PICK_SIZE, TENON_PICK_DRAW, .top_p = 1};
+    const struct setup *setup = calibration->setup;
+    uint32_t n_sequences = setup->limits.max_sequences;
+    bool device_picks = backend_feature(&setup->backend, TENON_PICKS_ID) != NULL;
+
+    calibration->tokens = calloc(setup->limits.max_rows, sizeof *calibration->tokens);
+    calibration->pages = calloc(calibration->n_pages + 1, sizeof *calibration->pages);
+    calibration->sequences = calloc(n_sequences, sizeof *calibration->sequences);
+    calibration->list = calloc(n_sequences, sizeof *calibration->list);
+    calibration->tables = calloc(n_sequences, sizeof *calibration->tables);
+    calibration->picks = device_picks ? calloc(n_sequences, sizeof *calibration->picks) : NULL;
+    if (!calibration->tokens || !calibration->pages || !calibration->sequences ||
+        !calibration->list || !calibration->tables || (device_picks && !calibration->picks))
+        return false;
+
+    /* Unlike each other, or all would go to the same experts. */
+    for (uint32_t i = 0; i < setup->limits.max_rows; i++)
+        calibration->tokens[i] = (i + 1) * 7919 % model_info(setup->model)->n_vocab;
+    for (uint32_t i = 0; i < calibration->n_pages; i++)
+        calibration->pages[i] = i;
+    for (uint32_t i = 0; device_picks && i < n_sequences; i++)
+        calibration->picks[i] = &greedy;
+    return true;
+}
+
+static int run_shape(struct calibration *calibration, const struct shape *shape,
+                     struct tenon_error *err)
+{
+    const struct backend *backend = &calibration->setup->backend;
+    const struct tenon_result *result;
+    const struct tenon_batch batch = {
+        .size = TENON_BATCH_SIZE,
+        .n_rows = shape->n_sequences * shape->n_rows,
+        .n_sequences = shape->n_sequences,
+        .tokens = calibration->tokens,
+        .sequences = calibration->list,
+        .picks = calibration->picks,
+    };
+
+    for (uint32_t i = 0; i < shape->n_sequences; i++) {
+        calibration->tables[i] = calibration->pages + (size_t)i * pages_for(calibration, shape);
+        calibration->list[i] = &calibration->sequences[i];
+        calibration->sequences[i] = (struct tenon_sequence){
+            .size = TENON_SEQUENCE_SIZE,
+            .n_rows = shape->n_rows,
+            .n_wanted = shape->n_wanted,
+            .position = shape->position,
+            .pages = &calibration->tables[i],
+        };
+    }
+
+    int status = backend_submit(backend, calibration->instance, &batch, err);
+    return status != TENON_OK ? status : backend_wait(backend, calibration->instance, &result, err);
+}
+
+/* With real keys and values: memory that was never written would be read too fast. */
+static int fill_pages(struct calibration *calibration, struct tenon_error *err)
+{
+    const struct setup *setup = calibration->setup;
+    uint32_t n_tokens = MIN(calibration->page_tokens, setup->limits.max_context);
+    struct shape shape = {.n_sequences = 1, .n_wanted = 1};
+    void *bytes = malloc(setup->page_bytes);
+    int status = bytes ? TENON_OK : fail_memory(err);
+
+    for (; status == TENON_OK && shape.position < n_tokens; shape.position += shape.n_rows) {
+        shape.n_rows = MIN(n_tokens - shape.position, setup->limits.max_rows);
+        status = run_shape(calibration, &shape, err);
+    }
+
+    if (status == TENON_OK)
+        status = backend_export_page(&setup->backend, calibration->instance, 0, bytes, err);
+    for (uint32_t page = 1; status == TENON_OK && page < calibration->n_pages; page++)
+        status = backend_import_page(&setup->backend, calibration->instance, page, bytes, err);
+
+    free(bytes);
+    return status;
+}
+
+static int time_shapes(struct calibration *calibration, struct tenon_error *err)
+{
+    for (uint32_t round = 0; round < N_ROUNDS; round++) {
+        for (uint32_t i = 0; i < calibration->n_shapes; i++) {
+            struct shape *shape = &calibration->shapes[i];
+
+            if (round >= MIN_ROUNDS && shape->spent_ns >= SHAPE_BUDGET_NS)
+                continue;
+
+            uint64_t start_ns = clock_now_ns();
+            int status = run_shape(calibration, shape, err);
+
+            if (status != TENON_OK)
+                return status;
+            shape->spent_ns += shape->times_ns[shape->n_times++] = clock_now_ns() - start_ns;
+        }
+    }
+    return TENON_OK;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+/* The lower of two, since a first run may pay for setting up. */
+static double median_ns(const struct shape *shape)
+{
+    uint64_t times_ns[N_ROUNDS];
+
+    memcpy(times_ns, shape->times_ns, sizeof times_ns);
+    qsort(times_ns, shape->n_times, sizeof *times_ns, compare_times);
+    return (double)times_ns[(shape->n_times - 1) / 2];
+}
+
+static uint32_t rows_of(const struct shape *shape)
+{
+    return shape->n_sequences * shape->n_rows;
+}
+
+/* Between two shapes of a run that reaches n_rows. */
+static double interpolate_ns(const struct shape *shape, uint32_t n_rows)
+{
+    while (rows_of(shape) < n_rows)
+        shape++;
+    if (rows_of(shape) == n_rows)
+        return median_ns(shape);
+
+    double share = (double)(rows_of(shape) - n_rows) / (rows_of(shape) - rows_of(shape - 1));
+    return share * median_ns(shape - 1) + (1 - share) * median_ns(shape);
+}
+
+/* With a base, only what the shapes take beyond it. NULL when memory runs out. */
+static json_t *curve_new(const struct shape *shape, const struct shape *end,
+                         const struct shape *base)
+{
+    json_t *curve = json_array();
+
+    for (; shape < end; shape++) {
+        double ns = median_ns(shape) - (base ? interpolate_ns(base, rows_of(shape)) : 0);
+
+        if (json_array_append_new(
+                curve, json_pack("[if]", rows_of(shape), round(fmax(ns, 0) / 100) / 10)) != 0) {
+            json_decref(curve);
+            return NULL;
+        }
+    }
+    return curve;
+}
+
+static json_t *profile_new(const struct calibration *calibration, const struct buf *description)
+{
+    const struct setup *setup = calibration->setup;
+    const struct shape *decode = calibration->deep_decode;
+    const struct shape *prefill = calibration->deep_prefill;
+    double read_ns = (median_ns(decode) - interpolate_ns(calibration->decodes, rows_of(decode))) /
+                     (decode->n_sequences * decode->position);
+    double key_ns = (median_ns(prefill) - interpolate_ns(calibration->prefills, rows_of(prefill))) /
+                    prefill->position;
+
+    read_ns = fmax(read_ns, 0);
+    return json_pack(
+        "{si so sb si sI sI sf si si so so sf sf}", "tenon_profile", 1, "description",
+        jsonx_string(buf_text(description), description->len), "measured", true, "context",
+        setup->limits.max_context, "kv_tokens",
+        (json_int_t)MIN((uint64_t)setup->n_pages * calibration->page_tokens, 1 << 30),
+        "kv_bytes_per_token", (json_int_t)howmany(setup->page_bytes, calibration->page_tokens),
+        "doubling_position", fmax(summary_doubling_position(program_abi(setup->program)), 1),
+        "page_tokens", calibration->page_tokens, "best_rows", setup->backend.info->best_rows,
+        "rows_us", curve_new(calibration->prefills, calibration->decodes, NULL), "wanted_rows_us",
+        curve_new(calibration->decodes, decode, calibration->prefills), "read_ns", read_ns,
+        "pair_ns", fmax(key_ns - read_ns, 0) / MAX(prefill->n_rows - 1, 1));
+}
+
+static int write_profile(const struct calibration *calibration, const char *model_name,
+                         const char *path, struct tenon_error *err)
+{
+    struct buf description = {0};
+    int status = TENON_OK;
+
+    buf_printf(&description, "%s on %s", model_name, calibration->setup->backend.info->description);
+
+    json_t *profile = profile_new(calibration, &description);
+    if (!profile)
+        status = fail_memory(err);
+    else if (json_dump_file(profile, path, JSON_INDENT(1) | JSON_REAL_PRECISION(9)) != 0)
+        status = fail_errno(err, "cannot write %s", path);
+
+    json_decref(profile);
+    buf_free(&description);
+    return status;
+}
+
+static int measure(struct calibration *calibration, struct tenon_error *err)
+{
+    const struct setup *setup = calibration->setup;
+    int status = backend_load(&setup->backend, program_abi(setup->program), &setup->limits,
+                              &calibration->instance, err);
+
+    if (status != TENON_OK)
+        return status;
+
+    calibration->page_tokens = setup->backend.info->page_tokens;
+    choose_shapes(calibration);
+    if (!allocate(calibration))
+        return fail_memory(err);
+
+    status = fill_pages(calibration, err);
+    return status != TENON_OK ? status : time_shapes(calibration, err);
+}
+
+int calibrate_write(struct engine_settings settings, const struct vocabulary *vocabulary,
+                    const char *path, struct tenon_error *err)
+{
+    const struct notice_sink sink = {events_ignore, NULL};
+    struct setup setup = {0};
+    struct calibration calibration = {.setup = &setup};
+
+    settings.drafters = settings.processors = (struct strategy_list){0};
+    settings.state_dir = NULL;
+
+    int status =
+        setup_init(&setup, &settings, vocabulary, &(struct program_options){0}, &sink, err);
+    if (status == TENON_OK)
+        status = measure(&calibration, err);
+    if (status == TENON_OK)
+        status = write_profile(&calibration, settings.name, path, err);
+
+    backend_unload(&setup.backend, calibration.instance);
+    setup_clear(&setup);
+    free(calibration.tokens);
+    free(calibration.pages);
+    free(calibration.sequences);
+    free(calibration.list);
+    free(calibration.tables);
+    free(calibration.picks);
+    return status;
+}
