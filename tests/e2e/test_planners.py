@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.traces import random_arrivals, replay, request, write_profile, write_trace
+from support.traces import bursts, random_arrivals, replay, request, write_profile, write_trace
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "contrib" / "planner.py"
 
@@ -255,12 +255,6 @@ def test_load_adds_one_worker_a_tick_while_a_kv_pool_is_nearly_full(run):
 
     report, _ = run([request(0, 3500, 350)], [], planner=planner, kv_tokens=8192)
     assert report["peak_decode_workers"] == 1
-
-
-def bursts(second):
-    """2 requests a second, and in each 20 minutes a rise within one minute to 20, for 4 more."""
-    into = second % 1200 - 420
-    return 2 + 18 * max(0, min(into / 60, 1, (360 - into) / 60))
 
 
 def test_sla_holds_the_targets_like_a_fleet_for_the_peak_at_less_cost(tenon, tmp_path):

@@ -61,6 +61,12 @@ def random_arrivals(
     return requests
 
 
+def bursts(second: float, rise_s: float = 60) -> float:
+    """2 requests a second, and 20 for 6 minutes in each 20, rising and falling within those."""
+    into = second % 1200 - 420
+    return 2 + 18 * max(0, min(into / rise_s, 1, (360 - into) / rise_s))
+
+
 def set_options(**settings: object) -> list[str]:
     """A dictionary or a list goes as JSON, which is YAML too."""
     options = []
