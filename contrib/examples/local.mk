@@ -1,7 +1,7 @@
 # What a third party builds against, beside the headers.
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/again.c contrib/examples/digits.c \
-	contrib/examples/plain.c contrib/examples/sentences.c
+	contrib/examples/plain.c contrib/examples/sentences.c contrib/examples/steady.c
 
 pkgconfigdir = $(libdir)/pkgconfig
 EXTRA_DIST += tenon.pc.in

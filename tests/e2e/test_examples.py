@@ -14,7 +14,7 @@ from support.daemon import Daemon
 from support.random_models import write_folder
 
 ROOT = Path(__file__).resolve().parents[2]
-NAMES = ["plain", "sentences", "digits", "again"]
+NAMES = ["plain", "sentences", "digits", "again", "steady"]
 
 
 def shell(command, cwd, **variables):
@@ -50,7 +50,7 @@ def folder(prefix, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def daemon(prefix, folder, small_model):
-    """All four at once."""
+    """The backend and the three strategies at once."""
     with Daemon(
         prefix / "bin/tenon",
         small_model,
@@ -73,7 +73,9 @@ def test_pkg_config_names_the_folder_that_tenon_searches(prefix):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_passes_verification(prefix, folder, name):
     report = shell(f"{prefix}/bin/tenon plugins verify {name}.so", folder)
-    assert int(re.search(r"(\d+) passed, 0 failed", report)[1]) >= (30 if name == "plain" else 8)
+    assert int(re.search(r"(\d+) passed, 0 failed", report)[1]) >= {"plain": 30, "steady": 5}.get(
+        name, 8
+    )
 
 
 @pytest.mark.parametrize(
@@ -153,3 +155,17 @@ def test_the_guide_leads_to_a_plugin_that_works(prefix, small_model, tmp_path, m
         assert generate(daemon, **fields)["text"] == "eee"
         assert generate(daemon, **fields, avoid="e")["text"] == "fff"
         assert "`avoid`" in refusal(daemon, avoid="ef")
+
+
+def test_the_planner_sizes_a_fleet(prefix, folder):
+    """Three requests a second, so the eight workers become three at the first tick."""
+    request = {"input_length": 100, "output_length": 10}
+    lines = [json.dumps(request | {"timestamp": i * 333, "hash_ids": [i]}) for i in range(120)]
+    (folder / "trace.jsonl").write_text("\n".join(lines))
+
+    options = "--json --set plugin_path=. --set planner=steady --set workers=8"
+    report = json.loads(shell(f"{prefix}/bin/tenon replay trace.jsonl {options}", folder))
+    expected = 8 * 10 + 3 * (report["duration_ms"] / 1000 - 10)
+
+    assert report["completed_requests"] == 120
+    assert report["decode_worker_seconds"] == pytest.approx(expected, abs=0.5)
