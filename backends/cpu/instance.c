@@ -186,6 +186,7 @@ int32_t instance_submit(struct tenon_instance *instance, const struct tenon_batc
     for (size_t i = 0; i < plan->n_steps; i++) {
         const struct step *step = &plan->steps[i];
 
+        pool_review(instance->pool);
         if (step->kind == STEP_LINEAR)
             linear_run(instance, step);
         else if (step->kind == STEP_ATTEND)

@@ -4,6 +4,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/adapter.c backends/cpu/adapter.h \
 	backends/cpu/attend.c \
 	backends/cpu/batch.c \
+	backends/cpu/crew.c backends/cpu/crew.h \
 	backends/cpu/head.c backends/cpu/head.h \
 	backends/cpu/instance.c backends/cpu/instance.h \
 	backends/cpu/kernels/attention.h \
@@ -76,6 +77,11 @@ endif
 UNIT_TESTS += tests/unit/test_cpu_backend tests/unit/test_cpu_conformance
 tests_unit_test_cpu_backend_SOURCES = tests/unit/test_cpu_backend.c $(BACKEND_TEST_SOURCES)
 tests_unit_test_cpu_conformance_SOURCES = tests/unit/test_cpu_conformance.c $(BACKEND_TEST_SOURCES)
+
+UNIT_TESTS += tests/unit/test_cpu_crew
+tests_unit_test_cpu_crew_SOURCES = tests/unit/test_cpu_crew.c backends/cpu/crew.c
+tests_unit_test_cpu_crew_CPPFLAGS = $(BACKEND_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_test_cpu_crew_LDADD = $(CMOCKA_LIBS)
 
 # It calls the kernels directly, and needs only libc, so that it also runs under an emulator.
 UNIT_TESTS += tests/unit/cpu_agree

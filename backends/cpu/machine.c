@@ -125,6 +125,18 @@ uint32_t machine_cores(void)
     return larger(1, smaller(cores_in_mask(), quota));
 }
 
+int64_t machine_waited_ns(int thread_id)
+{
+    char folder[64];
+    char text[PATH_MAX];
+
+    /* The time on a core comes first, and then this. */
+    snprintf(folder, sizeof(folder), "/proc/self/task/%d", thread_id);
+    if (!read_line(folder, "schedstat", "", text))
+        return 0;
+    return strtoll(text + strcspn(text, " "), NULL, 10);
+}
+
 static uint64_t room_under(uint64_t limit, uint64_t used)
 {
     return limit == UNLIMITED ? UNLIMITED : limit - smaller(limit, used);

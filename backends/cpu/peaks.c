@@ -62,6 +62,7 @@ static uint64_t best_rate(struct pool *pool, pool_task *task, struct trial *t, u
     double best = 0;
 
     for (double start = begun; start - begun < SECONDS;) {
+        pool_review(pool);
         pool_run(pool, count_tasks(pool), task, t);
 
         double end = now_seconds();

@@ -1,5 +1,8 @@
 #include "pool.h"
 
+#include "crew.h"
+#include "machine.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -8,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 /* A waiting thread spins, then spins while offering its core to others, and then sleeps. */
 #define YIELD_AFTER_NS 20000
@@ -25,6 +29,7 @@ struct worker {
     struct pool *pool;
     pthread_t id;
     uint32_t thread;
+    atomic_int kernel_id; /* 0 until it has started */
 };
 
 struct pool {
@@ -34,6 +39,7 @@ struct pool {
     pool_task *task;
     void *context;
     atomic_bool stopping;
+    atomic_uint n_active; /* threads from this number on rest */
 
     alignas(CACHE_LINE_BYTES) atomic_size_t n_finished; /* by workers, over all jobs */
 
@@ -43,6 +49,11 @@ struct pool {
     struct bed callers_bed;
     uint32_t n_threads;
     struct worker *workers;
+
+    struct bed resting_bed;
+    struct crew crew;
+    int64_t reviewed_ns; /* 0 before the first review */
+    int64_t waited_ns;   /* by all threads, up to then */
 };
 
 static void relax(void)
@@ -134,13 +145,34 @@ static size_t work(struct pool *pool, uint32_t thread)
     return n_run;
 }
 
+static bool must_rest(const struct worker *worker)
+{
+    return worker->thread >= atomic_load(&worker->pool->n_active) &&
+           !atomic_load(&worker->pool->stopping);
+}
+
+static void rest(const struct worker *worker)
+{
+    struct bed *bed = &worker->pool->resting_bed;
+
+    while (must_rest(worker)) {
+        pthread_mutex_lock(&bed->mutex);
+        atomic_store(&bed->occupied, true);
+        if (must_rest(worker))
+            pthread_cond_wait(&bed->changed, &bed->mutex);
+        pthread_mutex_unlock(&bed->mutex);
+    }
+}
+
 static void *worker_main(void *argument)
 {
     struct worker *worker = argument;
     struct pool *pool = worker->pool;
 
+    atomic_store(&worker->kernel_id, gettid());
     for (;;) {
         wait_until(pool, &pool->workers_bed, has_work);
+        rest(worker);
         if (atomic_load(&pool->stopping))
             return NULL;
 
@@ -151,7 +183,7 @@ static void *worker_main(void *argument)
 
 void pool_run(struct pool *pool, size_t n_tasks, pool_task *task, void *context)
 {
-    if (n_tasks <= 1 || pool->n_threads == 1) {
+    if (n_tasks <= 1 || pool->crew.n_active == 1) {
         for (size_t i = 0; i < n_tasks; i++)
             task(context, i, 0);
         return;
@@ -166,6 +198,26 @@ void pool_run(struct pool *pool, size_t n_tasks, pool_task *task, void *context)
     task(context, 0, 0);
     pool->n_delegated += n_tasks - 1 - work(pool, 0);
     wait_until(pool, &pool->callers_bed, workers_are_done);
+}
+
+void pool_review(struct pool *pool)
+{
+    int64_t time_ns = now_ns();
+
+    if (pool->n_threads == 1 || time_ns - pool->reviewed_ns < CREW_REVIEW_NS)
+        return;
+
+    int64_t waited_ns = machine_waited_ns(gettid());
+    for (uint32_t i = 1; i < pool->n_threads; i++)
+        waited_ns += machine_waited_ns(atomic_load(&pool->workers[i].kernel_id));
+
+    if (pool->reviewed_ns != 0 && waited_ns >= pool->waited_ns)
+        crew_review(&pool->crew, time_ns, time_ns - pool->reviewed_ns, waited_ns - pool->waited_ns);
+    pool->reviewed_ns = time_ns;
+    pool->waited_ns = waited_ns;
+
+    if (pool->crew.n_active > atomic_exchange(&pool->n_active, pool->crew.n_active))
+        wake(&pool->resting_bed);
 }
 
 /* Returns an errno value. The workers block all signals, which are the host's to handle. */
@@ -204,6 +256,9 @@ int pool_new(uint32_t n_threads, struct pool **out, struct tenon_error *err)
     *pool = (struct pool){
         .workers_bed = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
         .callers_bed = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
+        .resting_bed = {.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER},
+        .crew = {.n_threads = n_threads, .n_active = n_threads},
+        .n_active = n_threads,
         .n_threads = 1,
         .workers = calloc(n_threads, sizeof(struct worker)),
     };
@@ -229,6 +284,7 @@ void pool_free(struct pool *pool)
 
     atomic_store(&pool->stopping, true);
     wake(&pool->workers_bed);
+    wake(&pool->resting_bed);
     for (uint32_t i = 1; i < pool->n_threads; i++)
         pthread_join(pool->workers[i].id, NULL);
 

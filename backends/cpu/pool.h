@@ -18,6 +18,9 @@ void pool_free(struct pool *pool);
 
 uint32_t pool_threads(const struct pool *pool);
 
+/* Call it between jobs, often. It rests workers for which there is no core, and recalls them. */
+void pool_review(struct pool *pool);
+
 /* Starts tasks 0 to n_tasks - 1 in order, and returns when all have ended. One caller at a time. */
 void pool_run(struct pool *pool, size_t n_tasks, pool_task *task, void *context);
 
