@@ -1,112 +1,137 @@
-"""Runs Tenon and llama.cpp's llama-bench in turn, and reports how their speeds compare.
+"""Runs Tenon and its peers in turn, and prints a table of how they compare.
 
-    python tests/bench/compare.py build/tenon PATH/TO/llama-bench MODEL.gguf...
+    python tests/bench/compare.py build/tenon MODEL.gguf... \\
+        --peer "llama.cpp=llama.cpp/build/bin -fa 1" --peer "llama.cpp=llama.cpp/build/bin -fa 0" \\
+        --peer "ik_llama.cpp=ik_llama.cpp/build/bin -fa 1 -rtr 1"
 
-Both use the same file, the same number of threads and an F16 KV cache. Tenon is timed from outside,
-as whole HTTP requests to its daemon. The peer is timed by itself, with flash attention off and on,
-and is credited with the better of the two.
+A peer is a name, the folder of its llama-bench, llama-batched-bench and llama-server, and flags as
+llama-bench takes them. All use the same file, threads and KV type, with no drafting. Figures are
+medians over the rounds. The ratio is against the best peer of each row; above 1, Tenon is ahead.
 """
 
 import argparse
-import json
-import random
+import platform
+import re
 import statistics
-import subprocess
 import sys
-import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from support.daemon import Daemon
+from bench.contenders import (
+    ANSWER,
+    CLIENT_PROMPT,
+    CLIENTS,
+    PROMPT,
+    SHORT_ANSWER,
+    Contender,
+    Peer,
+    Server,
+    Setting,
+    Tenon,
+)
 
-TOKENS = {"prefill": 512, "decode": 128}
-REPEATS = 3  # in each round
-TOKEN_IDS = range(1000, 30000)  # ordinary tokens in any real vocabulary
-
-Rates = dict[str, float]  # tokens a second, by test
-
-
-def time_request(daemon: Daemon, prompt: list[int], n_generated: int) -> float:
-    start = time.perf_counter()
-    reply = daemon.complete(prompt=prompt, max_tokens=n_generated, temperature=0, ignore_eos=True)
-    seconds = time.perf_counter() - start
-
-    usage = reply["usage"]
-    n_cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens", 0)
-    counts = (usage["prompt_tokens"] - n_cached, usage["completion_tokens"])
-    if counts != (len(prompt), n_generated):
-        raise RuntimeError(f"Tenon did not compute what was asked: {usage}")
-    return seconds
+SPARE_TOKENS = 64
 
 
-def measure_tenon(daemon: Daemon, prompts: random.Random) -> Rates:
-    """Every prompt is new, so none is served from a cache. A step is a token, as for the peer."""
-    shapes = {"prefill": (TOKENS["prefill"], 1), "decode": (1, TOKENS["decode"])}
-    rates = {}
-
-    for test, (n_prompt, n_generated) in shapes.items():
-        seconds = [
-            time_request(daemon, prompts.sample(TOKEN_IDS, n_prompt), n_generated)
-            for _ in range(REPEATS)
-        ]
-        rates[test] = TOKENS[test] / statistics.median(seconds)
-    return rates
+@contextmanager
+def shallow(contender: Contender) -> Iterator[Server]:
+    with contender.serve_bare() as server:
+        if server.url:
+            contender.seconds(server, [], contender.fresh(PROMPT), 2)
+        yield server
 
 
-def measure_peer(peer: Path, model: Path, threads: int, flash_attention: int) -> Rates:
-    options = {
-        "-m": model,
-        "-t": threads,
-        "-p": TOKENS["prefill"],
-        "-n": TOKENS["decode"],
-        "-r": REPEATS,
-        "-fa": flash_attention,
-        "-ctk": "f16",
-        "-ctv": "f16",
-        "-ngl": 0,
-        "-o": "json",
-    }
-    command = [str(peer), *(str(word) for option in options.items() for word in option)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise RuntimeError(f"{peer} failed:\n{done.stderr}")
-
-    return {
-        "prefill" if result["n_prompt"] else "decode": statistics.median(result["samples_ts"])
-        for result in json.loads(done.stdout)
-    }
+@contextmanager
+def deep(contender: Contender) -> Iterator[Server]:
+    with contender.serve(1, contender.setting.depth + PROMPT + SPARE_TOKENS) as server:
+        contender.seconds(server, [], contender.prefix + contender.fresh(1), 2)
+        yield server
 
 
-def compare(arguments: argparse.Namespace, model: Path) -> list[float]:
-    """Prints a row for each test, and returns the ratios."""
-    prompts = random.Random(0)
-    ours: list[Rates] = []
-    theirs: dict[int, list[Rates]] = {0: [], 1: []}
-    ratios = []
+@contextmanager
+def crowded(contender: Contender) -> Iterator[Server]:
+    with contender.serve(CLIENTS, CLIENT_PROMPT + SHORT_ANSWER + SPARE_TOKENS) as server:
+        contender.seconds(server, [], contender.fresh(16), 2)
+        yield server
 
-    with Daemon(arguments.tenon, model, threads=arguments.threads, backend="cpu") as daemon:
-        time_request(daemon, prompts.sample(TOKEN_IDS, TOKENS["prefill"]), 8)
 
-        for _ in range(arguments.rounds):
-            ours.append(measure_tenon(daemon, prompts))
-            for flash, rounds in theirs.items():
-                rounds.append(measure_peer(arguments.peer, model, arguments.threads, flash))
+def stopped(_: Contender) -> AbstractContextManager[Server]:
+    return nullcontext(Server("", []))
 
-    for test, n_tokens in TOKENS.items():
-        tenon = [rates[test] for rates in ours]
-        candidates = [[rates[test] for rates in rounds] for rounds in theirs.values()]
-        peer = max(candidates, key=statistics.median)
-        by_round = [a / b for a, b in zip(tenon, peer, strict=True)]
 
-        ratios.append(statistics.median(tenon) / statistics.median(peer))
-        print(
-            f"| {model.name} | {test} {n_tokens} | {statistics.median(tenon):.0f}"
-            f" | {statistics.median(peer):.0f} | {ratios[-1]:.2f}"
-            f" | {min(by_round):.2f} to {max(by_round):.2f} |",
-            flush=True,
-        )
-    return ratios
+@dataclass(frozen=True)
+class Test:
+    label: str
+    prepare: Callable[[Contender], AbstractContextManager[Server]]
+    measure: Callable[[Contender, Server], float]
+    less_is_better: bool = False
+
+
+TESTS = {
+    "decode": Test("decode, tokens/s", shallow, lambda c, s: c.bare_rate(s, 1, 1, ANSWER)),
+    "prefill": Test("prefill of 512", shallow, lambda c, s: c.bare_rate(s, 1, PROMPT, 0)),
+    "streams": Test(
+        "decode, 16 streams", shallow, lambda c, s: c.bare_rate(s, CLIENTS, 1, SHORT_ANSWER)
+    ),
+    "deep-decode": Test("decode at depth {depth:,}", deep, Contender.deep_decode),
+    "deep-prefill": Test("prefill at depth {depth:,}", deep, Contender.deep_prefill),
+    "http": Test("HTTP, 16 clients, 256 in and 64 out", crowded, Contender.clients),
+    "start": Test("start to first token, ms", stopped, lambda c, _: c.start()[0], True),
+    "memory": Test("peak memory by then, MiB", stopped, lambda c, _: c.start()[1], True),
+}
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def report(setting: Setting, test: Test, samples: list[list[float]]) -> float:
+    """`samples` has each contender's rounds, Tenon's first. Returns the ratio."""
+    ours, *peers = samples
+    best = (min if test.less_is_better else max)(peers, key=statistics.median)
+    power = -1 if test.less_is_better else 1
+    ratio = (statistics.median(ours) / statistics.median(best)) ** power
+    by_round = [(a / b) ** power for a, b in zip(ours, best, strict=True)]
+
+    print_row(
+        setting.model.stem,
+        test.label.format(depth=setting.depth),
+        *(f"{statistics.median(rounds):,.1f}" for rounds in samples),
+        f"{ratio:.2f}",
+        f"{min(by_round):.2f} to {max(by_round):.2f}",
+    )
+    return ratio
+
+
+def compare(contenders: list[Contender], tests: list[Test], n_rounds: int) -> Iterator[float]:
+    """Servers stay up, idle, while the others are measured. The order turns each round."""
+    for prepare in dict.fromkeys(test.prepare for test in tests):
+        with ExitStack() as stack:
+            servers = [stack.enter_context(prepare(contender)) for contender in contenders]
+
+            for test in (test for test in tests if test.prepare is prepare):
+                samples: list[list[float]] = [[] for _ in contenders]
+                for turn in range(n_rounds * len(contenders)):
+                    i = (turn + turn // len(contenders)) % len(contenders)
+                    samples[i].append(test.measure(contenders[i], servers[i]))
+                yield report(contenders[0].setting, test, samples)
+
+
+def print_heading(contenders: list[Contender], n_rounds: int) -> None:
+    setting = contenders[0].setting
+    found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+
+    print(f"- {found[1] if found else platform.machine()}, {setting.threads} threads")
+    print(f"- {setting.kv_type} KV, {n_rounds} rounds")
+    for contender in contenders:
+        print(f"- {contender.name}: {contender.version()}")
+    print()
+    print_row("model", "work", *(contender.name for contender in contenders), "ratio", "by round")
+    print_row("---", "---", *["--:"] * (len(contenders) + 1), "---")
 
 
 def positive(text: str) -> int:
@@ -115,27 +140,47 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def main() -> int:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tenon", type=Path, help="the tenon program")
-    parser.add_argument("peer", type=Path, help="llama-bench, from a build for this CPU")
     parser.add_argument("models", type=Path, nargs="+", help="GGUF files")
+    parser.add_argument("--peer", action="append", required=True, metavar="'NAME=FOLDER FLAG...'")
+    parser.add_argument("--only", action="append", choices=TESTS)
     parser.add_argument("--threads", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=5)
+    parser.add_argument("--depth", type=positive, default=4096, help="a multiple of 16")
+    parser.add_argument("--kv-type", choices=["f16", "q8_0"], default="f16")
     parser.add_argument("--require", type=float, default=0, help="fail if a ratio is below this")
     arguments = parser.parse_args()
 
-    for path in [arguments.tenon, arguments.peer, *arguments.models]:
+    for path in [arguments.tenon, *arguments.models]:
         if not path.is_file():
             parser.error(f"{path} is not a file")
-    arguments.tenon = arguments.tenon.resolve()
-    arguments.peer = arguments.peer.resolve()
+    if arguments.depth % 16:
+        parser.error("--depth must be a multiple of 16, since Tenon caches whole pages")
+    try:
+        for description in arguments.peer:
+            Peer.parse(description)
+    except ValueError as error:
+        parser.error(str(error))
+    return arguments
 
-    print("| model | test | Tenon, tokens/s | peer, tokens/s | ratio | ratio by round |")
-    print("|---|---|--:|--:|--:|---|")
-    ratios = [ratio for model in arguments.models for ratio in compare(arguments, model)]
+
+def main() -> int:
+    arguments = parse_arguments()
+    tests = [test for name, test in TESTS.items() if name in (arguments.only or TESTS)]
+    ratios: list[float] = []
+
+    for model in arguments.models:
+        setting = Setting(model, arguments.threads, arguments.kv_type, arguments.depth)
+        contenders: list[Contender] = [Tenon(setting, arguments.tenon.resolve())]
+        contenders += [Peer(setting, description) for description in arguments.peer]
+
+        if not ratios:
+            print_heading(contenders, arguments.rounds)
+        ratios += compare(contenders, tests, arguments.rounds)
     return 0 if min(ratios) >= arguments.require else 1
 
 
