@@ -6,8 +6,7 @@ enum { MAX_DEPTH = 8 };
 
 static const char *stack[MAX_DEPTH];
 static unsigned depth;
-static struct call_record unshared;
-static struct call_record *current = &unshared;
+static struct call_record *current; /* or NULL, where nobody would read it */
 
 void call_record_in(struct call_record *record)
 {
@@ -16,6 +15,9 @@ void call_record_in(struct call_record *record)
 
 static void write_record(void)
 {
+    if (!current)
+        return;
+
     const char *library = depth > 0 ? stack[depth - 1] : "";
     size_t len = strnlen(library, sizeof current->library - 1);
 

@@ -148,7 +148,8 @@ struct tenon_pick pick_describe(const struct sampling *sampling, uint32_t positi
         .scale = greedy ? 0 : 1 / fminf(sampling->temperature, 1 / FLT_MIN),
         .top_p = sampling->top_p,
         .top_k = sampling->top_k,
-        .min_weight = (uint32_t)ceilf(fminf(fmaxf(sampling->min_p, 0), 1) * MAX_WEIGHT),
+        .min_weight =
+            sampling->min_p > 0 ? (uint32_t)ceilf(fminf(sampling->min_p, 1) * MAX_WEIGHT) : 0,
     };
 }
 
