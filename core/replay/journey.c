@@ -56,6 +56,7 @@ void journey_free(struct replay *replay, struct journey *journey)
 static void end(struct replay *replay, struct journey *journey)
 {
     replay->n_ended++;
+    replay->findings->duration_ns = MAX(replay->findings->duration_ns, replay->now_ns);
     if (replay->settings->concurrency > 0)
         alarm_set(replay, &replay->arrival, ALARM_ARRIVAL, replay->now_ns);
 

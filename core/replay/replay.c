@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define END_OF_TIME_NS (UINT64_C(1) << 62) /* 146 years */
-
 enum { KIND_SHIFT = 56 };
 
 void alarm_set(struct replay *replay, struct heap_node *alarm, enum alarm_kind kind,
@@ -171,6 +169,8 @@ int replay_run(const struct replay_options *options, struct findings **out, stru
 
     while (status == TENON_OK && replay.n_ended < n_requests)
         status = ring_next(&replay, err);
+
+    replay.now_ns = replay.findings->duration_ns;
     clear(&replay);
 
     if (status != TENON_OK) {
@@ -179,7 +179,6 @@ int replay_run(const struct replay_options *options, struct findings **out, stru
     }
 
     options->on_progress(options->context, n_requests, n_requests);
-    replay.findings->duration_ns = replay.now_ns;
     replay.findings->wall_ns = clock_now_ns() - start_ns;
     *out = replay.findings;
     return TENON_OK;

@@ -52,16 +52,14 @@ static void rest(struct replica *worker)
         alarm_set(worker->replay, &worker->alarm, ALARM_STEP_START, wake_ns);
 }
 
-int replica_start_step(struct replica *worker, struct tenon_error *err)
+/* Leaves the worker with no batch if there is nothing to do. */
+static int submit_batch(struct replica *worker, uint64_t *end_ns, struct tenon_error *err)
 {
     struct replay *replay = worker->replay;
     const struct machine *machine = &replay->machine;
 
-    worker->batch = sched_plan(worker->sched, replay->now_ns);
-    if (!worker->batch) {
-        rest(worker);
+    if (!(worker->batch = sched_plan(worker->sched, replay->now_ns)))
         return TENON_OK;
-    }
 
     int status = backend_submit(&machine->setup.backend, worker->instance, worker->batch, err);
     if (status != TENON_OK)
@@ -69,14 +67,14 @@ int replica_start_step(struct replica *worker, struct tenon_error *err)
 
     uint64_t step_ns = machine->timing->step_ns(worker->instance);
 
-    step_ns = MIN(MAX(step_ns, 1), UINT64_MAX / 2);
+    step_ns = MIN(MAX(step_ns, 1), END_OF_TIME_NS);
     if (replay->planner.next_tick_ns != PLANNER_NEVER)
         ticks_note_pass(worker, step_ns);
-    alarm_set(replay, &worker->alarm, ALARM_STEP_END, replay->now_ns + step_ns);
+    *end_ns = replay->now_ns + step_ns;
     return TENON_OK;
 }
 
-int replica_end_step(struct replica *worker, struct tenon_error *err)
+static int commit_batch(struct replica *worker, struct tenon_error *err)
 {
     struct replay *replay = worker->replay;
     const struct tenon_result *result;
@@ -91,11 +89,52 @@ int replica_end_step(struct replica *worker, struct tenon_error *err)
 
     sched_commit(worker->sched, result, replay->now_ns);
     worker->batch = NULL;
+    return TENON_OK;
+}
+
+/* Before this time nothing can reach a worker, or be reached by it. In an aggregated fleet that
+ * stays as it is, with arrivals by the clock, that is the next arrival. */
+static uint64_t alone_until_ns(const struct replay *replay)
+{
+    const struct pool *pool = &replay->pools[POOL_DECODE];
+
+    if (replay_is_split(replay) || replay->settings->concurrency > 0 ||
+        replay->planner.next_tick_ns != PLANNER_NEVER || pool->counts[WORKER_ACTIVE] < pool->len)
+        return 0;
+    return replay->next_entry ? replay->arrival.major : END_OF_TIME_NS;
+}
+
+/* While it is alone it takes step after step, which keeps the processor's caches and predictions to
+ * one scheduler. The next alarm sets the clock back. */
+int replica_start_step(struct replica *worker, struct tenon_error *err)
+{
+    struct replay *replay = worker->replay;
+    uint64_t until_ns = alone_until_ns(replay);
+    uint64_t end_ns = 0;
+    int status;
+
+    while ((status = submit_batch(worker, &end_ns, err)) == TENON_OK && worker->batch &&
+           end_ns < until_ns) {
+        replay->now_ns = end_ns;
+        if ((status = commit_batch(worker, err)) != TENON_OK)
+            return status;
+    }
+
+    if (worker->batch)
+        alarm_set(replay, &worker->alarm, ALARM_STEP_END, end_ns);
+    else
+        rest(worker);
+    return status;
+}
+
+int replica_end_step(struct replica *worker, struct tenon_error *err)
+{
+    int status = commit_batch(worker, err);
 
     /* Nearly always, and it saves half of all alarms. */
-    if (alarm_is_quiet(replay))
+    if (status == TENON_OK && alarm_is_quiet(worker->replay))
         return replica_start_step(worker, err);
 
     replica_stir(worker);
-    return TENON_OK;
+    return status;
 }

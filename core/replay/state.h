@@ -6,6 +6,8 @@
 #include "replay/replay.h"
 #include "replay/trace.h"
 
+#define END_OF_TIME_NS (UINT64_C(1) << 62) /* 146 years */
+
 /* Alarms that are due at one time ring in this order, and within a kind as they were set. */
 enum alarm_kind {
     ALARM_STEP_END,

@@ -31,14 +31,13 @@ from support.traces import (
 
 BLOCK_TOKENS = 512
 
-# The client and the front need a core of their own, since replay does not charge for them.
 WORKER: dict[str, object] = {"threads": 1, "context": 4096, "kv_tokens": 16384, "drafters": []}
 
 # Each has its requests and its concurrency, where 0 follows the timestamps.
 WORKLOADS = {
     "one at a time": ([request(0, 120 + 40 * i, 40) for i in range(5)], 1),
     "eight at a time": ([request(0, 40 + 5 * i, 30 + 7 * (i % 5)) for i in range(16)], 8),
-    "shared prefix": ([request(150 * i, 560 + 24 * i, 24, [0]) for i in range(9)], 0),
+    "shared prefix": ([request(150 * i, 560 + 24 * i, 64, [0]) for i in range(7)], 0),
 }
 FIGURES = ["output_throughput_tok_s", "median_ttft_ms", "median_itl_ms"]
 
@@ -112,6 +111,11 @@ def accuracy(tenon: Path, model: Path, folder: Path, n_pairs: int) -> None:
     calibrate = [str(tenon), "bench", str(model), "--profile", str(profile), *set_options(**WORKER)]
 
     with Daemon(tenon, model, wait=True, env=None, **WORKER) as daemon:
+        # The engine gets a core of its own, since replay does not charge for the front or a client.
+        *others, own = sorted(os.sched_getaffinity(0))
+        for pid, cores in ((daemon.engines[0], [own]), (daemon.process.pid, others), (0, others)):
+            os.sched_setaffinity(pid, cores)
+
         run_for_real(daemon.url, [request(0, 64, 4)], 1, seed=-1)
 
         for number, (name, (requests, concurrency)) in enumerate(WORKLOADS.items()):
@@ -119,7 +123,7 @@ def accuracy(tenon: Path, model: Path, folder: Path, n_pairs: int) -> None:
             pairs = []
 
             for i in range(n_pairs):
-                subprocess.run(calibrate, check=True)
+                subprocess.run(["taskset", "-c", str(own), *calibrate], check=True)
                 real = run_for_real(daemon.url, requests, concurrency, number * n_pairs + i)
                 report = replay(
                     tenon, trace, profile=profile, workers=1, concurrency=concurrency, **WORKER

@@ -111,10 +111,11 @@ def test_each_pass_is_shown_once_in_its_own_pool(run):
     assert sum(tick["traffic"]["requests"] for tick in ticks) == 40
 
 
-def test_absent_targets_change_nothing(run):
-    requests = [request(40 * i, 300, 9) for i in range(50)]
-    fleet = {"workers": 3, "prefill_workers": 2}
-    planned, _ = run(requests, [{"decode": None, "next_tick_ms": 5}, *ticks_at(900)], **fleet)
+@pytest.mark.parametrize("n_prefill", [0, 2])
+def test_absent_targets_change_nothing(run, n_prefill):
+    requests = [request(35 * i, 300 + 7 * i, 90 - i, [i % 4]) for i in range(50)]
+    fleet = {"workers": 3, "prefill_workers": n_prefill}
+    planned, _ = run(requests, [{"decode": None, "next_tick_ms": 5}, *ticks_at(9000)], **fleet)
     fixed, _ = run(requests, [], planner="noop", **fleet)
 
     assert {key for key in fixed if fixed[key] != planned[key]} <= {
@@ -122,7 +123,7 @@ def test_absent_targets_change_nothing(run):
         "planner",
         "ticks",
     }
-    assert (planned["ticks"], fixed["ticks"]) == (3, 0)
+    assert (planned["ticks"], fixed["ticks"]) == (2, 0)
 
 
 def test_a_target_for_one_pool_leaves_the_other(run):
