@@ -39,6 +39,25 @@ static enum choice choice_of(const struct schema *schema, uint32_t term)
                                   : N_CHOICES;
 }
 
+/* Of a list in which only one term says anything about the type, that term. */
+static uint32_t essence_of(const struct search *search, uint32_t term)
+{
+    if (term_is_negated(term) || term_at(search->schema, term)->kind != TERM_BOTH)
+        return term;
+
+    id_vector operands = term_operands(search->schema, term);
+    uint32_t found = TERM_TRUE;
+
+    for (uint32_t i = 0; i < operands.len; i++) {
+        if (term_sure(search->schema, operands.at[i]) & search->type)
+            continue;
+        if (found != TERM_TRUE)
+            return term;
+        found = operands.at[i];
+    }
+    return found;
+}
+
 static void add_options(struct search *search, uint32_t term, id_vector *options)
 {
     struct schema *schema = search->schema;
@@ -46,6 +65,7 @@ static void add_options(struct search *search, uint32_t term, id_vector *options
     if (!(term_may(schema, term) & search->type))
         return;
 
+    term = essence_of(search, term);
     work_descend(schema->work);
     if (choice_of(schema, term) == CHOICE_RIVAL) {
         add_options(search, term_not(term_at(schema, term)->a), options);

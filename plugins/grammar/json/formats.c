@@ -72,7 +72,7 @@ static const struct format {
     {"iri-reference", REFERENCE(WIDE), NULL},
     {"json-pointer", POINTER, "(?s)(/.*)?"},
     {"regex", PATTERN, NULL},
-    {"relative-json-pointer", "(0|[1-9]\\d*)(#|" POINTER ")", "(?s)\\d.*"},
+    {"relative-json-pointer", "(0|[1-9]\\d?)(#|" POINTER ")", "(?s)\\d.*"},
     {"time", TIME, "(?s)\\d\\d:.*"},
     {"uri", URI(""), "(?s).+:.*"},
     {"uri-reference", REFERENCE(""), NULL},

@@ -249,6 +249,18 @@ static charset read_class_once(struct reader *reader)
     return set;
 }
 
+/* Python takes these for cases of i, k and s, and JavaScript does not. */
+static void settle_odd_cases(struct reader *reader, charset *set)
+{
+    if (!reader->modes.is_wide)
+        charset_invert(reader->work, set);
+    charset_add(reader->work, set, 0x130, 0x131);
+    charset_add(reader->work, set, 0x17F, 0x17F);
+    charset_add(reader->work, set, 0x212A, 0x212A);
+    if (!reader->modes.is_wide)
+        charset_invert(reader->work, set);
+}
+
 static uint32_t read_class(struct reader *reader)
 {
     const char *start = reader->at;
@@ -270,8 +282,11 @@ static uint32_t read_class(struct reader *reader)
             charset_invert(reader->work, &set);
     }
 
+    if (reader->modes.ignores_case)
+        settle_odd_cases(reader, &set);
+
     /* They agree on ASCII, and Unicode's letters would make a set of hundreds of ranges. */
-    if (reader->modes.is_wide && (reader->has_shorthand || reader->modes.ignores_case))
+    if (reader->modes.is_wide && reader->has_shorthand)
         charset_add(reader->work, &set, 0x80, LAST_CODE_POINT);
     return charset_expr(reader->pool, &set);
 }
