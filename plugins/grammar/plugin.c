@@ -12,9 +12,9 @@ static const struct setting {
     uint32_t min, max;
 } settings[] = {
     {"max_indent", offsetof(struct tenon_strategy, max_indent), 64, 0, 4096},
-    {"max_compile_steps", offsetof(struct tenon_strategy, max_compile_steps), 40000000, 1,
+    {"max_compile_steps", offsetof(struct tenon_strategy, max_compile_steps), 20000000, 1,
      INT32_MAX},
-    {"max_mask_steps", offsetof(struct tenon_strategy, max_mask_steps), 10000000, 1, INT32_MAX},
+    {"max_mask_steps", offsetof(struct tenon_strategy, max_mask_steps), 4000000, 1, INT32_MAX},
     {"cache_mib", offsetof(struct tenon_strategy, cache_mib), 16, 1, 1024},
 };
 

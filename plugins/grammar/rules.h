@@ -24,6 +24,7 @@ struct tenon_rules {
     struct machine machine;
 
     uint32_t n_compiled_exprs;
+    uint32_t n_states;
     uint32_t start;
     uint64_t era; /* it rises each time that the machine is emptied */
 };

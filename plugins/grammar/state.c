@@ -95,6 +95,7 @@ int32_t state_begin(struct tenon_rules *rules, struct tenon_state **out, struct 
         rules_forget(rules);
 
     state->rules = rules;
+    rules->n_states++;
     int32_t status = run(&(struct call){.state = state}, err);
 
     if (status == TENON_OK)
@@ -106,6 +107,12 @@ int32_t state_begin(struct tenon_rules *rules, struct tenon_state **out, struct 
 
 void state_end(struct tenon_state *state)
 {
+    struct tenon_rules *rules = state->rules;
+
+    /* The host keeps rules that are not in use. */
+    if (--rules->n_states == 0 && rules_cache_bytes(rules) > cache_limit(rules))
+        rules_forget(rules);
+
     free(state->tokens.at);
     free(state->stops.at);
     free(state);
@@ -159,6 +166,7 @@ int32_t state_clone(const struct tenon_state *state, struct tenon_state **out,
         return report(err, TENON_ENOMEM, "out of memory");
 
     *copy = *state;
+    copy->rules->n_states++;
     copy->tokens.capacity = copy->stops.capacity = room;
     copy->tokens.at = malloc(room * sizeof *copy->tokens.at);
     copy->stops.at = malloc(room * sizeof *copy->stops.at);
