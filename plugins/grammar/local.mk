@@ -40,3 +40,5 @@ tenon_plugins_grammar_so_LDFLAGS = $(PLUGIN_LINK_FLAGS) -Wl,--as-needed
 tenon_plugins_grammar_so_LDADD = $(CORE_LIBS) -lm
 
 tenon_SOURCES += core/cli/grammar.c
+
+UNIT_TESTS += tests/unit/test_grammar
