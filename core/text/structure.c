@@ -2,6 +2,8 @@
  * memory runs out. So only the root is checked. */
 #include "text/structure.h"
 
+#include "base/array.h"
+
 #include <string.h>
 
 /* A parameter with a reference brings its own copy of the tool's schema. */
@@ -171,6 +173,38 @@ static json_t *required_set(const json_t *object)
     return set;
 }
 
+/* Parameters are matched one by one, so the grammar never sees a rule about the whole object. */
+static void refuse_object_rules(struct builder *builder, const struct tool *tool,
+                                const json_t *object)
+{
+    static const char *const keywords[] = {
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "not",
+        "if",
+        "enum",
+        "const",
+        "minProperties",
+        "maxProperties",
+        "patternProperties",
+        "propertyNames",
+        "unevaluatedProperties",
+        "dependencies",
+        "dependentRequired",
+        "dependentSchemas",
+    };
+
+    for (size_t i = 0; i < COUNT(keywords) && builder->status == TENON_OK; i++) {
+        if (json_object_get(object, keywords[i]))
+            builder->status = fail(builder->err, TENON_EINVAL,
+                                   "the tool `%s` is strict, but this model's form of calls cannot "
+                                   "be held to `%s` at the top of its parameters",
+                                   tool->name, keywords[i]);
+    }
+}
+
 /* In the schema's order. Other names are allowed only if it lists none. */
 static json_t *xml_arguments(struct builder *builder, const struct tool *tool)
 {
@@ -182,6 +216,9 @@ static json_t *xml_arguments(struct builder *builder, const struct tool *tool)
     const char *key;
     json_t *schema;
 
+    if (tool->is_strict)
+        refuse_object_rules(builder, tool, object);
+
     json_object_foreach (properties, key, schema) {
         if (json_is_false(schema))
             continue;
@@ -191,7 +228,7 @@ static json_t *xml_arguments(struct builder *builder, const struct tool *tool)
     }
 
     json_object_foreach (required, key, schema) {
-        list = with(list, xml_named_parameter(builder, tool, key, NULL));
+        list = with(list, xml_named_parameter(builder, tool, key, others));
     }
     json_decref(required);
 

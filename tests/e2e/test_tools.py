@@ -309,6 +309,26 @@ def test_a_schema_that_cannot_be_enforced_is_refused_only_if_strict(daemon, mode
     assert last["response"]["output"][-1]["arguments"] == '{"a": [1]}'
 
 
+@pytest.mark.parametrize("rule", [{"anyOf": [{"required": ["a"]}]}, {"minProperties": 1}])
+def test_a_strict_tool_in_the_xml_form_has_no_rule_skipped(daemon, models, rule):
+    models["xml"].will_answer(calls=[("f", {})])
+    odd = {"type": "function", "name": "f", "parameters": {"properties": {"a": STRING}} | rule}
+    request = {"model": "xml", "input": "?", "temperature": 0}
+
+    status, reply = daemon.request(RESPONSES, request | {"tools": [odd | {"strict": True}]})
+    assert status == 400 and f"`{next(iter(rule))}`" in reply["error"]["message"]
+    assert post(daemon, RESPONSES, **request, tools=[odd])["output"][-1]["arguments"] == "{}"
+
+
+@each_style
+def test_a_required_parameter_that_is_not_listed_has_the_type_of_the_rest(agent, models, style):
+    parameters = {"type": "object", "required": ["n"], "additionalProperties": {"enum": [7]}}
+    models[style].will_answer(calls=[("f", {"n": 8})])
+
+    asker = agent(Chat, style, [{"name": "f", "parameters": parameters}])
+    assert asker.ask(logit_bias=brevity(models[style])).calls[0] == ("f", {"n": 7})
+
+
 def test_a_format_is_enforced_in_full_with_tools_as_without(daemon):
     shape = {"format": {"type": "json_schema", "name": "a", "schema": UNIQUE, "strict": False}}
     for tools in ([], [{"type": "function", "name": "now"}]):
