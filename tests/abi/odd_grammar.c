@@ -7,10 +7,25 @@
 
 enum { N_LETTERS = 12 };
 
+/* Until the test has opened and closed the pipe that lies beside its script. */
+static void wait_for_test(void)
+{
+    char path[4096];
+
+    snprintf(path, sizeof path, "%s.pipe", getenv("TENON_SCRIPT"));
+
+    FILE *pipe = fopen(path, "r");
+    if (!pipe || fgetc(pipe) != EOF)
+        abort();
+    fclose(pipe);
+}
+
 static int32_t compile(struct tenon_strategy *strategy, const char *const *values,
                        struct tenon_rules **rules, struct tenon_error *err)
 {
     (void)err;
+    if (values[0] && strcmp(values[0], "\"compiles_slowly\"") == 0)
+        wait_for_test();
     if (values[0])
         *rules = (struct tenon_rules *)state_new(strategy, values[0]);
     return TENON_OK;

@@ -1,9 +1,10 @@
 """Strategies from other releases, and strategies that answer badly."""
 
 import json
+import os
 
 import pytest
-from api_client import COMPLETIONS, Connection
+from api_client import COMPLETIONS, Connection, encode_request
 from generating import GREEDY, generate
 from odd_strategies import KINDS, add_odd
 
@@ -173,6 +174,21 @@ def test_a_drafter_s_bad_answer_changes_nothing(daemon, fault):
 @pytest.mark.usefixtures("bystander")
 def test_a_grammar_s_bad_drafts_change_nothing(daemon, fault):
     assert generate(daemon, odd_grammar=fault) == generate(daemon, odd_grammar="none")
+
+
+def test_a_grammar_that_is_being_compiled_holds_up_no_other_request(daemon, module_script):
+    module_script.say(*b"abc")
+    pipe = module_script.path.with_suffix(".pipe")
+    os.mkfifo(pipe)
+
+    with Connection(daemon.url) as slow:
+        slow.send(encode_request(COMPLETIONS, GREEDY | {"odd_grammar": "compiles_slowly"}))
+
+        # This opens once the compiling has begun, and that lasts until it is closed.
+        with pipe.open("w"):
+            assert generate(daemon, max_tokens=9)["text"] == "abcabcabc"
+            quick = generate(daemon, odd_grammar="compiles_quickly")
+        assert slow.reply().json()["choices"][0]["text"] == quick["text"]
 
 
 @pytest.mark.usefixtures("bystander")
