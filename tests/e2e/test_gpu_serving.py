@@ -140,8 +140,10 @@ def plain(tenon, small_model):
     return output
 
 
-def test_pipelined_and_plain_decode_give_the_same_output(tenon, small_model, plain):
-    output, n_ahead = decode_with_early_ends(tenon, small_model)
+@pytest.mark.parametrize("emulate", ["", "eager"])
+def test_pipelined_and_plain_decode_give_the_same_output(tenon, small_model, plain, emulate):
+    """Only an eager device has run the next step by the time that the host reads this one."""
+    output, n_ahead = decode_with_early_ends(tenon, small_model, emulate=emulate)
     assert output == plain
     assert n_ahead >= 30
 

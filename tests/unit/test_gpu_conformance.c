@@ -19,7 +19,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         {"it_passes_at_warp_32", passes, .initial_state = ""},
         {"it_passes_at_warp_32_in_reverse", passes, .initial_state = "reverse"},
-        {"it_passes_at_warp_64", passes, .initial_state = "warp64"},
+        {"it_passes_at_warp_64_with_no_work_deferred", passes, .initial_state = "warp64 eager"},
         {"it_passes_at_warp_64_in_reverse_with_no_tensor_cores", passes,
          .initial_state = "warp64 reverse shuffles"},
     };

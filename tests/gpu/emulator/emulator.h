@@ -4,6 +4,7 @@
  *   warp64     lanes advance in wavefronts of 64, not 32
  *   reverse    blocks, warps and lanes run from last to first
  *   shuffles   mma() is the portable one, which HIP uses
+ *   eager      work runs as it is queued, not when it is waited for
  *   lose=N     the device is lost at the Nth wait for an event
  *   deny=N     the Nth allocation fails
  *   trace      each kernel's first run prints its address in this library to stderr

@@ -1,5 +1,6 @@
 /* runtime.c: streams, events and graphs. Nothing runs until it is waited for, and then only as far
- * as the wait needs: a copy reads its source at that moment. */
+ * as the wait needs: a copy reads its source at that moment. With `eager` all runs at once, which
+ * is the other extreme of what a card may do. */
 #include "emulator.h"
 
 #include <dlfcn.h>
@@ -49,6 +50,7 @@ struct emu_settings emu_settings;
 struct emu_counts emu_counts;
 
 static bool is_tracing;
+static bool is_eager;
 static unsigned long waits_until_loss;
 static unsigned long allocations_until_denial;
 static int sticky_status;
@@ -93,6 +95,7 @@ int emuGetDeviceCount(int *count)
     waits_until_loss = number_after(words, "lose=");
     allocations_until_denial = number_after(words, "deny=");
     is_tracing = strstr(words, "trace");
+    is_eager = strstr(words, "eager");
     sticky_status = 0;
 
     *count = N_CARDS;
@@ -234,12 +237,8 @@ static void drop_first(struct emu_queue *queue)
     free(command);
 }
 
-static int run_until(struct emu_queue *stream, uint64_t n_commands)
+static void run_until(struct emu_queue *stream, uint64_t n_commands)
 {
-    if (stream->capture)
-        emu_abort("a stream is waited for while it is being recorded");
-
-    emu_counts.n_waits++;
     emu_memory_open(true);
     for (; !sticky_status && stream->n_done < n_commands; drop_first(stream)) {
         if (stream->first->kind != GRAPH) {
@@ -250,6 +249,15 @@ static int run_until(struct emu_queue *stream, uint64_t n_commands)
             run_plain(at);
     }
     emu_memory_open(false);
+}
+
+static int wait_until(struct emu_queue *stream, uint64_t n_commands)
+{
+    if (stream->capture)
+        emu_abort("a stream is waited for while it is being recorded");
+
+    emu_counts.n_waits++;
+    run_until(stream, n_commands);
     return sticky_status;
 }
 
@@ -263,6 +271,9 @@ static int add(struct emu_queue *stream, struct command command)
     queue->last = copy;
     queue->n_added++;
     emu_counts.n_launches += queue == stream && command.kind != COPY;
+
+    if (is_eager && queue == stream)
+        run_until(stream, stream->n_added);
     return sticky_status;
 }
 
@@ -304,7 +315,7 @@ int emuStreamDestroy(emuStream_t stream)
 
 int emuStreamSynchronize(emuStream_t stream)
 {
-    return run_until(stream, stream->n_added);
+    return wait_until(stream, stream->n_added);
 }
 
 int emuEventCreateWithFlags(emuEvent_t *event, int flags)
@@ -330,7 +341,7 @@ int emuEventSynchronize(emuEvent_t event)
 {
     if (waits_until_loss > 0 && --waits_until_loss == 0)
         sticky_status = emuErrorLost;
-    return run_until(event->stream, event->n_commands);
+    return wait_until(event->stream, event->n_commands);
 }
 
 int emuStreamBeginCapture(emuStream_t stream, int mode)
