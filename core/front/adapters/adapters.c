@@ -162,6 +162,27 @@ struct adapters_stats adapters_stats(const struct adapters *adapters)
     return stats;
 }
 
+const char *adapters_slot_name(const struct adapters *adapters, uint32_t index)
+{
+    const struct known *known = index < adapters->n_slots ? adapters->slots[index].known : NULL;
+
+    return known ? known->name : NULL;
+}
+
+void adapters_list_busy(const struct adapters *adapters, struct buf *used, struct buf *awaited)
+{
+    const struct load *load;
+
+    for (uint32_t i = 0; i < adapters->n_slots; i++) {
+        if (adapters->slots[i].known && adapters->slots[i].n_bindings > 0)
+            buf_printf(used, "%s%s", used->len > 0 ? "," : "", adapters->slots[i].known->name);
+    }
+    TAILQ_FOREACH (load, &adapters->loads, link) {
+        if (load->n_bindings > 0)
+            buf_printf(awaited, "%s%s", awaited->len > 0 ? "," : "", load->name);
+    }
+}
+
 static json_t *describe_slot(const struct slot *slot, uint32_t index)
 {
     return json_pack("{si ss? ss sI si sb}", "slot", (int)index, "name",

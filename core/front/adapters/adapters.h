@@ -56,6 +56,12 @@ bool adapters_has(struct adapters *adapters, const char *name);
 /* Those names, by index, until the loop next runs. NULL after the last. */
 const char *adapters_name(const struct adapters *adapters, size_t index);
 
+/* The name of what a slot holds, counting from 0, or NULL. Until the loop next runs. */
+const char *adapters_slot_name(const struct adapters *adapters, uint32_t index);
+
+/* Appends names, with commas between: of those that requests are using, and are waiting for. */
+void adapters_list_busy(const struct adapters *adapters, struct buf *used, struct buf *awaited);
+
 /* A NULL name takes the active adapter, and "" the bare model. *out is NULL if that is no adapter.
  * Fails with TENON_ENOTFOUND for a name that it does not have. */
 int adapters_bind(struct adapters *adapters, const char *name, struct adapter_binding **out,

@@ -182,6 +182,22 @@ static void write_cache_config(const struct exposition *family, const struct rea
                          1);
 }
 
+/* Of the series that a scraper has seen, it takes the one with the greatest value to be current. */
+static void write_busy_adapters(const struct exposition *family, const struct reading *reading)
+{
+    struct number_text n_slots = number_text(reading->adapters.n_slots);
+    struct buf used = {0};
+    struct buf awaited = {0};
+
+    adapters_list_busy(served_adapters(reading->served), &used, &awaited);
+    exposition_real(family, "",
+                    LABELS("max_lora", n_slots.text, "running_lora_adapters", buf_text(&used),
+                           "waiting_lora_adapters", buf_text(&awaited)),
+                    (double)clock_unix_ms() / 1000);
+    buf_free(&used);
+    buf_free(&awaited);
+}
+
 #define OF(field) .write_member = write_count, .offset = offsetof(struct reading, field)
 #define STAT(field) OF(report.engine.stats.field)
 #define TIME(field)                                                                                \
@@ -260,6 +276,8 @@ static const struct metric router_metrics[] = {
     {"vllm:kv_cache_usage_perc", "gauge", "The share of KV pages in use, from 0 to 1.",
      .write = write_usage},
     {"vllm:cache_config_info", "gauge", "The KV pool's shape.", .write = write_cache_config},
+    {"vllm:lora_requests_info", "gauge",
+     "The adapters that requests use or wait for, and the time.", .write = write_busy_adapters},
 };
 
 static void write_metrics(struct buf *out, const struct metric *metrics, size_t n_metrics,
