@@ -51,6 +51,7 @@ include core/events/local.mk
 include core/front/adapters/local.mk
 include core/front/admin/local.mk
 include core/front/api/local.mk
+include core/front/kv/local.mk
 include core/front/local.mk
 include core/loader/local.mk
 include core/model/hub/local.mk

@@ -26,6 +26,19 @@ PKG_CHECK_MODULES([CORE], [libevent_core >= 2.1 libevent_extra yaml-0.1 jansson 
                            libpcre2-8 libutf8proc libcurl libcrypto libxxhash])
 AC_SEARCH_LIBS([dlopen], [dl])
 
+# For KV events. The second library's name for pkg-config changed in its version 6.
+AC_ARG_WITH([zeromq], [AS_HELP_STRING([--with-zeromq],
+                       [publish KV events, with ZeroMQ and msgpack-c (default: if they are found)])])
+have_zeromq=no
+AS_IF([test "$with_zeromq" != no],
+      [PKG_CHECK_EXISTS([msgpack-c], [msgpack=msgpack-c], [msgpack=msgpack])
+       PKG_CHECK_MODULES([ZEROMQ], [libzmq >= 4.1 $msgpack], [have_zeromq=yes], [have_zeromq=no])])
+AS_IF([test "$have_zeromq" = yes],
+      [CORE_CFLAGS="$CORE_CFLAGS $ZEROMQ_CFLAGS" CORE_LIBS="$CORE_LIBS $ZEROMQ_LIBS"],
+      [test "$with_zeromq" = yes],
+      [AC_MSG_ERROR([--with-zeromq needs libzmq and msgpack-c: $ZEROMQ_PKG_ERRORS])])
+AM_CONDITIONAL([HAVE_ZEROMQ], [test "$have_zeromq" = yes])
+
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 AS_IF([test "$have_cmocka" = no], [AC_MSG_WARN([cmocka is missing: make check will run no tests])])

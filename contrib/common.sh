@@ -27,11 +27,13 @@ have() {
     libcurl4-openssl-dev) pkg-config libcurl ;;
     libevent-dev) pkg-config libevent_core libevent_extra ;;
     libjansson-dev) pkg-config jansson ;;
+    libmsgpack-dev) pkg-config msgpack-c || pkg-config msgpack ;;
     libpcre2-dev) pkg-config libpcre2-8 ;;
     libssl-dev) pkg-config libcrypto ;;
     libutf8proc-dev) pkg-config libutf8proc ;;
     libxxhash-dev) pkg-config libxxhash ;;
     libyaml-dev) pkg-config yaml-0.1 ;;
+    libzmq3-dev) pkg-config libzmq ;;
     man-db) command -v man ;;
     procps) command -v pgrep ;;
     prometheus) command -v promtool ;;
@@ -70,6 +72,9 @@ install_build_packages() {
     install_missing build-essential autoconf automake pkg-config ca-certificates libevent-dev \
         libyaml-dev libjansson-dev libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev \
         libxxhash-dev "$@"
+
+    # Optional, so a system on which we cannot install them can go without.
+    ! is_debian || install_missing libzmq3-dev libmsgpack-dev
 }
 
 # Takes files of requirements. With all of them met, pip does not use the network.

@@ -3,6 +3,7 @@
 #include "cli/probe.h"
 #include "engine/setup.h"
 #include "front/assets.h"
+#include "front/kv/publisher.h"
 #include "model/hub.h"
 
 #include <stdio.h>
@@ -85,6 +86,9 @@ static int check_model(const struct config *config, const struct model_config *m
     char *path = NULL;
 
     print_line("", model->name);
+    if (kv_publisher_check(model, err) != TENON_OK)
+        return error_status(err);
+
     int status = hub_resolve(model->source, &options, &path, err);
 
     /* The configuration makes every path absolute, so this is a hub name, which `serve` would

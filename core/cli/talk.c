@@ -35,6 +35,10 @@ static bool add_message(struct talk *talk, const char *role, const char *text, s
 
 static int load_model(struct talk *talk, struct config *config, struct tenon_error *err)
 {
+    /* Those addresses are a daemon's, which may be running with the same file. */
+    for (size_t i = 0; i < config->n_models; i++)
+        config->models[i].kv_events.text = NULL;
+
     int status = supervisor_new(talk->base, &talk->events, config, &talk->supervisor, err);
     if (status != TENON_OK)
         return status;

@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/utf8.h"
+#include "config/kv_events.h"
 #include "config/source.h"
 #include "config/strategies.h"
 
@@ -137,6 +138,8 @@ static const struct key keys[] = {
     {MODEL(stages, value_text_list), .read_item = value_peer},
     {MODEL(stage_late_ms, value_count), .min = 1, .max = MAX_MS},
     {MODEL(stage_timeout_ms, value_count), .min = 1, .max = MAX_MS},
+    {MODEL(kv_events, value_address)},
+    {MODEL(kv_events_replay, value_address)},
     {MODEL(request_timeout_ms, value_count), .max = MAX_MS},
     {MODEL(prefix_cache, value_bool)},
     {MODEL(swap_mib, value_count), .max = MAX_MIB},
@@ -685,6 +688,8 @@ int config_load(const struct config_sources *sources, struct config **out, struc
         status = name_models(config, err);
     for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)
         status = check_stages(config, &config->models[i], err);
+    for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)
+        status = kv_events_check_addresses(config, &config->models[i], err);
 
     if (status != TENON_OK) {
         config_free(config);

@@ -43,6 +43,13 @@ struct adapter_list {
     size_t len;
 };
 
+struct listen_address {
+    const char *text;      /* as the user wrote it */
+    const char *unix_path; /* or NULL for TCP */
+    const char *host;      /* without brackets */
+    uint16_t port;         /* 0 lets the system pick */
+};
+
 enum load_time { LOAD_AT_START, LOAD_ON_DEMAND };
 
 /* Where a number is 0, it is chosen from the model and the machine. */
@@ -77,6 +84,8 @@ struct model_config {
     struct text_list stages; /* those after this one, as in `peers` */
     uint32_t stage_late_ms;
     uint32_t stage_timeout_ms;
+    struct listen_address kv_events; /* the text of these two is NULL unless set */
+    struct listen_address kv_events_replay;
     uint32_t request_timeout_ms; /* 0 is none */
     bool prefix_cache;
     uint32_t swap_mib;
@@ -109,13 +118,6 @@ struct api_key {
     bool admin;
     enum priority max_priority; /* critical unless set */
     const char *origin;
-};
-
-struct listen_address {
-    const char *text;      /* as the user wrote it */
-    const char *unix_path; /* or NULL for TCP */
-    const char *host;      /* without brackets */
-    uint16_t port;         /* 0 lets the system pick */
 };
 
 enum routing { ROUTING_KV, ROUTING_ROUND_ROBIN };

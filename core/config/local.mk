@@ -1,6 +1,7 @@
 libcore_a_SOURCES += \
 	core/config/config.c core/config/config.h \
 	core/config/document.c core/config/document.h \
+	core/config/kv_events.c core/config/kv_events.h \
 	core/config/source.c core/config/source.h \
 	core/config/strategies.c core/config/strategies.h \
 	core/config/values.c core/config/values.h

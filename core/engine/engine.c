@@ -139,6 +139,7 @@ static void engine_clear(struct engine *engine)
     }
 
     free(engine->outputs);
+    kv_log_clear(&engine->kv_log);
     arena_free(&engine->messages);
 
     channel_free(engine->channel);

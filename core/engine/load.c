@@ -187,8 +187,11 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
         .sink = {.output = steps_keep_output,
                  .notice = engine_send_notice,
                  .dump = engine->dump ? write_dump : NULL,
+                 .kv = settings->tells_kv ? steps_keep_kv : NULL,
                  .context = engine},
     };
+
+    engine->kv_log.changes.page_tokens = device->page_tokens;
 
     /* The front admits max_running plus queue, however many of them can run. */
     sched.policy.queue += settings->max_running - paging.limits->max_sequences;

@@ -6,6 +6,7 @@ libcore_a_SOURCES += \
 	core/engine/engine.c core/engine/engine.h \
 	core/engine/identity.c core/engine/identity.h \
 	core/engine/link.c core/engine/link.h \
+	core/engine/kv_log.c core/engine/kv_log.h \
 	core/engine/load.c \
 	core/engine/page_file.c core/engine/page_file.h \
 	core/engine/page_io.h \

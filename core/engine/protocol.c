@@ -146,6 +146,7 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     FIELD(codec, settings->logit_rows);
     FIELD(codec, settings->adapter_slots);
     FIELD(codec, settings->policy);
+    FIELD(codec, settings->tells_kv);
     FIELD(codec, settings->layers);
     FIELD(codec, settings->stage_late_ms);
     FIELD(codec, settings->stage_timeout_ms);
@@ -245,6 +246,20 @@ static void code_output(struct codec *codec, struct output *output)
         codec->failed = true;
 }
 
+static void code_kv(struct codec *codec, struct kv_changes *changes)
+{
+    size_t n_stored = 0;
+
+    changes->items = code_list(codec, changes->items, &changes->len, sizeof *changes->items);
+    code_bytes(codec, changes->items, changes->len * sizeof *changes->items);
+    code_tokens(codec, &changes->tokens);
+    FIELD(codec, changes->page_tokens);
+
+    for (size_t i = 0; i < changes->len; i++)
+        n_stored += changes->items[i].is_stored != 0;
+    codec->failed |= changes->tokens.len != n_stored * changes->page_tokens;
+}
+
 static void code_message(struct codec *codec, struct message *message)
 {
     FIELD(codec, message->type);
@@ -283,6 +298,9 @@ static void code_message(struct codec *codec, struct message *message)
     case EFFECT_FAILED:
         FIELD(codec, message->failed.status);
         code_text(codec, &message->failed.message);
+        break;
+    case EFFECT_KV:
+        code_kv(codec, &message->kv);
         break;
     case EFFECT_STEP:
         message->step.outputs = code_list(codec, message->step.outputs, &message->step.n_outputs,
@@ -336,6 +354,8 @@ void protocol_clear(struct message *message)
         submit_clear(&message->submit);
     } else if (message->type == EFFECT_READY) {
         free(message->ready.fields.items);
+    } else if (message->type == EFFECT_KV) {
+        kv_changes_clear(&message->kv);
     } else if (message->type == EFFECT_STEP) {
         for (size_t i = 0; i < message->step.n_outputs; i++)
             tokens_free(&message->step.outputs[i].trail);

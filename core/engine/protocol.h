@@ -5,6 +5,7 @@
 #ifndef ENGINE_PROTOCOL_H
 #define ENGINE_PROTOCOL_H
 
+#include "engine/kv_log.h"
 #include "engine/settings.h"
 #include "events/events.h"
 #include "sched/message.h"
@@ -32,6 +33,7 @@ enum message_type {
     EFFECT_READY,
     EFFECT_FAILED, /* the engine is about to exit */
     EFFECT_STEP,
+    EFFECT_KV,             /* before the outputs of the same step */
     EFFECT_ADAPTER_LOADED, /* one for each such command, also if it failed */
 };
 
@@ -67,6 +69,7 @@ struct message {
             struct output *outputs;
             size_t n_outputs;
         } step;
+        struct kv_changes kv;
     };
 };
 

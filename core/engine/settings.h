@@ -22,6 +22,7 @@ struct engine_settings {
     uint32_t logit_rows;
     uint32_t adapter_slots;
     struct sched_policy policy;
+    bool tells_kv; /* it sends EFFECT_KV */
 
     struct layer_range layers;
     struct text_list stages;

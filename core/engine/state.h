@@ -36,6 +36,7 @@ struct engine {
     size_t n_outputs;
     size_t capacity;
     struct arena messages;
+    struct kv_log kv_log;
     bool output_lost;
 
     pthread_mutex_t progress_lock;
@@ -54,6 +55,7 @@ void load_clear(struct engine *engine);
 void steps_run(int fd, short what, void *context);
 void steps_soon(struct engine *engine);
 void steps_keep_output(void *context, const struct output *output);
+void steps_keep_kv(void *context, const struct kv_event *event);
 
 /* Ends the batch that is in flight, if one is. */
 void steps_settle(struct engine *engine);

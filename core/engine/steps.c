@@ -32,6 +32,22 @@ void steps_keep_output(void *context, const struct output *output)
     }
 }
 
+void steps_keep_kv(void *context, const struct kv_event *event)
+{
+    struct engine *engine = context;
+
+    engine->output_lost = engine->output_lost || !kv_log_add(&engine->kv_log, event);
+}
+
+static void report_kv(struct engine *engine)
+{
+    struct message message = {.type = EFFECT_KV, .kv = engine->kv_log.changes};
+
+    if (message.kv.len > 0 && !engine->output_lost)
+        channel_send(engine->channel, &message);
+    kv_log_restart(&engine->kv_log);
+}
+
 /* The figures go first, so that whoever has seen an output finds it counted. */
 static int report(struct engine *engine, struct tenon_error *err)
 {
@@ -44,6 +60,7 @@ static int report(struct engine *engine, struct tenon_error *err)
     engine->status->counts = sched_counts(engine->sched);
     engine->status->stats = *sched_stats(engine->sched);
 
+    report_kv(engine);
     if (engine->n_outputs > 0)
         channel_send(engine->channel, &message);
     engine->n_outputs = 0;
@@ -174,4 +191,7 @@ void steps_settle(struct engine *engine)
     engine->in_flight = NULL;
     if (batch && end_batch(engine, batch, &err) != TENON_OK)
         engine_give_up(engine, &err);
+
+    /* While the front still has the names that go with the adapters' slots. */
+    report_kv(engine);
 }

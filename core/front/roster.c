@@ -251,6 +251,8 @@ static void on_effect(void *context, const struct message *effect)
     if (effect->type == EFFECT_STEP) {
         for (size_t i = 0; i < effect->step.n_outputs; i++)
             deliver(roster, &effect->step.outputs[i]);
+    } else if (effect->type == EFFECT_KV) {
+        kv_publisher_tell(roster->publisher, &effect->kv, roster->adapters);
     } else if (effect->type == EFFECT_ADAPTER_LOADED) {
         adapters_on_effect(roster->adapters, effect);
     } else if (effect->type == EFFECT_NOTICE) {
@@ -270,6 +272,7 @@ void roster_attach(struct roster *roster, struct stint *stint)
     roster->made_progress = roster->passed_probe = false;
     stint->on_effect = on_effect;
     stint->effect_context = roster;
+    kv_publisher_tell_cleared(roster->publisher);
 
     adapters_engine_started(roster->adapters,
                             stint->takes_adapters ? stint->edition->model->adapter_slots : 0);
@@ -305,6 +308,7 @@ void roster_detach(struct roster *roster, enum event_kind kind, const char *reas
     TAILQ_FOREACH (generation, &roster->generations, link)
         end_attempt(generation);
 
+    kv_publisher_tell_cleared(roster->publisher);
     adapters_engine_stopped(roster->adapters);
     roster->stint->on_effect = NULL;
     roster->stint = NULL;

@@ -6,6 +6,7 @@
 #define FRONT_ROSTER_H
 
 #include "front/adapters/adapters.h"
+#include "front/kv/publisher.h"
 #include "front/stint.h"
 
 #include <sys/queue.h>
@@ -26,9 +27,10 @@ struct roster {
     struct roster_host host;
     uint64_t content_id; /* or 0 before its first engine */
     struct adapters *adapters;
-    struct offer *offer;        /* NULL while it is closed */
-    struct tenon_error closure; /* and then why */
-    struct stint *stint;        /* or NULL */
+    struct kv_publisher *publisher; /* the owner's, while new requests come here; or NULL */
+    struct offer *offer;            /* NULL while it is closed */
+    struct tenon_error closure;     /* and then why */
+    struct stint *stint;            /* or NULL */
 
     TAILQ_HEAD(, generation) generations; /* by arrival */
     size_t len;

@@ -18,11 +18,19 @@ static void tell(struct served *served, enum event_kind kind, const char *reason
 int served_add_roster(struct served *served, struct tenon_error *err)
 {
     struct roster_host host = {served->host, served, &served->last_attempt};
-    int status = roster_new(&host, served->config, &served->roster, err);
+    struct roster *old = served->roster;
 
-    if (status == TENON_OK)
-        LIST_INSERT_HEAD(&served->rosters, served->roster, link);
-    return status;
+    if (roster_new(&host, served->config, &served->roster, err) != TENON_OK)
+        return error_status(err);
+
+    /* No new request will find what the old weights' engine has cached. */
+    if (old) {
+        kv_publisher_tell_cleared(old->publisher);
+        old->publisher = NULL;
+    }
+    served->roster->publisher = served->publisher;
+    LIST_INSERT_HEAD(&served->rosters, served->roster, link);
+    return TENON_OK;
 }
 
 int served_new(struct served_host *host, struct config *config, const struct model_config *model,
@@ -38,7 +46,10 @@ int served_new(struct served_host *host, struct config *config, const struct mod
     served->model = model;
     served->error = served->setback = (struct tenon_error)ERROR_INIT;
 
-    int status = served_add_roster(served, err);
+    int status = kv_publisher_new(host->base, model, &served->publisher, err);
+
+    if (status == TENON_OK)
+        status = served_add_roster(served, err);
     if (status == TENON_OK)
         *out = served;
     else
@@ -65,6 +76,7 @@ void served_free(struct served *served)
         roster_free(roster);
     }
 
+    kv_publisher_free(served->publisher);
     content_unref(served->content);
     config_free(served->config);
     free(served);

@@ -33,7 +33,8 @@ struct served {
     struct keeper *keeper;       /* or NULL */
     struct keeper *candidate;    /* of the reload under way, or NULL */
     LIST_HEAD(, keeper) leaving;
-    struct content *content; /* of the last load, or NULL */
+    struct content *content;        /* of the last load, or NULL */
+    struct kv_publisher *publisher; /* or NULL */
 
     /* Where two engines do not fit: what to start once the old one has left, and what to go back to
      * if that fails. */

@@ -1,6 +1,7 @@
 /* served_reload.c: one model's part in a reload. A candidate is built beside its keeper, and at the
  * commit takes its place, or is dropped.
  */
+#include "config/kv_events.h"
 #include "front/served_parts.h"
 
 #include <string.h>
@@ -42,6 +43,9 @@ bool served_is_being_replaced(const struct served *served)
 int served_prepare(struct served *served, struct config *config, const struct model_config *model,
                    bool loads, struct tenon_error *err)
 {
+    if (!kv_events_have_same_addresses(served->model, model))
+        return fail(err, TENON_EINVAL,
+                    "%s: a change to kv_events or kv_events_replay needs a restart", model->origin);
     if (served_is_being_replaced(served))
         return TENON_EBUSY;
 

@@ -118,6 +118,7 @@ struct kv_event {
     struct digest key;
     const struct digest *parent; /* NULL for a prompt's first page */
     const uint32_t *tokens;      /* [page_tokens] */
+    struct digest salt;          /* the request's, which covers its adapter too */
     uint32_t adapter_slot;
 };
 

@@ -119,6 +119,7 @@ static void announce(const struct sched *sched, const struct sequence *sequence,
         .key = name->key,
         .parent = sequence->n_published > 0 ? &sequence->keys[sequence->n_published - 1] : NULL,
         .tokens = name->tokens,
+        .salt = sequence->request->params.salt,
         .adapter_slot = sequence->request->params.adapter_slot,
     };
 
