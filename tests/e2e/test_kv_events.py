@@ -23,6 +23,13 @@ EVENTS = {"kv_events": "127.0.0.1:0", "kv_events_replay": "127.0.0.1:0"}
 CLEARED = [{"type": "AllBlocksCleared"}]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def need_zeromq(cli, small_model):
+    done = cli("check", small_model, "--set", "kv_events=127.0.0.1:0")
+    if done.returncode == 2 and b"built without them" in done.stderr:
+        pytest.skip("this build has no ZeroMQ")
+
+
 def endpoint(daemon, key):
     return re.search(rf"{key} is at (tcp://[\d.:]+)", daemon.log)[1]
 
