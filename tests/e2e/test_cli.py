@@ -39,7 +39,9 @@ def test_a_chat_remembers_until_it_is_cleared(cli, script, small_model):
         return len(cli("tokenize", small_model, stdin=prompt.encode()).stdout.split())
 
     script.say(*b"ok", EOS)
-    command = scripted_run(script, small_model, "--system", "Be brief")
+    # So that a batch of several rows is a whole prompt.
+    plain = ["--set", "prefix_cache=false", "--set", "drafters=[]"]
+    command = scripted_run(script, small_model, *plain, "--system", "Be brief")
     typed = b"one\r\n\ntwo\n/clear\nthree\n/exit\nfour\n"
     done = subprocess.run(command, env=script.env, input=typed, capture_output=True)
 
