@@ -79,3 +79,10 @@ def test_lint_lets_includes_point_only_one_way(tmp_path, file, header, is_allowe
 
     done = subprocess.run(["awk", "-f", ROOT / "contrib" / "layers.awk", file], cwd=tmp_path)
     assert done.returncode == (0 if is_allowed else 1)
+
+
+def test_the_page_asks_for_every_family_of_events_but_sessions():
+    families = set(re.findall(r"X\(\w+, +\w+, +(\w+),", (ROOT / "core/events/kinds.h").read_text()))
+    script = (ROOT / "core/front/admin/page/feed.js").read_text()
+    listed = re.search(r"QUIET_FAMILIES = \[(.*?)\]", script, re.DOTALL)[1]
+    assert set(re.findall(r"\w+", listed)) == families - {"session"}

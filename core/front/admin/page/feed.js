@@ -6,6 +6,7 @@ import { byId, duration, element } from "./dom.js";
 const MAX_ROWS = 300;
 const QUIET_FAMILIES = [
   "native_runtime", "model_preparation", "model_loading", "model_availability", "model_unloading",
+  "stage_topology",
 ];
 
 let following = null;
