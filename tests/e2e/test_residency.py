@@ -125,6 +125,19 @@ def test_models_that_take_turns_lose_no_request(site, limit):
             assert list(pool.map(lambda name: answer(site, name), "abc" * 12)) == [expected] * 36
 
 
+def test_loads_that_compete_for_room_each_succeed(site):
+    lazy = {"load": "demand"}
+    site.trouble("hold_load")
+
+    with site.serve(lazy, lazy | {"name": "n"}, max_loaded_models=1), ThreadPoolExecutor() as pool:
+        first = pool.submit(site.admin, "models/m/load")
+        site.wait_for("model_load_started")
+        second = pool.submit(site.admin, "models/n/load")
+        site.wait_for("model_queued", model="n")
+        site.trouble()
+        assert [load.result()["state"] for load in (first, second)] == ["ready", "ready"]
+
+
 def test_a_lower_limit_takes_effect_on_a_reload(site):
     with site.serve({}, {"name": "other"}) as daemon:
         answer(site, "other")

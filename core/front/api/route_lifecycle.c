@@ -84,9 +84,14 @@ static void await_unload(void *context)
         reply_with_state(call, call->view.served);
 }
 
+/* Without a claim, a load that waits for room could unload the model before this has answered. */
 static void load(struct call *call, struct served *model)
 {
+    struct tenon_error ignored = ERROR_INIT;
+
     served_load(model);
+    if (served_claim(model, &ignored) == TENON_OK)
+        call->claimed = model;
     await_load(call);
 }
 
