@@ -9,6 +9,8 @@ import textwrap
 import pytest
 from api_client import Connection
 
+from support.observe import Subscription
+
 ADMIN_ROUTES = [
     ("GET", "/admin/status"),
     ("GET", "/admin/events"),
@@ -130,6 +132,45 @@ def test_keys_share_the_cache_only_if_told_to(script, small_model, shared, n_cac
             reply = connection.request("/v1/completions", body, headers={"x-api-key": key["key"]})
             usage = reply.json()["usage"]
     assert usage["prompt_tokens_details"]["cached_tokens"] == n_cached
+
+
+def post(daemon, path, body, key):
+    with Connection(daemon.url) as connection:
+        reply = connection.request(path, body, headers={"x-api-key": key})
+        assert reply.status == 200
+        return reply.json()
+
+
+def test_a_key_keeps_its_own_cache_when_it_gets_the_default_name_of_another(site):
+    def n_cached(key, token):
+        reply = post(daemon, "/v1/completions", {"prompt": [token] * 70, "max_tokens": 1}, key)
+        return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+    keys = [{"key": "first-secret"}, {"key": "second-secret", "admin": True}]
+    with site.serve(api_keys=keys) as daemon:
+        assert (n_cached("first-secret", 1), n_cached("second-secret", 2)) == (0, 0)
+        site.configure(api_keys=keys[1:])
+        post(daemon, "/admin/reload", {}, "second-secret")
+        assert (n_cached("second-secret", 1), n_cached("second-secret", 2)) == (0, 64)
+
+
+def test_a_reload_cuts_off_the_readers_of_events_who_are_no_longer_admins(site):
+    def admins(*names):
+        return [{"key": name, "admin": True} for name in names]
+
+    def reader(key):
+        return Subscription(daemon.url, "?family=session", {"x-api-key": key})
+
+    with site.serve() as daemon, reader("none") as keyless:
+        site.reload(api_keys=admins("kept", "revoked", "demoted"))
+        with reader("kept") as kept, reader("revoked") as revoked, reader("demoted") as demoted:
+            site.configure(api_keys=[*admins("kept"), {"key": "demoted"}])
+            post(daemon, "/admin/reload", {}, "kept")
+            post(daemon, "/v1/completions", {"prompt": "a", "max_tokens": 1}, "kept")
+
+            kept.until(kind="session_closed")
+            for stream in keyless, revoked, demoted:
+                assert next(iter(stream), None) is None
 
 
 # In a network of its own, where the loopback device has a second address that is not loopback.

@@ -29,6 +29,11 @@ int admin_start(struct call_host *host, struct tenon_error *err)
     return events_remember(supervisor_events(host->supervisor), err);
 }
 
+void admin_follow_config(struct call_host *host)
+{
+    feed_check_access(host->admin, supervisor_config(host->supervisor));
+}
+
 void admin_drain(struct call_host *host)
 {
     if (host->admin)

@@ -7,6 +7,9 @@
 /* Before the server listens and before any model loads. May set host->admin. */
 int admin_start(struct call_host *host, struct tenon_error *err);
 
+/* After a reload: cuts off the readers of events who are no longer admins. */
+void admin_follow_config(struct call_host *host);
+
 /* Ends the streams of events, which have no end of their own. */
 void admin_drain(struct call_host *host);
 

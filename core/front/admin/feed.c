@@ -4,6 +4,7 @@
 
 #include "events/events.h"
 #include "events/history.h"
+#include "front/api/gate.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -39,7 +40,6 @@ static uint64_t last_forgotten(const struct subscriber *subscriber)
 static void cut_off(struct subscriber *subscriber)
 {
     subscriber->is_cut_off = true;
-    subscriber->call->host->admin->n_cut_off++;
     http_drop(subscriber->call->request);
 }
 
@@ -51,8 +51,10 @@ static void catch_up(void *context)
     uint64_t forgotten = last_forgotten(subscriber);
 
     if (!subscriber->is_cut_off && forgotten > subscriber->cursor &&
-        forgotten > subscriber->excused)
+        forgotten > subscriber->excused) {
+        call->host->admin->n_cut_off++;
         cut_off(subscriber);
+    }
 
     while (!subscriber->is_cut_off && !http_stream_is_lagging(call->request) &&
            (entry = history_next(subscriber->events->history, subscriber->cursor))) {
@@ -214,6 +216,17 @@ void feed_get(struct call *call)
     write_comment(&call->reply);
     write_any_gap(subscriber);
     catch_up(subscriber);
+}
+
+/* Not ended, since a reader takes a proper end to mean that the daemon has stopped. */
+void feed_check_access(struct admin *admin, const struct config *config)
+{
+    struct subscriber *subscriber;
+
+    LIST_FOREACH (subscriber, &admin->subscribers, link) {
+        if (!subscriber->is_cut_off && !gate_admits_admin(config, subscriber->call->request))
+            cut_off(subscriber);
+    }
 }
 
 void feed_end_all(struct admin *admin)

@@ -36,6 +36,9 @@ const char *reading_drafter(const struct reading *reading, size_t index);
 /* What /admin/status says. NULL when memory runs out. */
 json_t *status_describe(const struct call_host *host);
 
+/* Cuts off each stream of events that could not be opened under these settings. */
+void feed_check_access(struct admin *admin, const struct config *config);
+
 /* Ends every stream of events. */
 void feed_end_all(struct admin *admin);
 

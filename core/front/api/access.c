@@ -47,6 +47,20 @@ const struct api_key *access_find_key(const struct config *config,
     return key ? key : match_key(config, http_header(request, "X-Api-Key"));
 }
 
+bool access_cache_scope(const struct api_key *key, struct digest *scope)
+{
+    unsigned char hidden[SHA256_DIGEST_LENGTH];
+
+    *scope = digest_chain_text((struct digest){0}, "");
+    if (!key)
+        return true;
+    if (!digest(key->key, hidden))
+        return false;
+
+    *scope = digest_chain((struct digest){0}, hidden, sizeof hidden);
+    return true;
+}
+
 /* The value for Access-Control-Allow-Origin, or NULL. */
 static const char *match_origin(const struct text_list *allowed, const char *origin)
 {

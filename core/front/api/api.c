@@ -238,6 +238,7 @@ int api_check_config(const struct api *api, const struct config *config, struct 
 void api_follow_config(struct api *api)
 {
     http_server_set_stall(api->server, supervisor_config(api->host.supervisor)->stall_timeout_ms);
+    admin_follow_config(&api->host);
 }
 
 void api_drain(struct api *api, void (*on_done)(void *context), void *context)

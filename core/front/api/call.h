@@ -6,6 +6,7 @@
 #ifndef FRONT_API_CALL_H
 #define FRONT_API_CALL_H
 
+#include "base/digest.h"
 #include "base/worker.h"
 #include "front/api/field.h"
 #include "front/api/http.h"
@@ -64,7 +65,7 @@ struct call {
     struct config *config;        /* as it was when the call arrived; a worker may read it */
     uint64_t arrived_ns;
 
-    const char *key_name; /* or empty */
+    struct digest cache_scope; /* calls share cached pages and drafts only within one */
     enum priority max_priority;
     bool is_trusted; /* it has a valid key, or needs none */
     bool is_streaming;

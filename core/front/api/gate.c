@@ -99,16 +99,26 @@ void gate_check(const struct config *config, struct call *call, enum access_leve
     const struct api_key *key = access_find_key(config, call->request);
 
     call->is_trusted = key || config->n_api_keys == 0;
-    call->key_name = key && !config->share_cache_across_keys ? key->name : "";
     call->max_priority = key ? key->max_priority : PRIORITY_CRITICAL;
 
-    if (!call->is_trusted && level != ACCESS_OPEN) {
+    if (!access_cache_scope(config->share_cache_across_keys ? NULL : key, &call->cache_scope)) {
+        problem_set_memory(problem);
+    } else if (!call->is_trusted && level != ACCESS_OPEN) {
         http_set_header(call->request, "WWW-Authenticate", "Bearer");
         problem_set(problem, PROBLEM_BAD_KEY, NULL,
                     "a valid API key is required, as `Authorization: Bearer KEY` or `x-api-key`");
     } else if (level == ACCESS_ADMIN) {
         check_admin(key, call->request, problem);
     }
+}
+
+bool gate_admits_admin(const struct config *config, const struct http_request *request)
+{
+    const struct api_key *key = access_find_key(config, request);
+    struct problem problem = {0};
+
+    check_admin(key, request, &problem);
+    return (key || config->n_api_keys == 0) && problem.kind == PROBLEM_NONE;
 }
 
 int gate_check_listeners(const struct config *config, const struct listener_list *listeners,

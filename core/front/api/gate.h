@@ -9,6 +9,9 @@
 void gate_check(const struct config *config, struct call *call, enum access_level level,
                 struct problem *problem);
 
+/* Whether an open request would still pass as an admin's under these settings. */
+bool gate_admits_admin(const struct config *config, const struct http_request *request);
+
 /* Fails with ERROR_BAD_SETTING if other machines could call without a key, and the settings do not
  * say that this is meant. */
 int gate_check_listeners(const struct config *config, const struct listener_list *listeners,

@@ -191,9 +191,8 @@ static uint64_t read_deadline_ns(struct field field, uint32_t limit_ms, uint64_t
 }
 
 /* The time to a first token tells whether a prompt was cached, so keys share no pages. */
-static struct digest read_salt(struct field field, const char *key_name)
+static struct digest read_salt(struct field field, struct digest salt)
 {
-    struct digest salt = digest_chain_text((struct digest){0}, key_name);
     const json_t *text = field_string(field);
 
     return text ? digest_chain(salt, json_string_value(text), json_string_length(text)) : salt;
@@ -229,8 +228,7 @@ void sampling_fields_read(const struct call *call, const struct field *body, str
 
     params->deadline_ns = read_deadline_ns(field_member(body, "timeout_ms"),
                                            call->text->request_timeout_ms, call->arrived_ns);
-    params->salt = read_salt(field_member(body, "cache_salt"),
-                             call->config->share_cache_across_keys ? "" : call->key_name);
+    params->salt = read_salt(field_member(body, "cache_salt"), call->cache_scope);
 
     params->priority = field_choice(field_member(body, "priority"), priorities, PRIORITY_NORMAL);
     if (params->priority > call->max_priority)
