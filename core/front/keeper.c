@@ -115,13 +115,17 @@ static void serve(struct keeper *keeper)
 {
     struct roster *roster = keeper->roster;
     struct tenon_error err = ERROR_INIT;
+    bool has_other_weights =
+        roster->content_id != 0 && roster->content_id != content_id(keeper->edition->content);
 
-    if (roster->content_id != content_id(keeper->edition->content) && roster->offer) {
+    if (has_other_weights && roster->offer) {
         error_set(&err, TENON_EUNAVAILABLE,
                   "the engine was lost, and the model's files now hold other weights or another "
                   "tokenizer, on which the request cannot go on");
         roster_close(roster, &err);
     }
+    if (has_other_weights)
+        adapters_forget_commands(roster->adapters);
 
     open_roster(keeper);
     roster_attach(roster, keeper->stint);

@@ -27,7 +27,8 @@ static void tell_engine(const struct generation *generation, enum message_type t
 
 static void watch_engine(struct roster *roster)
 {
-    stint_watch(roster->stint, roster->n_sent > 0 || roster->probe_attempt != 0);
+    stint_watch(roster->stint, roster->n_sent > 0 || roster->probe_attempt != 0 ||
+                                   adapters_await_engine(roster->adapters));
 }
 
 static void end_attempt(struct generation *generation)
@@ -255,6 +256,8 @@ static void on_effect(void *context, const struct message *effect)
         kv_publisher_tell(roster->publisher, &effect->kv, roster->adapters);
     } else if (effect->type == EFFECT_ADAPTER_LOADED) {
         adapters_on_effect(roster->adapters, effect);
+        stint_watch(roster->stint, false); /* it has spoken, so any silence begins anew */
+        watch_engine(roster);
     } else if (effect->type == EFFECT_NOTICE) {
         struct generation *generation = *find_link(roster, effect->notice.session);
 
@@ -310,6 +313,7 @@ void roster_detach(struct roster *roster, enum event_kind kind, const char *reas
 
     kv_publisher_tell_cleared(roster->publisher);
     adapters_engine_stopped(roster->adapters);
+    watch_engine(roster);
     roster->stint->on_effect = NULL;
     roster->stint = NULL;
     host_poke(roster->dispatch_due);
@@ -362,6 +366,7 @@ void roster_close(struct roster *roster, const struct tenon_error *err)
     roster->closure.status = TENON_EUNAVAILABLE;
 
     roster_detach(roster, EVENT_SESSION_FAILED, events_reason(TENON_EUNAVAILABLE));
+    adapters_fail_commands(roster->adapters, &roster->closure);
     while (roster->len > 0)
         generation_fail(TAILQ_FIRST(&roster->generations), &roster->closure);
     roster->is_isolating = roster->needs_probe = false;
@@ -369,7 +374,10 @@ void roster_close(struct roster *roster, const struct tenon_error *err)
 
 static void send_for_adapters(void *context, const struct message *command)
 {
-    stint_send(((struct roster *)context)->stint, command);
+    struct roster *roster = context;
+
+    stint_send(roster->stint, command);
+    watch_engine(roster);
 }
 
 static void on_adapters_change(void *context)

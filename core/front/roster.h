@@ -59,7 +59,7 @@ void roster_free(struct roster *roster);
 /* It takes generations from now on, and keeps a reference to the offer. */
 void roster_open(struct roster *roster, struct offer *offer);
 
-/* Ends every generation with that error, and takes no more. */
+/* Ends every generation and adapter command with that error, and takes no more. */
 void roster_close(struct roster *roster, const struct tenon_error *err);
 
 /* A ready engine gets all the generations. */

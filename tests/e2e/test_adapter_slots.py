@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
+from lifecycle import change_weights
 
 from support.adapters import PROMPT, answer, command, slot_table, steady_traffic, write_peft
 from support.daemon import OPENER, Daemon
@@ -387,6 +388,52 @@ def test_adapters_outlast_an_unloaded_model(site, cold):
         assert daemon.request("/admin/models/base/unload", {})[0] == 200
         daemon.wait_until(lambda: not daemon.engines)
         assert answer(daemon) == cold("d")
+
+
+@pytest.mark.parametrize("end", ["forced unload", "failure"])
+def test_a_command_ends_when_no_engine_is_coming(site, small_model, tmp_path, cold, pool, end):
+    model = shutil.copytree(small_model, tmp_path / "model")
+
+    with site.serve(source=str(model)) as daemon:
+        command(daemon, "promote", name="a")
+        with engine_paused(daemon) as engine:
+            load = pool.submit(daemon.request, "/admin/adapters/load", {"name": "b", "slot": 0})
+            wait_for_slot(daemon, draining=True)
+            if end == "failure":
+                model.rename(tmp_path / "away")
+            else:
+                pool.submit(daemon.request, "/admin/models/base/unload?force=true", {})
+                daemon.wait_until(lambda: "forced_unload" in daemon.log)
+            os.kill(engine, signal.SIGKILL)
+            daemon.wait_until(lambda: engine not in daemon.engines)
+
+        status, reply = load.result(60)
+        cause = str(model) if end == "failure" else "was unloaded"
+        assert (status, cause in reply["error"]["message"]) == (503, True), reply
+
+        if end == "failure":
+            (tmp_path / "away").rename(model)
+        assert daemon.request("/admin/models/base/load", {})[0] == 200
+        assert answer(daemon) == cold("a")
+        assert resident(daemon) == {0: "a"}
+
+
+def test_an_engine_that_hangs_with_only_an_adapter_to_load_is_replaced(site, cold, pool):
+    with site.serve(hang_timeout_ms=1000) as daemon, engine_paused(daemon):
+        assert pool.submit(answer, daemon, adapter="a").result(60) == cold("a")
+        assert "was silent" in daemon.log
+
+
+def test_commands_do_not_outlast_weights_that_changed_while_unloaded(site, small_model, tmp_path):
+    model = shutil.copytree(small_model, tmp_path / "model")
+
+    with site.serve(source=str(model)) as daemon:
+        command(daemon, "promote", name="d")
+        assert daemon.request("/admin/models/base/unload", {})[0] == 200
+        change_weights(model)
+
+        assert answer(daemon) == answer(daemon, adapter="") != answer(daemon, adapter="a")
+        assert (slot_table(daemon)["known"], resident(daemon)) == (["a", "b", "c"], {0: "a"})
 
 
 def test_a_backend_without_adapters_says_so(script, site):

@@ -17,7 +17,9 @@ static void advance(struct load *load)
     bool is_unwanted =
         load->purpose == LOAD_FOR_REQUESTS ? load->n_bindings == 0 : load->is_cancelled;
 
-    if (is_unwanted && !load_has_failed(load))
+    if (load->is_stranded)
+        load->err = table->stranding;
+    else if (is_unwanted && !load_has_failed(load))
         error_set(&load->err, TENON_ECANCELLED, "it was cancelled");
 
     if (load_has_failed(load)) {

@@ -47,6 +47,15 @@ void adapters_free(struct adapters *adapters);
 void adapters_engine_started(struct adapters *adapters, uint32_t n_slots);
 void adapters_engine_stopped(struct adapters *adapters);
 
+/* After a stop that no engine is about to follow: commands that need one end with that error. */
+void adapters_fail_commands(struct adapters *adapters, const struct tenon_error *err);
+
+/* Before an engine with other weights starts: only what is configured remains. */
+void adapters_forget_commands(struct adapters *adapters);
+
+/* Whether the engine owes an answer. */
+bool adapters_await_engine(const struct adapters *adapters);
+
 /* An EFFECT_ADAPTER_LOADED, of the current engine only. */
 void adapters_on_effect(struct adapters *adapters, const struct message *effect);
 

@@ -189,6 +189,20 @@ void adapters_cancel_load(struct load *load)
     table_wake(load->table);
 }
 
+void adapters_fail_commands(struct adapters *adapters, const struct tenon_error *err)
+{
+    struct load *load;
+
+    adapters->stranding = *err;
+    TAILQ_FOREACH (load, &adapters->loads, link) {
+        if (load->purpose == LOAD_INTO_SLOT || load->purpose == LOAD_AND_ACTIVATE) {
+            load->is_stranded = true;
+            load->is_cancelled = true;
+        }
+    }
+    table_wake(adapters);
+}
+
 void adapters_end_transfer(struct adapters *adapters, const char *name)
 {
     struct known *known = names_find(adapters, name);

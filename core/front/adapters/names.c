@@ -131,6 +131,18 @@ int names_configure(struct adapters *table, const struct model_config *model,
     return TENON_OK;
 }
 
+void adapters_forget_commands(struct adapters *adapters)
+{
+    const char *active = active_in(adapters->model);
+
+    for (struct known *known = adapters->known; known; known = known->next) {
+        if (!names_set_source(adapters, known, known->configured_source))
+            names_set_source(adapters, known, NULL);
+        slots_retire_name(adapters, known, NULL);
+    }
+    names_set_active(adapters, active ? names_find(adapters, active) : NULL);
+}
+
 void names_clear(struct adapters *table)
 {
     adapter_copy_unref(table->active_copy);

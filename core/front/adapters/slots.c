@@ -240,6 +240,17 @@ void adapters_on_effect(struct adapters *adapters, const struct message *effect)
     table_wake(adapters);
 }
 
+bool adapters_await_engine(const struct adapters *adapters)
+{
+    for (uint32_t i = 0; i < adapters->n_slots; i++) {
+        const struct slot *slot = &adapters->slots[i];
+
+        if (slot->is_restoring || (slot->claimant && slot->claimant->stage == STAGE_SENT))
+            return true;
+    }
+    return false;
+}
+
 void adapters_engine_stopped(struct adapters *adapters)
 {
     struct load *load;

@@ -48,6 +48,7 @@ struct load {
     const char *name;
     const char *digest; /* that it must have, or NULL */
     atomic_bool is_cancelled;
+    bool is_stranded; /* it was cancelled for the table's `stranding`, and is to tell of that */
 
     /* While it is reading, these are the worker's. */
     const char *source;
@@ -88,6 +89,7 @@ struct adapters {
     struct adapter_copy *active_copy; /* so that eviction does not change what is active */
 
     bool has_engine;
+    struct tenon_error stranding; /* why there last was none to wait for */
     uint32_t n_slots;
     struct slot slots[MAX_ADAPTER_SLOTS];
     uint64_t n_uses;
