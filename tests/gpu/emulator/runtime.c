@@ -240,7 +240,7 @@ static void drop_first(struct emu_queue *queue)
 static void run_until(struct emu_queue *stream, uint64_t n_commands)
 {
     emu_memory_open(true);
-    for (; !sticky_status && stream->n_done < n_commands; drop_first(stream)) {
+    for (; !sticky_status && stream->first && stream->n_done < n_commands; drop_first(stream)) {
         if (stream->first->kind != GRAPH) {
             run_plain(stream->first);
             continue;
