@@ -123,8 +123,12 @@ def test_later_choices_wait_for_the_pages_of_the_first(pair):
     assert n_rows == 4 * (N_PROMPT - N_MOVED)
 
 
-def test_many_at_once_and_repeats_on_tight_pools(worker, alone):
-    tight = {"kv_tokens": 512, "context": 512, "max_running": 2, "handoff_ms": 300}
+@pytest.mark.parametrize(
+    ("handoff_ms", "counter"),
+    [(1, "tenon_expired_handoffs_total"), (20000, "tenon_received_tokens_total")],
+)
+def test_many_at_once_and_repeats_on_tight_pools(worker, alone, handoff_ms, counter):
+    tight = {"kv_tokens": 512, "context": 512, "max_running": 2, "handoff_ms": handoff_ms}
     bodies = [new_body() for _ in range(8)] * 2
 
     with worker(**tight) as source, worker(peers=source.url, **tight) as destination:
@@ -137,7 +141,7 @@ def test_many_at_once_and_repeats_on_tight_pools(worker, alone):
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(route, bodies))
         source.wait_until(lambda: n_used_pages(source) + n_used_pages(destination) == 0)
-        assert Metrics(destination.url).value("tenon_received_tokens_total") > 0
+        assert sum(Metrics(daemon.url).value(counter) for daemon in (source, destination)) > 0
 
 
 def test_a_stalled_transfer_holds_up_no_other_request(pair, alone):
@@ -266,6 +270,31 @@ def test_a_silent_source_costs_only_the_reservations_time(worker, alone):
         relay.from_source = lambda piece, offset: b""
         assert n_cached(decode(destination, alone, prefill(relay.url, new_body()))) == 0
         assert n_used_pages(destination) == 0
+
+
+def test_a_worker_that_waits_for_many_pages_still_gives_its_own(worker, alone):
+    n_waiting = 64
+    with (
+        worker() as source,
+        Relay(source.url) as relay,
+        worker(peers=relay.url, queue=n_waiting) as busy,
+        worker(peers=busy.url, handoff_ms=10000) as destination,
+        ThreadPoolExecutor(n_waiting) as pool,
+    ):
+        relay.from_source = lambda piece, offset: b""
+        body = prefill(relay.url, new_body(prompt=list(range(20)), max_tokens=1))
+        stalled = [
+            body["kv_transfer_params"] | {"remote_request_id": f"{i + 1:032x}"}
+            for i in range(n_waiting)
+        ]
+        replies = [pool.submit(post, busy.url, body | {"kv_transfer_params": p}) for p in stalled]
+        busy.wait_until(lambda: relay.n_calls == n_waiting)
+
+        n_given = n_cached(decode(destination, alone, prefill(busy.url, new_body())))
+        source.process.terminate()
+        assert source.process.wait(30) == 0
+        assert n_given == N_MOVED
+        assert all(reply.result()["choices"] == replies[0].result()["choices"] for reply in replies)
 
 
 def test_with_no_secret_nothing_is_held_or_given(alone):

@@ -70,7 +70,7 @@ struct transfers {
     struct transfers_host host;
     struct event *called;
     TAILQ_HEAD(, transfer) list;
-    unsigned n_started;
+    unsigned n_started[2]; /* giving, and pulling */
 
     SLIST_HEAD(, errand) spare_pages;
     size_t n_pages_out; /* on errands */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 enum {
+    /* In each direction, or two engines that pull from each other could both be left waiting. */
     MAX_STARTED = 64,
 
     /* Between steps, all transfers together move up to this much. With no steps, a few pages at a
@@ -106,7 +107,7 @@ void transfer_run(struct transfer *transfer, struct errand *errand,
 
 static void transfer_free(struct transfer *transfer)
 {
-    transfer->set->n_started -= transfer->worker != NULL;
+    transfer->set->n_started[transfer->link.is_caller] -= transfer->worker != NULL;
     worker_free(transfer->worker);
 
     TAILQ_REMOVE(&transfer->set->list, transfer, link_in_list);
@@ -145,7 +146,7 @@ static void start(struct transfer *transfer)
     if (transfer->is_over)
         return;
 
-    set->n_started++;
+    set->n_started[transfer->link.is_caller]++;
     if (transfer->link.is_caller)
         pull_start(transfer);
     else
@@ -191,7 +192,7 @@ static void advance(struct transfer *transfer)
         transfer_cancel(transfer);
 
     if (!transfer->is_over && !transfer->worker && state != DESTINATION_PENDING &&
-        transfer->set->n_started < MAX_STARTED)
+        transfer->set->n_started[is_pull] < MAX_STARTED)
         start(transfer);
 
     if (!transfer->is_over || transfer->n_errands > 0)
