@@ -638,6 +638,10 @@ static int check_stages(const struct config *config, const struct model_config *
     if (is_first != (model->stages.len > 0))
         return fail(err, TENON_EINVAL, "%s: stages goes with layers that begin at 0, and no others",
                     model->name);
+    if (model->layers.first > 0 && model->idle_unload_ms > 0)
+        return fail(err, TENON_EINVAL,
+                    "%s: a later stage gets no requests, so it cannot have idle_unload_ms",
+                    model->name);
 
     for (size_t i = 0; i < model->stages.len; i++) {
         if (!lists(&config->peers, model->stages.items[i]))

@@ -21,7 +21,7 @@
 #define SWITCHING "HTTP/1.1 101 "
 #define UPGRADE SWITCHING "Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: tenon\r\n\r\n"
 
-enum { TAG_BYTES = 16, MAX_HEAD_BYTES = 4096, GREETING_MS = 5000 };
+enum { TAG_BYTES = 16, MAX_HEAD_BYTES = 4096 };
 
 /* The first 16 bytes stay as they are in every version. */
 struct hello {
@@ -64,9 +64,16 @@ static bool await(struct link *link, short events, uint32_t timeout_ms)
 {
     struct pollfd watched[] = {{link->fd, events, 0}, {link->cancel_fd, POLLIN, 0}};
 
-    if (poll(watched, 2, (int)timeout_ms) == 0)
-        return link_fail(link, "it was silent for %u ms", timeout_ms);
-    return watched[1].revents == 0 || link_fail(link, "the transfer was cancelled");
+    for (uint32_t left_ms = timeout_ms; left_ms > 0;) {
+        uint32_t wait_ms = link->beat ? MIN(left_ms, LINK_BEAT_MS) : left_ms;
+
+        if (link->beat)
+            link->beat(link->beat_context);
+        if (poll(watched, 2, (int)wait_ms) != 0)
+            return watched[1].revents == 0 || link_fail(link, "the transfer was cancelled");
+        left_ms -= wait_ms;
+    }
+    return link_fail(link, "it was silent for %u ms", timeout_ms);
 }
 
 static bool write_all(struct link *link, const void *bytes, size_t len, int flags)
@@ -110,7 +117,7 @@ static bool connect_to(struct link *link, const struct addrinfo *address)
     if (link->fd < 0 ||
         (connect(link->fd, address->ai_addr, address->ai_addrlen) != 0 && errno != EINPROGRESS))
         code = errno;
-    else if (!await(link, POLLOUT, MIN(link->timeout_ms, GREETING_MS)))
+    else if (!await(link, POLLOUT, MIN(link->timeout_ms, LINK_GREETING_MS)))
         return false;
     else
         getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &code, &len);
@@ -239,7 +246,7 @@ bool link_call(struct link *link, const char *url, const char *model, const char
 bool link_answer(struct link *link, const char *secret)
 {
     tune(link);
-    return write_all(link, UPGRADE, strlen(UPGRADE), 0) && await(link, POLLIN, GREETING_MS) &&
+    return write_all(link, UPGRADE, strlen(UPGRADE), 0) && await(link, POLLIN, LINK_GREETING_MS) &&
            agree_on_key(link, secret);
 }
 

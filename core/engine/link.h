@@ -16,6 +16,8 @@
 
 #define LINK_PATH "/peer/engine"
 
+enum { LINK_GREETING_MS = 5000, LINK_BEAT_MS = 250 };
+
 struct link {
     const char *protocol; /* its name and version, in up to 15 bytes */
     int fd;
@@ -25,6 +27,10 @@ struct link {
     EVP_CIPHER_CTX *mac;
     uint64_t n_frames[2]; /* from the caller, and to it */
     struct tenon_error error;
+
+    /* If the owner sets it, a wait calls it at least every LINK_BEAT_MS. */
+    void (*beat)(void *context);
+    void *beat_context;
 };
 
 /* Takes fd, which is -1 for a link that will call. Clear it either way. */

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -262,6 +263,78 @@ def test_a_cut_or_damaged_frame_only_makes_the_stages_start_over(split, expected
     assert kinds(first).count("stage_connection_recovered") == 3
 
 
+def test_a_request_that_always_loses_a_stage_fails_and_later_ones_do_not(split, expected):
+    relay = split.relay(split.start("1-2"))
+    first = split.start("0", later=[relay])
+
+    relay.to_source = lambda piece, offset: piece if offset < 2000 else None
+    status, reply = first.request("/v1/completions", REQUESTS[0] | {"timeout_ms": 20000})
+    assert status == 500 and "a stage was lost 5 times" in reply["error"]["message"]
+
+    relay.reset()
+    assert answers(first) == expected
+
+
+def test_a_stage_that_stalls_in_mid_frame_is_no_hang_of_the_first(split, expected):
+    relay = split.relay(split.start("1-2"))
+    stalls_at = [0, 8192]  # in its greeting, and in some logits
+
+    def stall(piece, offset):
+        if stalls_at and offset >= stalls_at[0]:
+            stalls_at.pop(0)
+            time.sleep(2.5)
+        return piece
+
+    relay.from_source = stall
+    first = split.start("0", later=[relay], hang_timeout_ms=1500)
+    assert answers(first, [REQUESTS[2]]) == [expected[2]]
+    assert not stalls_at and "runtime_crashed" not in first.log
+
+
+def test_a_caller_that_stalls_holds_up_neither_a_stages_work_nor_its_end(split, expected):
+    first, last = split.chain("0", "1-2")
+    relay = split.relay(last)
+    stalled = threading.Event()
+
+    def send_only_the_hello(piece, offset):
+        if offset == 0:
+            return piece[:32]
+        stalled.set()
+        return b""
+
+    relay.to_source = send_only_the_hello
+    split.start("0", later=[relay], wait=False)
+    assert stalled.wait(60)
+    assert answers(first, [REQUESTS[1] | {"timeout_ms": 4000}]) == [expected[1]]
+    assert "topology_degraded" not in kinds(first)
+
+    last.process.terminate()
+    assert last.process.wait(30) == 0 and kinds(last)[-1] == "stage_stopped"
+
+
+def test_a_later_stage_that_is_not_loaded_loads_when_it_is_called(split, expected):
+    last = split.start("1-2", load="demand")
+    first = split.start("0", later=[last])
+    assert answers(first) == expected
+
+    assert last.request("/admin/models/m/unload", {})[0] == 200
+    assert answers(first) == expected
+
+
+def test_requests_go_on_while_each_stage_reloads_with_a_new_secret(split, expected, tmp_path):
+    first, last = split.chain("0", "1-2")
+    assert answers(first) == expected
+    write_secret(tmp_path / "secret", "t")
+
+    assert last.request("/admin/reload", {})[0] == 200
+    first.wait_until(lambda: "stage_failed" in kinds(first))
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(answers, first)
+        first.wait_until(lambda: Metrics(first.url).value("vllm:num_requests_waiting") > 0)
+        assert first.request("/admin/reload", {})[0] == 200
+        assert waiting.result() == expected
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
@@ -269,6 +342,7 @@ def test_a_cut_or_damaged_frame_only_makes_the_stages_start_over(split, expected
         ({"layers": "1-9"}, "must be a part of the model's 0-2"),
         ({"layers": "0-1"}, "stages goes with layers that begin at 0"),
         ({"layers": "0-1", "stages": "127.0.0.1:1"}, "must also be in peers"),
+        ({"layers": "1-2", "idle_unload_ms": 1000}, "cannot have idle_unload_ms"),
     ],
 )
 def test_a_bad_setting_is_named(cli, split, settings, cause):

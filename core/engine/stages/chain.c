@@ -13,6 +13,9 @@
  * all the weights again, which a smaller one would not be worth. */
 enum { MIN_PART_ROWS = 32, PARTS_PER_STAGE = 4 };
 
+/* A batch that crashes a stage would otherwise be tried for ever. */
+enum { MAX_LOSSES_IN_VAIN = 5 };
+
 struct later_stage {
     struct remote remote;
     float *hidden; /* [max_rows, width]: its input, for one part */
@@ -25,6 +28,7 @@ struct chain {
     size_t page_bytes;
     enum remote_state state; /* the worst of its stages' */
     bool is_broken;          /* since it was last whole, a stage has been lost */
+    unsigned n_losses;       /* in mid-batch, since a batch last gave any logits */
 
     struct parcel part;
     float *logits; /* [max_wanted_rows, n_vocab] */
@@ -275,6 +279,16 @@ int chain_compute(struct chain *chain, const struct tenon_batch *batch, const fl
     for (size_t wave = 0; wave < pass.n_parts + chain->n_later && pass.error.status == TENON_OK;
          wave++)
         run_wave(chain, &pass, wave);
+
+    if (pass.error.status == TENON_OK && pass.logit_bytes > 0) {
+        chain->n_losses = 0;
+    } else if (pass.error.status == TENON_EUNAVAILABLE && chain_is_mending(chain) &&
+               ++chain->n_losses == MAX_LOSSES_IN_VAIN) {
+        chain->n_losses = 0;
+        pass.error.status = TENON_EINTERNAL;
+        (void)error_wrap(&pass.error, "a stage was lost %d times with no token between",
+                         MAX_LOSSES_IN_VAIN);
+    }
 
     *logits = chain->logits;
     *err = pass.error;

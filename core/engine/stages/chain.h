@@ -19,8 +19,8 @@ struct paging chain_paging(const struct chain *chain);
 /* Whether a stage is lost, and may yet come back in time. Requests then wait. */
 bool chain_is_mending(const struct chain *chain);
 
-/* These block, and fail with TENON_EUNAVAILABLE if a stage is lost. *logits is valid until the next
- * batch. */
+/* These block, and fail with TENON_EUNAVAILABLE if a stage is lost. A batch that has lost one too
+ * often fails with TENON_EINTERNAL. *logits is valid until the next batch. */
 int chain_compute(struct chain *chain, const struct tenon_batch *batch, const float **logits,
                   struct tenon_error *err);
 

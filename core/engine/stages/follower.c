@@ -2,6 +2,7 @@
 
 #include "base/descriptor.h"
 #include "base/log.h"
+#include "base/worker.h"
 #include "engine/adapters.h"
 #include "engine/stages/parcel.h"
 
@@ -10,8 +11,15 @@
 #include <stdlib.h>
 
 struct follower {
+    struct job greeting; /* first, so that a job is its follower */
     struct stage stage;
-    struct event *called;
+
+    /* Callers are greeted one at a time and on the worker, so a slow one holds up no order. */
+    struct event *called; /* NULL once it is being freed */
+    struct worker *worker;
+    bool is_greeting;
+    struct link caller;
+    struct stage_call call;
 
     struct event *ordered; /* NULL unless it has a link */
     struct link link;
@@ -198,18 +206,16 @@ static struct stage_offer make_offer(const struct stage *stage, enum stage_verdi
 }
 
 /* Takes the link if it returns true. */
-static bool join(struct follower *follower, struct link *link)
+static bool join(struct follower *follower, struct link *link, const struct stage_call *call)
 {
     const struct stage_host *host = &follower->stage.host;
-    struct stage_call call;
 
-    if (!link_answer(link, host->settings->cluster_secret) ||
-        !link_receive(link, &call, sizeof call)) {
+    if (link_has_failed(link)) {
         log_warning("refusing a first stage that has called: %s", link->error.message);
         return false;
     }
 
-    struct stage_offer offer = make_offer(&follower->stage, judge(follower, &call));
+    struct stage_offer offer = make_offer(&follower->stage, judge(follower, call));
     if (!link_send(link, &offer, sizeof offer) || offer.verdict != STAGE_JOINS)
         return false;
 
@@ -221,8 +227,9 @@ static bool join(struct follower *follower, struct link *link)
         lose_leader(follower, "a newer first stage has called");
 
     follower->link = *link;
+    follower->link.timeout_ms = host->settings->stage_timeout_ms;
     follower->ordered = ordered;
-    follower->leader_since_unix_ms = call.since_unix_ms;
+    follower->leader_since_unix_ms = call->since_unix_ms;
     event_add(ordered, NULL);
 
     tell(follower,
@@ -234,11 +241,29 @@ static bool join(struct follower *follower, struct link *link)
     return follower->was_linked = true;
 }
 
+static void greet(struct job *job)
+{
+    struct follower *follower = (struct follower *)job;
+
+    if (link_answer(&follower->caller, follower->stage.host.settings->cluster_secret))
+        link_receive(&follower->caller, &follower->call, sizeof follower->call);
+}
+
+static void on_greeted(struct job *job)
+{
+    struct follower *follower = (struct follower *)job;
+
+    follower->is_greeting = false;
+    if (!follower->called || !join(follower, &follower->caller, &follower->call))
+        link_clear(&follower->caller);
+    if (follower->called)
+        event_add(follower->called, NULL);
+}
+
 static void on_called(evutil_socket_t fd, short what, void *context)
 {
     struct follower *follower = context;
     int caller = descriptor_receive(fd);
-    struct link link;
 
     (void)what;
     if (caller == DESCRIPTOR_END)
@@ -246,10 +271,15 @@ static void on_called(evutil_socket_t fd, short what, void *context)
     if (caller < 0)
         return;
 
-    if (!link_init(&link, STAGE_PROTOCOL, caller,
-                   follower->stage.host.settings->stage_timeout_ms) ||
-        !join(follower, &link))
-        link_clear(&link);
+    if (!link_init(&follower->caller, STAGE_PROTOCOL, caller, LINK_GREETING_MS)) {
+        link_clear(&follower->caller);
+        return;
+    }
+
+    event_del(follower->called);
+    follower->is_greeting = true;
+    follower->greeting = (struct job){.work = greet, .done = on_greeted};
+    worker_run(follower->worker, &follower->greeting);
 }
 
 int follower_new(const struct stage_host *host, int callers_fd, struct follower **out,
@@ -261,6 +291,9 @@ int follower_new(const struct stage_host *host, int callers_fd, struct follower 
         return fail_memory(err);
 
     int status = stage_init(&follower->stage, host, err);
+
+    if (status == TENON_OK)
+        status = worker_new(host->base, 1, &follower->worker, err);
 
     follower->called = event_new(host->base, callers_fd, EV_READ | EV_PERSIST, on_called, follower);
     if (status == TENON_OK &&
@@ -283,6 +316,12 @@ void follower_free(struct follower *follower)
     unlink_leader(follower);
     if (follower->called)
         event_free(follower->called);
+    follower->called = NULL;
+
+    if (follower->is_greeting)
+        link_cancel(&follower->caller);
+    worker_free(follower->worker);
+
     parcel_clear(&follower->parcel);
     stage_clear(&follower->stage);
     buf_free(&follower->bytes);

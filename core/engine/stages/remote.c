@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { REDIAL_MS = 200, BEAT_MS = 250 };
+enum { REDIAL_MS = 200 };
 
 static void set_timer(struct event *timer, uint32_t ms)
 {
@@ -52,6 +52,13 @@ static bool open_link(struct remote *remote)
 
     error_set(&remote->link.error, TENON_ENOMEM, "out of memory or descriptors");
     return false;
+}
+
+/* Or the front would take an engine that waits for a slow stage for one that hangs. */
+static void wait_on_loop(struct remote *remote)
+{
+    remote->link.beat = remote->host->beat;
+    remote->link.beat_context = remote->host->sink.context;
 }
 
 static bool is_linked(const struct remote *remote)
@@ -173,6 +180,7 @@ static void on_dialled(struct job *job)
     if (!remote->redial)
         return; /* it is being cleared */
 
+    wait_on_loop(remote);
     if (finish_call(remote)) {
         event_del(remote->overdue);
         tell(remote, EVENT_STAGE_CONNECTION_RECOVERED, NULL);
@@ -214,8 +222,10 @@ int remote_join(struct remote *remote, uint64_t deadline_ns, struct tenon_error 
 
     for (;; poll(NULL, 0, REDIAL_MS)) {
         host->beat(host->sink.context);
-        if (open_link(remote))
+        if (open_link(remote)) {
+            wait_on_loop(remote);
             dial(&remote->job);
+        }
         if (finish_call(remote))
             break;
 
@@ -267,7 +277,7 @@ static void wait_for_reply(struct remote *remote)
     uint64_t start_ns = clock_now_ns();
 
     while (!link_has_failed(&remote->link) &&
-           poll(&reply, 1, (int)MIN(BEAT_MS, settings->stage_late_ms)) <= 0) {
+           poll(&reply, 1, (int)MIN(LINK_BEAT_MS, settings->stage_late_ms)) <= 0) {
         uint64_t waited_ms = (clock_now_ns() - start_ns) / NS_PER_MS;
 
         host->beat(host->sink.context);

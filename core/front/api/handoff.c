@@ -160,6 +160,11 @@ static void route_peer_engine(struct call *call)
         return;
     }
 
+    /* A later stage gets no requests, so this call is what asks for it. */
+    if (served && served_config(served)->layers.first > 0 &&
+        served_state(served) == SERVED_UNLOADED)
+        served_load(served);
+
     problem_set(&problem, PROBLEM_UNAVAILABLE, NULL, "the model has no engine that could answer");
     call_fail(call, &problem);
 }
