@@ -217,7 +217,9 @@ static double median_ns(const struct shape *shape)
 
     memcpy(times_ns, shape->times_ns, sizeof times_ns);
     qsort(times_ns, shape->n_times, sizeof *times_ns, compare_times);
-    return (double)times_ns[(shape->n_times - 1) / 2];
+
+    uint64_t middle_ns = times_ns[(shape->n_times - 1) / 2];
+    return (double)middle_ns;
 }
 
 static uint32_t rows_of(const struct shape *shape)

@@ -122,9 +122,7 @@ static int send(struct replay *replay, struct journey *journey, enum handoff_rol
         journey->destination = worker;
     journey->leg = is_source ? LEG_PREFILL : role == HANDOFF_NONE ? LEG_DECODE : LEG_RESERVE;
 
-    bool has_room =
-        sched_counts(worker->sched).n_requests <
-        (uint64_t)replay->machine.setup.limits.max_sequences + replay->machine.sched.policy.queue;
+    bool has_room = !replica_is_full(worker);
 
     /* Or a lack of memory here would be reported as a finding. */
     if (sched_take(worker->sched, &submit) == RESULT_REFUSED && has_room)

@@ -35,6 +35,14 @@ void replica_free(struct replica *worker)
     free(worker);
 }
 
+bool replica_is_full(const struct replica *worker)
+{
+    const struct sched_settings *settings = &worker->replay->machine.sched;
+
+    return sched_counts(worker->sched).n_requests >=
+           (uint64_t)settings->limits->max_sequences + settings->policy.queue;
+}
+
 void replica_stir(struct replica *worker)
 {
     if (!worker->batch)

@@ -6,14 +6,6 @@
  */
 enum { DECODE_DISCOUNT = 8 };
 
-static bool is_full(const struct replica *worker)
-{
-    const struct sched_settings *settings = &worker->replay->machine.sched;
-
-    return sched_counts(worker->sched).n_requests >=
-           (uint64_t)settings->limits->max_sequences + settings->policy.queue;
-}
-
 /* The prompt's tokens that it lacks, and the work that it has. */
 static uint64_t kv_cost(const struct replica *worker, const struct submit *submit)
 {
@@ -40,7 +32,9 @@ struct replica *route_choose(struct replay *replay, enum pool_kind kind,
         if (worker->state != WORKER_ACTIVE)
             continue;
 
-        uint64_t cost = is_full(worker) ? UINT64_MAX - 1 : knows_kv ? kv_cost(worker, submit) : 0;
+        uint64_t cost = replica_is_full(worker) ? UINT64_MAX - 1
+                        : knows_kv              ? kv_cost(worker, submit)
+                                                : 0;
         if (cost < lowest) {
             lowest = cost;
             best = i;

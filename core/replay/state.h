@@ -120,6 +120,9 @@ bool alarm_is_quiet(const struct replay *replay);
 int replica_boot(struct replica *worker, struct tenon_error *err);
 void replica_free(struct replica *worker);
 
+/* Its queue would refuse a request. */
+bool replica_is_full(const struct replica *worker);
+
 /* After a command: it will look for work, unless it is busy. */
 void replica_stir(struct replica *worker);
 

@@ -21,7 +21,7 @@ static struct tenon_pass make_pass(uint32_t index, double load, double now_ms)
     return (struct tenon_pass){
         .size = TENON_PASS_SIZE,
         .worker = index % N_WORKERS,
-        .n_passes = 1 + index / 4 * 99,
+        .n_passes = index < 4 ? 1 : 100,
         .end_ms = now_ms,
         .wall_ms = 5 + n_prefilled / 40 + load / 10,
         .prefill_requests = n_prefilled > 0,

@@ -83,7 +83,7 @@ static int32_t open_planner(const struct tenon_host *host, const struct tenon_fl
     if (!command || strncmp(command, "[\"", 2) == 0)
         return give_up(err, TENON_EINVAL,
                        "it needs a line for the shell, such as `command: python3 planner.py`");
-    if (!read.sends_passes && strcmp(passes, "false") != 0)
+    if (passes && !read.sends_passes && strcmp(passes, "false") != 0)
         return give_up(err, TENON_EINVAL, "passes is '%.80s', but it must be true or false",
                        passes);
     if (!(*out = malloc(sizeof **out)))
