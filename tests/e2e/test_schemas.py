@@ -15,6 +15,8 @@ from support.grammar import Plugin, Refusal
 
 EFFORT = int(os.environ.get("TENON_TEST_EFFORT", "1"))
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
+DRAFT_2019 = {"$schema": "https://json-schema.org/draft/2019-09/schema"}
+DRAFT_2020 = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
 
 @pytest.fixture(scope="module")
@@ -236,7 +238,11 @@ FORMATS = {
     "date-time": (["2024-01-31T08:00:00.123-07:00"], ["2024-01-31 08:00:00Z", "2024-01-31"]),
     "duration": (["P1Y2M", "PT36H", "P2W", "P1DT1M1S"], ["P", "PT", "P1H"]),
     "email": (["a.b+c@d-e.example"], ["a..b@c.example", "a@", "a b@c.example"]),
-    "hostname": (["a-b.example", "a" * 63], ["-a", "a" * 64, "a_b", "a." * 127 + "a"]),
+    "hostname": (
+        ["a-b.example", "a" * 63, "ab--c.axn--b"],
+        ["-a", "a" * 64, "a_b", "a." * 127 + "a", "xn--a", "a.XN--a"],
+    ),
+    "idn-hostname": (["a-b.example", "abc--d"], ["xn--a", "a.ab--c"]),
     "ipv4": (["192.0.2.255"], ["192.0.2.256", "192.0.02.1", "192.0.2"]),
     "ipv6": (["::", "2001:db8::1", "::ffff:192.0.2.1", "1:2:3:4:5:6:7:8"], ["1::2::3", "12345::"]),
     "uri": (
@@ -348,6 +354,29 @@ EXAMPLES = {
         ["01", "1.", "[1,]", '"\t"', '"\\x"', "{1:1}", "[" + " " * 9 + "]", "[" + "\n" * 3 + "]"],
     ),
 }
+
+
+SEVEN = {"$anchor": "n", "const": 7}
+DECOY = {"$anchor": "n", "const": 8}
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"examples": [DECOY], "$defs": {"a": SEVEN}, "$ref": "#n"}, 7, 8),
+        ({"default": DECOY, "properties": {"default": SEVEN}, "$ref": "#n"}, 7, 8),
+        ({"x-own": DECOY, "$defs": {"a": {"not": {"anyOf": [SEVEN]}}}, "$ref": "#n"}, 7, 8),
+        (DRAFT_2019 | {"prefixItems": [{}], "items": {"const": 7}}, [7], [8]),
+        (DRAFT_2019 | {"prefixItems": [{}], "unevaluatedItems": False}, [], [8]),
+        (DRAFT_2020 | {"prefixItems": [{}], "items": {"const": 7}}, [8, 7], [8, 8]),
+        ({"items": DRAFT_2019 | {"$id": "in", "prefixItems": [{}], "items": SEVEN}}, [[7]], [[8]]),
+    ],
+)
+def test_a_keyword_means_what_its_place_and_its_draft_say(plugin, schema, good, bad):
+    rules, validator = plugin.compile(json_schema=schema), validator_of(schema)
+
+    assert validator.is_valid(good) and rules.accepts(json.dumps(good))
+    assert not validator.is_valid(bad) and not rules.accepts(json.dumps(bad))
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

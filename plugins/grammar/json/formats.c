@@ -26,6 +26,9 @@
             GROUPS("1") "|" GAP("4") ")(" GROUP ":" GROUP "|" IPV4 ")|" GAP("5") GROUP             \
         "|" GAP("6") ")"
 
+/* A label such as xn--a has to be sound Punycode, which is no regular language. IDNA also reserves
+ * all others with those hyphens. */
+#define NO_LABEL(start) "(?!(.*\\.)?" start "--)"
 #define LABEL "[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
 #define HOSTNAME "(?=.{1,253}$)" LABEL "(\\." LABEL ")*"
 #define ATOM "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
@@ -63,9 +66,9 @@ static const struct format {
     {"date-time", DATE "[Tt]" TIME, "(?s)\\d{4}-\\d\\d-\\d\\d.+"},
     {"duration", DURATION, "(?s)[+-]?P.*"},
     {"email", EMAIL, "(?s).*@.*"},
-    {"hostname", HOSTNAME, "[^ :/@]*"},
+    {"hostname", NO_LABEL("[Xx][Nn]") HOSTNAME, "[^ :/@]*"},
     {"idn-email", EMAIL, "(?s).*@.*"},
-    {"idn-hostname", HOSTNAME, NULL},
+    {"idn-hostname", NO_LABEL("[^.]{2}") HOSTNAME, NULL},
     {"ipv4", IPV4, "[\\d.]+"},
     {"ipv6", IPV6, "(?s)[0-9A-Fa-f]*:.*"},
     {"iri", URI(WIDE), "(?s).+:.*"},

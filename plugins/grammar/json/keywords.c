@@ -120,8 +120,8 @@ static const struct keyword {
     uint32_t variant;
     enum draft since;
 } keywords[] = {
-    {"$dynamicRef", read_unsupported, 0, DRAFT_LATEST},
-    {"$recursiveRef", read_unsupported, 0, DRAFT_LATEST},
+    {"$dynamicRef", read_unsupported, 0, DRAFT_2020},
+    {"$recursiveRef", read_unsupported, 0, DRAFT_2019},
     {"$ref", read_reference, 0, DRAFT_4},
     {"additionalItems", read_later_items, 0, DRAFT_4},
     {"additionalProperties", read_other_properties, 0, DRAFT_4},
@@ -130,8 +130,8 @@ static const struct keyword {
     {"const", read_const, 0, DRAFT_6},
     {"contains", read_contains, 0, DRAFT_6},
     {"dependencies", read_dependencies, 0, DRAFT_4},
-    {"dependentRequired", read_dependencies, 0, DRAFT_LATEST},
-    {"dependentSchemas", read_dependencies, 0, DRAFT_LATEST},
+    {"dependentRequired", read_dependencies, 0, DRAFT_2019},
+    {"dependentSchemas", read_dependencies, 0, DRAFT_2019},
     {"enum", read_enum, 0, DRAFT_4},
     {"exclusiveMaximum", read_bound, BOUND_UPPER | BOUND_EXCLUSIVE, DRAFT_4},
     {"exclusiveMinimum", read_bound, BOUND_EXCLUSIVE, DRAFT_4},
@@ -151,13 +151,13 @@ static const struct keyword {
     {"oneOf", read_branches, ONE_OF, DRAFT_4},
     {"pattern", read_pattern, 0, DRAFT_4},
     {"patternProperties", read_pattern_properties, 0, DRAFT_4},
-    {"prefixItems", read_items, 0, DRAFT_LATEST},
+    {"prefixItems", read_items, 0, DRAFT_2020},
     {"properties", read_properties, 0, DRAFT_4},
     {"propertyNames", read_property_names, 0, DRAFT_6},
     {"required", read_required, 0, DRAFT_4},
     {"type", read_type, 0, DRAFT_4},
-    {"unevaluatedItems", read_unevaluated, TYPE_ARRAY, DRAFT_LATEST},
-    {"unevaluatedProperties", read_unevaluated, TYPE_OBJECT, DRAFT_LATEST},
+    {"unevaluatedItems", read_unevaluated, TYPE_ARRAY, DRAFT_2019},
+    {"unevaluatedProperties", read_unevaluated, TYPE_OBJECT, DRAFT_2019},
     {"uniqueItems", read_unique, 0, DRAFT_4},
 };
 
@@ -173,7 +173,7 @@ static uint32_t read_keyword(struct schema *schema, uint32_t object, const struc
     uint32_t term = keyword->read(schema, place, keyword->variant);
 
     /* The author meant it, though a validator of the declared draft would pass it over. */
-    if (draft < keyword->since || (draft == DRAFT_LATEST && !strcmp(keyword->name, "dependencies")))
+    if (draft < keyword->since || (draft >= DRAFT_2019 && !strcmp(keyword->name, "dependencies")))
         term = term_make(schema, TERM_HEDGED, term, 0, 0);
 
     if (term_at(schema, term)->place == NO_PLACE)

@@ -42,7 +42,7 @@ uint32_t read_items(struct schema *schema, uint32_t place, uint32_t variant)
     (void)variant;
     if (!json_is_array(list)) {
         uint32_t prefix = keyword_beside(schema, place, "prefixItems");
-        bool has_prefix = place_at(&schema->places, place)->draft == DRAFT_LATEST;
+        bool has_prefix = place_at(&schema->places, place)->draft >= DRAFT_2020;
 
         if (prefix == place)
             return keyword_malformed(schema, place, "it must be a list of schemas");
@@ -75,7 +75,7 @@ uint32_t read_contains(struct schema *schema, uint32_t place, uint32_t variant)
     (void)variant;
     if (most || n_least > 1)
         return keyword_unsupported(schema, most ? most : least, "matches cannot be counted");
-    if (n_least < 1 && place_at(&schema->places, place)->draft == DRAFT_LATEST)
+    if (n_least < 1 && place_at(&schema->places, place)->draft >= DRAFT_2019)
         return TERM_TRUE;
 
     uint32_t none = term_make(schema, TERM_ITEMS, 0, UNBOUNDED, term_not(nested(schema, place)));
@@ -236,6 +236,9 @@ static void cover(struct schema *schema, uint32_t place, enum type type, uint32_
     } else {
         const json_t *prefix = json_is_array(items) ? items : json_object_get(json, "prefixItems");
 
+        /* That draft has `unevaluatedItems`, and no `prefixItems` yet. */
+        if (prefix != items && place_at(&schema->places, place)->draft == DRAFT_2019)
+            prefix = NULL;
         coverage->n_items = greater(coverage->n_items, json_array_size(prefix));
         coverage->is_complete |=
             items && (!json_is_array(items) || json_object_get(json, "additionalItems"));

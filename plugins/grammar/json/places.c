@@ -18,6 +18,23 @@ void places_clear(struct places *places)
     table_clear(&places->table);
 }
 
+static const char *text_at(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name));
+}
+
+static uint16_t declared_draft(const json_t *json, uint16_t otherwise)
+{
+    const char *dialect = text_at(json, "$schema");
+    const char *old = dialect ? strstr(dialect, "/draft-0") : NULL;
+
+    if (old)
+        return (uint16_t)strtoul(old + strlen("/draft-0"), NULL, 10);
+    if (dialect && strstr(dialect, "/2019-09/"))
+        return DRAFT_2019;
+    return dialect && strstr(dialect, "/2020-12/") ? DRAFT_2020 : otherwise;
+}
+
 static uint32_t make(struct places *places, uint32_t parent, const json_t *json, const char *name,
                      uint32_t index)
 {
@@ -33,15 +50,12 @@ static uint32_t make(struct places *places, uint32_t parent, const json_t *json,
         place->name = name;
         place->index = index;
         place->parent = parent;
-        place->draft = place_at(places, parent)->draft;
+        place->draft = declared_draft(json, 0);
+        if (place->draft < DRAFT_4)
+            place->draft = place_at(places, parent)->draft;
         place->is_lenient = place_at(places, parent)->is_lenient;
     }
     return id;
-}
-
-static const char *text_at(const json_t *object, const char *name)
-{
-    return json_string_value(json_object_get(object, name));
 }
 
 static bool is_document(const struct place *place)
@@ -53,12 +67,10 @@ uint32_t place_document(struct places *places, const json_t *json, uint32_t oute
 {
     uint32_t id = make(places, outer, json, NULL, UNBOUNDED);
     struct place *place = place_at(places, id);
-    const char *dialect = text_at(json, "$schema");
-    const char *old = dialect ? strstr(dialect, "/draft-0") : NULL;
 
     place->is_lenient = is_lenient;
     if (outer == NO_PLACE)
-        place->draft = old ? strtoul(old + strlen("/draft-0"), NULL, 10) : DRAFT_LATEST;
+        place->draft = declared_draft(json, DRAFT_2020);
     if (place->draft < DRAFT_4 && !is_lenient)
         place_fail(places, place_member(places, id, "$schema"), TENON_EUNSUPPORTED,
                    "drafts before the fourth are not supported");
@@ -144,23 +156,73 @@ static bool has_anchor(const struct place *place, const char *anchor)
     return (fragment && strcmp(fragment + 1, anchor) == 0) || (own && strcmp(own, anchor) == 0);
 }
 
+/* What a value is, going by the way to it. Under ROLE_ANY, every object is taken for a schema. */
+enum role { ROLE_DATA, ROLE_SCHEMAS, ROLE_NAMED_SCHEMAS, ROLE_ANY };
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names != NULL;
+}
+
+static enum role role_of_member(enum role outer, const char *name)
+{
+    static const char *const named[] = {
+        "$defs",      "definitions", "dependencies", "dependentSchemas", "patternProperties",
+        "properties", NULL,
+    };
+    static const char *const unnamed[] = {
+        "additionalItems",
+        "additionalProperties",
+        "allOf",
+        "anyOf",
+        "contains",
+        "contentSchema",
+        "else",
+        "if",
+        "items",
+        "not",
+        "oneOf",
+        "prefixItems",
+        "propertyNames",
+        "then",
+        "unevaluatedItems",
+        "unevaluatedProperties",
+        NULL,
+    };
+
+    if (outer != ROLE_SCHEMAS)
+        return outer == ROLE_NAMED_SCHEMAS ? ROLE_SCHEMAS : outer;
+    if (is_among(name, named))
+        return ROLE_NAMED_SCHEMAS;
+    return is_among(name, unnamed) ? ROLE_SCHEMAS : ROLE_DATA;
+}
+
 /* The first resource with that address, or if there is an anchor, the place in it with that name.
  */
-static uint32_t search(struct places *places, uint32_t id, const char *address, const char *anchor)
+static uint32_t search(struct places *places, uint32_t id, enum role role, const char *address,
+                       const char *anchor)
 {
     const struct place *place = place_at(places, id);
     json_t *json = (json_t *)place->json;
     uint32_t found = NO_PLACE;
 
+    if (role == ROLE_DATA)
+        return NO_PLACE;
     if ((anchor ? has_anchor(place, anchor) : is_resource(place)) &&
         strcmp(address_of(places, id), address) == 0)
         return id;
 
     work_descend(places->work);
     for (size_t i = 0; !found && i < json_array_size(json); i++)
-        found = search(places, place_item(places, id, i), address, anchor);
-    for (void *at = json_object_iter(json); !found && at; at = json_object_iter_next(json, at))
-        found = search(places, place_member(places, id, json_object_iter_key(at)), address, anchor);
+        found = search(places, place_item(places, id, i), role, address, anchor);
+    for (void *at = json_object_iter(json); !found && at; at = json_object_iter_next(json, at)) {
+        const char *name = json_object_iter_key(at);
+
+        found = search(places, place_member(places, id, name), role_of_member(role, name), address,
+                       anchor);
+    }
     work_ascend(places->work);
     return found;
 }
@@ -222,7 +284,11 @@ uint32_t place_referred(struct places *places, uint32_t from, const char *refere
     if (hash == reference && !anchor)
         return found;
 
-    found = search(places, top, join(places->work, address_of(places, from), reference), anchor);
+    /* Some keep their definitions under names of their own, but a true identifier comes first. */
+    const char *address = join(places->work, address_of(places, from), reference);
+    found = search(places, top, ROLE_SCHEMAS, address, anchor);
+    if (!found)
+        found = search(places, top, ROLE_ANY, address, anchor);
     return anchor ? found : follow_pointer(places, found, fragment);
 }
 

@@ -8,7 +8,7 @@
 
 #define NO_PLACE 0
 
-enum draft { DRAFT_4 = 4, DRAFT_6 = 6, DRAFT_7 = 7, DRAFT_LATEST = 2019 };
+enum draft { DRAFT_4 = 4, DRAFT_6 = 6, DRAFT_7 = 7, DRAFT_2019 = 2019, DRAFT_2020 = 2020 };
 
 struct place {
     uint32_t key[4];
