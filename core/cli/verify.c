@@ -31,7 +31,9 @@ enum {
     OPTION_TIMEOUT
 };
 enum { GO_ON = -1, DEFAULT_SECONDS = 120, MAX_SECONDS = 86400 };
-enum { COUNTS_BYTES = (CONFORMANCE_SKIPPED + 1) * sizeof(uint32_t) };
+
+/* There is a count for each verdict, and then one of the checks that --only names. */
+enum { N_NAMED = CONFORMANCE_SKIPPED + 1, COUNTS_BYTES = (N_NAMED + 1) * sizeof(uint32_t) };
 
 struct job {
     struct found_library found;
@@ -46,7 +48,7 @@ struct job {
 
     const struct verify_check *check; /* the one under way */
     int out_fd;                       /* stdout, which a child's plugin cannot write to */
-    uint32_t *counts;                 /* by verdict; shared with children, which may crash */
+    uint32_t *counts;                 /* shared with children, which may crash */
 };
 
 static void print_result(void *context, const char *check, enum conformance_verdict verdict,
@@ -65,6 +67,7 @@ static void print_result(void *context, const char *check, enum conformance_verd
     dprintf(job->out_fd, "%s\n", buf_text(&line));
     buf_free(&line);
     job->counts[verdict]++;
+    job->counts[N_NAMED] += !job->only || strstr(check, job->only);
 }
 
 static void ignore_notice(void *context, const struct notice *notice)
@@ -203,6 +206,8 @@ static int check_plugin(struct job *job)
         check_strategy(job, kind, NULL);
     json_decref(loaded);
 
+    if (job->counts[N_NAMED] == 0 && job->counts[CONFORMANCE_FAILED] == 0)
+        print_result(job, "--only", CONFORMANCE_FAILED, "no check has that text in its name");
     printf("%u passed, %u failed, %u skipped\n", job->counts[CONFORMANCE_PASSED],
            job->counts[CONFORMANCE_FAILED], job->counts[CONFORMANCE_SKIPPED]);
     return job->counts[CONFORMANCE_FAILED] == 0 ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -102,6 +102,17 @@ def test_a_fault_in_a_backend_is_found(cli, tmp_path, right, wrong, check):
     assert done.returncode == 1 and re.search(f"FAILED +{finding}", done.stdout.decode())
 
 
+@pytest.mark.parametrize("what", ["program", "batch"])
+def test_a_backend_that_refuses_everything_does_not_pass(cli, tmp_path, what):
+    source = (ROOT / "contrib/examples/plain.c").read_text()
+    refusal = f'return refuse(err, TENON_EUNSUPPORTED, "plain does not understand this {what}");'
+    (tmp_path / "plain.c").write_text(source.replace(refusal, "{} " + refusal))
+    shell(f"cc -shared -fPIC -I{ROOT}/core/include plain.c -o plain.so -lm", tmp_path)
+
+    done = cli("plugins", "verify", tmp_path / "plain.so")
+    assert done.returncode == 1 and b"FAILED  it computes something" in done.stdout, done.stdout
+
+
 @pytest.mark.parametrize("name", ["llama", "gpt2"])
 def test_the_backend_computes_what_the_cpu_backend_does(prefix, folder, tmp_path, name):
     model = write_folder(name, tmp_path)

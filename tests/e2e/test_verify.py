@@ -121,6 +121,11 @@ def test_one_check_can_be_run_alone(cli, tenon, tmp_path, kind, fault, check, wo
     assert check in lines[-1] and words in lines[-1]
 
 
+def test_asking_for_no_check_is_no_pass(cli, tenon, tmp_path):
+    lines = verify(cli, add_odd(tenon, tmp_path, "drafter"), "--only", "typo")
+    assert_finds(lines, "--only", "no check")
+
+
 @pytest.mark.parametrize(
     ("variant", "check", "words"),
     [

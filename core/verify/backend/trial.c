@@ -27,6 +27,7 @@ static jmp_buf ending;
 static bool can_end;
 static enum conformance_verdict verdict;
 static char reason[1280];
+static uint32_t n_passed;
 
 void trial_begin(const struct conformance *options)
 {
@@ -177,6 +178,7 @@ static bool run_check(const char *name, const struct trial_check *check,
     can_end = false;
     trial_release();
     trial.options->report(trial.options->context, name, verdict, reason);
+    n_passed += verdict == CONFORMANCE_PASSED;
     return verdict == CONFORMANCE_FAILED;
 }
 
@@ -203,14 +205,23 @@ uint32_t conformance_run(const struct conformance *options)
         trial_exact_checks,    trial_pick_checks, trial_adapter_checks,
     };
     uint32_t n_failures = 0;
+    bool has_computed = false;
 
     trial_begin(options);
     if (run_check("the device opens", &(struct trial_check){0}, NULL))
         return 1;
 
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        n_passed = 0;
         for (const struct trial_check *check = lists[i]; check->name; check++)
             n_failures += run_each_type(check);
+        has_computed |= lists[i] != trial_contract_checks && n_passed > 0;
     }
-    return n_failures;
+
+    /* Any one refusal is allowed, but refusing everything is no way to pass. */
+    if (n_failures > 0 || has_computed || options->only)
+        return n_failures;
+    options->report(options->context, "it computes something", CONFORMANCE_FAILED,
+                    "it refused every check of its arithmetic as unsupported");
+    return 1;
 }
