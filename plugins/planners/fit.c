@@ -51,3 +51,10 @@ void fit_learn(struct fit *fit, const struct tenon_pool *pool, double kept)
         add_pass(fit, pool->passes[i]);
     solve(fit);
 }
+
+double fit_ms_per_prefill_token(const struct fit *fit)
+{
+    double n_tokens = fit->products[COST_PASS][COST_PREFILL_TOKEN];
+
+    return n_tokens > 0 ? fit->with_time[COST_PASS] / n_tokens : 0;
+}

@@ -18,4 +18,7 @@ struct fit {
 /* Earlier passes keep that share of their weight. */
 void fit_learn(struct fit *fit, const struct tenon_pool *pool, double kept);
 
+/* The whole time of the passes, over the tokens that they prefilled. */
+double fit_ms_per_prefill_token(const struct fit *fit);
+
 #endif

@@ -116,6 +116,11 @@ static bool is_enough(const struct tenon_planning *self, const struct sizing *si
     double prefill_ms = sizing->prefills ? ms[COST_PREFILL_TOKEN] * demand->uncached_tokens : 0;
     double service_ms = fmax(prefill_ms + ms[COST_PASS], 1e-6);
 
+    /* A prompt takes many passes, and full ones are too alike for the fit to price a token. */
+    if (!sizing->decodes)
+        service_ms =
+            fmax(service_ms, fit_ms_per_prefill_token(&sizing->fit) * demand->uncached_tokens);
+
     return (!sizing->prefills || holds_ttft(self, service_ms, rate * service_ms)) &&
            (!sizing->decodes || holds_itl(self, sizing, demand, rate, rate * prefill_ms));
 }

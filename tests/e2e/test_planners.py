@@ -267,3 +267,12 @@ def test_sla_holds_the_targets_like_a_fleet_for_the_peak_at_less_cost(tenon, tmp
     assert too_few["goodput_ratio"] < 0.99 <= peak["goodput_ratio"]
     assert planned["goodput_ratio"] >= peak["goodput_ratio"] - 0.05
     assert planned["decode_worker_seconds"] < 0.8 * peak["decode_worker_seconds"]
+
+
+def test_sla_grows_a_prefill_pool_whose_passes_are_all_full(tenon, tmp_path):
+    trace = write_trace(tmp_path / "trace", (request(400 * i, 16384, 20) for i in range(300)))
+    fleet = {"prefill_workers": 1, "workers": 1, "startup_ms": 0}
+    fixed, planned = (replay(tenon, trace, planner=name, **fleet) for name in ("noop", "sla"))
+
+    assert fixed["goodput_ratio"] < 0.1 and planned["goodput_ratio"] > 0.95
+    assert planned["peak_prefill_workers"] <= 6
