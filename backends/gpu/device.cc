@@ -16,6 +16,11 @@ const char *gpu_backend_name(void)
     return VENDOR_NAME;
 }
 
+int gpu_uses_tensor_cores(void)
+{
+    return HAS_TENSOR_CORES;
+}
+
 int gpu_toolkit_version(void)
 {
     return VENDOR_VERSION;

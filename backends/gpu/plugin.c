@@ -46,8 +46,9 @@ static void describe(struct tenon_device *device)
 
     snprintf(device->description, sizeof(device->description), "GPU %d, %s (%s)", device->index,
              card->name, card->architecture);
-    snprintf(device->numerics_id, sizeof(device->numerics_id), "tenon-%s/%d/%s/%d",
-             gpu_backend_name(), NUMERICS_VERSION, card->architecture, gpu_toolkit_version());
+    snprintf(device->numerics_id, sizeof(device->numerics_id), "tenon-%s/%d/%s/%d/%s",
+             gpu_backend_name(), NUMERICS_VERSION, card->architecture, gpu_toolkit_version(),
+             gpu_uses_tensor_cores() ? "mma" : "dot");
 
     device->info = (struct tenon_device_info){
         .size = TENON_DEVICE_INFO_SIZE,

@@ -22,6 +22,7 @@ struct gpu_card {
 
 const char *gpu_backend_name(void);
 int gpu_toolkit_version(void);
+int gpu_uses_tensor_cores(void);
 const char *gpu_status_text(int status);
 int gpu_is_out_of_memory(int status);
 

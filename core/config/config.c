@@ -8,10 +8,12 @@
 #include "config/source.h"
 #include "config/strategies.h"
 
+#include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DEFAULT_LISTEN "127.0.0.1:8420"
 
@@ -362,6 +364,9 @@ static int read_adapter(struct reader *reader, const struct key *key, const stru
     if (status == TENON_OK && (!adapter->name || !adapter->source))
         return fail(reader->err, TENON_EINVAL, "%s: this adapter needs a name and a source",
                     node->origin);
+    if (status == TENON_OK && access(adapter->source, R_OK) != 0)
+        return fail(reader->err, TENON_EINVAL, "%s: the adapter %s cannot be read: %s",
+                    node->origin, adapter->source, strerror(errno));
     return status;
 }
 

@@ -312,7 +312,8 @@ TEST(bad_strategies_adapters_and_peers_are_refused)
         {MODEL "    processors: [{plugin: ../x}]", "a plugin's name"},
         {MODEL "    processors: [{plugin: x, depth: }]", "depth has no value"},
         {MODEL "    adapters: {name: x}", "needs a name and a source"},
-        {MODEL "    aliases: x\n    adapters: {name: x, source: y}", "already named 'x'"},
+        {MODEL "    aliases: x\n    adapters: {name: x, source: .}", "already named 'x'"},
+        {MODEL "    adapters: {name: x, source: mistyped}", "mistyped cannot be read"},
     };
 
     for (size_t i = 0; i < COUNT(cases); i++)
@@ -412,6 +413,7 @@ TEST(the_example_file_loads)
     write_text("etc/app.key", SECRET);
     write_text("etc/cluster.key", SECRET);
     write_text("etc/chat.jinja", "");
+    assert_int_equal(mkdir("etc/adapters", 0700) | mkdir("etc/adapters/sql", 0700), 0);
     assert_ok(load(buf_text(&text)));
     assert_int_equal(config->api_keys[0].max_priority, PRIORITY_NORMAL);
     assert_non_null(config->models[0].chat_template);
