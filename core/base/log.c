@@ -74,7 +74,11 @@ static void flush_at_exit(void)
 
 void log_stop_blocking(void)
 {
-    if (!spool && (spool = spool_new(STDERR_FILENO, MAX_QUEUED_BYTES)))
+    if (spool)
+        return;
+
+    spool = spool_new(STDERR_FILENO, MAX_QUEUED_BYTES);
+    if (spool)
         atexit(flush_at_exit);
 }
 

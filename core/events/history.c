@@ -1,5 +1,7 @@
 #include "events/history.h"
 
+#include "base/error.h"
+
 #include <stdlib.h>
 
 struct ring {
@@ -16,6 +18,7 @@ struct history {
 
 static struct history_entry *ring_at(const struct ring *ring, size_t index)
 {
+    ASSERT(ring->capacity > 0);
     return &ring->entries[(ring->start + index) % ring->capacity];
 }
 
