@@ -190,10 +190,11 @@ static int32_t accept(struct tenon_state *state, uint32_t token, float logprob,
 
     if (loops && may_roll_back) {
         uint32_t kept = not_before_bans(state, n_settled, len - 1);
+        uint32_t banned = ((const uint32_t *)state->trail.tokens.items)[kept];
 
         verdict->kind = TENON_ROLL_BACK;
         verdict->n_tokens = len - kept;
-        verdict->note = (uint64_t)kept << 32 | ((const uint32_t *)state->trail.tokens.items)[kept];
+        verdict->note = kept * (UINT64_C(1) << 32) + banned;
     } else if (loops) {
         verdict->kind = TENON_STOP;
         verdict->reason = "repetition";
