@@ -75,6 +75,12 @@ def pool():
         yield pool
 
 
+def empty(folder):
+    """The folder stays, since a reload refuses a source that is not there."""
+    shutil.rmtree(folder)
+    folder.mkdir()
+
+
 def resident(daemon):
     return {slot["slot"]: slot["name"] for slot in slot_table(daemon)["slots"]}
 
@@ -300,7 +306,7 @@ def test_a_refused_command_changes_nothing(site, cold, tmp_path):
             status, reply = daemon.request(f"/admin/adapters/{verb}", body)
             assert (status, cause in reply["error"]["message"]) == (wanted_status, True), reply
 
-        shutil.rmtree(site.folder / "b")
+        empty(site.folder / "b")
         status, reply = daemon.request("/v1/completions", {"prompt": "x", "adapter": "b"})
         assert status == 503
         assert "`b` cannot be loaded" in reply["error"]["message"]
@@ -357,7 +363,7 @@ def test_a_reload_to_fewer_slots_keeps_each_request_on_its_content(site, cold):
     with site.serve() as daemon:
         command(daemon, "load", name="b", slot=7)
         command(daemon, "activate", name="b")
-        shutil.rmtree(site.folder / "b")
+        empty(site.folder / "b")
 
         with steady_traffic(daemon, ["a", "a", "b", "b"]) as answers:
             site.reload(daemon, adapter_slots=1)

@@ -127,7 +127,8 @@ def test_the_amd_code_has_dot_products(tenon, kernels, target):
 
 
 def test_tenon_links_no_vendors_library(tenon):
-    assert not re.search(r"cuda|cublas|hip|hsa|rocm|stdc\+\+", output_of("ldd", tenon))
+    assert not re.search(r"cuda|cublas|hip|hsa|rocm", output_of("ldd", tenon))
+    assert "stdc++" not in output_of("readelf", "-d", tenon)  # ZeroMQ brings it for itself
     assert not re.search(r" _*(cuda|hip)[A-Z]", output_of("nm", tenon))
 
 
