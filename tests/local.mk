@@ -32,3 +32,6 @@ tests_sim_test_policy_SOURCES = tests/sim/test_policy.c $(RIG)
 tests_sim_test_traffic_SOURCES = tests/sim/test_traffic.c $(RIG)
 
 BENCHMARKS += tests/bench/planning
+
+# Not the whole folder, which would take in what is built there.
+EXTRA_DIST += $(srcdir)/tests/bench/*.py

@@ -89,5 +89,3 @@ tests_unit_cpu_agree_SOURCES = tests/unit/cpu/agree.c \
 	backends/cpu/kernels/portable.c backends/cpu/head.c backends/cpu/sets.c backends/cpu/types.c
 tests_unit_cpu_agree_CPPFLAGS = $(BACKEND_CPPFLAGS)
 tests_unit_cpu_agree_LDADD = $(CPU_KERNEL_SETS) -lm
-
-EXTRA_DIST += tests/bench
