@@ -24,6 +24,7 @@ struct served_host {
     uint64_t stop_by_ns; /* NEVER_NS until the daemon is told to stop */
     uint64_t last_wish;
     unsigned n_keepers;
+    uint64_t n_ended_keepers;
     unsigned n_fetches; /* whose threads have not ended, which may be after their model has */
 };
 

@@ -367,6 +367,7 @@ void keeper_free(struct keeper *keeper)
     ASSERT(keeper->state == KEEPER_ENDED && !keeper->stint);
 
     keeper->host->n_keepers--;
+    keeper->host->n_ended_keepers++;
     blame_clear(&keeper->blame);
     edition_unref(keeper->edition);
     free(keeper);

@@ -117,6 +117,7 @@ static void start_keeper(struct served *served, struct edition *edition)
     struct stint_plan plan = {.edition = edition, .previous = served->content};
     struct tenon_error err = ERROR_INIT;
 
+    served->n_ended_before = served->host->n_ended_keepers;
     served->keeper = edition ? keeper_new(served->host, &plan, &served->totals) : NULL;
     edition_unref(edition);
 
@@ -200,13 +201,17 @@ static void after_giving_up(struct served *served)
 {
     struct tenon_error err = served->keeper->error;
 
+    /* One that had the memory may have left by the time that the failure is known. */
+    bool had_company =
+        served->host->n_keepers > 1 || served->host->n_ended_keepers > served->n_ended_before;
+
     keeper_free(served->keeper);
     served->keeper = NULL;
 
     if (served->fallback)
         fall_back(served, &err);
-    else if (err.status == TENON_ENOMEM && served->wish == WISH_NOW &&
-             served->host->n_keepers > 0 && served->shortage != SHORTAGE_HOPELESS)
+    else if (err.status == TENON_ENOMEM && served->wish == WISH_NOW && had_company &&
+             served->shortage != SHORTAGE_HOPELESS)
         served->shortage = SHORTAGE_NEEDS_ROOM;
     else
         become_failed(served, &err);

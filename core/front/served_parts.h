@@ -47,6 +47,7 @@ struct served {
     uint64_t wish_number;
     bool is_queue_told;
     enum shortage shortage;
+    uint64_t n_ended_before; /* the host's n_ended_keepers when its keeper began */
     unsigned n_claims;
 
     struct tenon_error error; /* set while it has failed */

@@ -138,6 +138,19 @@ def test_loads_that_compete_for_room_each_succeed(site):
         assert [load.result()["state"] for load in (first, second)] == ["ready", "ready"]
 
 
+def test_a_load_that_lacked_memory_is_tried_again_if_the_holder_has_just_left(site):
+    site.trouble("room=1")
+    with site.serve(LAZY, {"name": "holder"}), ThreadPoolExecutor() as pool:
+        site.trouble("room=0", "hold_load")
+        waiting = pool.submit(site.daemon.request, "/admin/models/m/load", {})
+        site.wait_for("model_load_phase_changed", model="m")
+        site.admin("models/holder/unload")
+
+        site.trouble("room=0")
+        assert waiting.result()[0] == 503
+        assert len(site.find("model_load_started", model="m")) == 2
+
+
 def test_a_lower_limit_takes_effect_on_a_reload(site):
     with site.serve({}, {"name": "other"}) as daemon:
         answer(site, "other")
