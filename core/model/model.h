@@ -63,7 +63,8 @@ struct program_options {
 };
 
 /* Finds every tensor and checks its shape. The program's first output is the wanted rows' logits,
- * and it has one cache group. The model must outlive the program. */
+ * and its cache groups are a full one, even if no op uses it, then a windowed one and a recurrent
+ * one if it needs them. The model must outlive the program. */
 int model_program(struct model *model, const struct program_options *options, struct program **out,
                   struct tenon_error *err);
 void program_free(struct program *program);

@@ -79,7 +79,10 @@ struct tenon_sequence {
      * the last row's. A recurrent group's table is NULL. A page may hold anything until written. */
     const uint32_t *const *pages;
 
-    /* Here 0 is none, and n is slot n - 1: of every recurrent group, or among the adapters. */
+    /* Here 0 is none, and n is slot n - 1: of every recurrent group, or among the adapters.
+     *
+     * Any one row of a sequence may write the slot that it reads. No two rows of a batch write one
+     * slot, and no sequence reads a slot that another writes, but several may read the same. */
     const uint32_t *write_slots; /* [n_rows] or NULL: where to keep the state after each row */
     uint32_t read_slot;          /* the state before the first row; with none, that is all zeros */
     uint32_t adapter_slot;

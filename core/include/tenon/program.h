@@ -18,12 +18,19 @@ enum tenon_type {
     TENON_TYPE_F32 = 0,
     TENON_TYPE_F16 = 1,
     TENON_TYPE_Q4_0 = 2,
+    TENON_TYPE_Q4_1 = 3,
     TENON_TYPE_Q5_0 = 6,
+    TENON_TYPE_Q5_1 = 7,
     TENON_TYPE_Q8_0 = 8,
+    TENON_TYPE_Q2_K = 10,
+    TENON_TYPE_Q3_K = 11,
     TENON_TYPE_Q4_K = 12,
     TENON_TYPE_Q5_K = 13,
     TENON_TYPE_Q6_K = 14,
+    TENON_TYPE_IQ4_NL = 20,
+    TENON_TYPE_IQ4_XS = 23,
     TENON_TYPE_BF16 = 30,
+    TENON_TYPE_MXFP4 = 39,
 };
 
 /* Weights [n_rows, n_columns], pulled by the backend while it loads. Two ops that share weights (a
@@ -75,6 +82,11 @@ enum tenon_op_kind {
     TENON_OP_ADD = 7,    /* (a, b)    struct tenon_add */
     TENON_OP_CONCAT = 8, /* (a, b...) no attributes: the inputs' columns side by side */
     TENON_OP_PICK = 9,   /* (x)       no attributes: from all rows to the wanted rows */
+
+    TENON_OP_ROUTE = 10,      /* (scores)        struct tenon_route */
+    TENON_OP_EXPERTS = 11,    /* (x, route)      struct tenon_experts */
+    TENON_OP_CONV1D = 12,     /* (x)             struct tenon_conv1d */
+    TENON_OP_DELTA_RULE = 13, /* (q, k, v, a, b) struct tenon_delta_rule */
 };
 
 struct tenon_op {
@@ -186,13 +198,83 @@ struct tenon_add {
 };
 #define TENON_ADD_SIZE TENON_SIZE(struct tenon_add, scale)
 
+/* Chooses each row's experts from a score for each. The output has 2 * n_chosen columns: the
+ * experts' numbers, from the highest score down, and then their weights. Ties go to the lowest
+ * number. NaN ranks below every score, so the numbers are always valid and distinct.
+ *
+ * The weights are a softmax over all scores, or over only the chosen ones. */
+struct tenon_route {
+    uint32_t size;
+    uint32_t n_chosen;
+    uint32_t over_chosen; /* 0 or 1 */
+};
+#define TENON_ROUTE_SIZE TENON_SIZE(struct tenon_route, over_chosen)
+
+/* Expert e gives (activation(x * transpose(gate_e)) * (x * transpose(up_e))) * transpose(down_e).
+ * The output is the sum of the chosen experts' results times their weights, in the route's order.
+ * `route` is the whole output of a ROUTE op over n_experts scores. No row is ever turned away.
+ *
+ * Each tensor holds the experts' matrices one under another. */
+struct tenon_experts {
+    uint32_t size;
+    uint32_t n_experts;
+    const struct tenon_tensor *gate; /* [n_experts * inner width, width of x] */
+    const struct tenon_tensor *up;   /* likewise */
+    const struct tenon_tensor *down; /* [n_experts * output width, inner width] */
+    uint32_t activation;
+};
+#define TENON_EXPERTS_SIZE TENON_SIZE(struct tenon_experts, activation)
+
+/* The next two ops take and give all rows, and carry a float32 state from each row of a sequence to
+ * the next. Each has room of its own in every slot of its group, which is recurrent. */
+
+/* A causal convolution of each column by itself. With n taps, at position p:
+ *
+ *     out[c] = activation(the sum over t of weight[c][t] * x[at position p - (n - 1) + t][c])
+ *
+ * Its state is the last n - 1 rows of x. */
+struct tenon_conv1d {
+    uint32_t size;
+    uint32_t cache_group;
+    const struct tenon_tensor *weight; /* [width, n], always F32 */
+    uint32_t activation;
+};
+#define TENON_CONV1D_SIZE TENON_SIZE(struct tenon_conv1d, activation)
+
+enum tenon_head_order {
+    TENON_HEADS_GROUPED = 0, /* value head h has key head h / (n_value_heads / n_key_heads) */
+    TENON_HEADS_TILED = 1,   /* value head h has key head h % n_key_heads */
+};
+
+/* The gated delta rule. q and k have n_key_heads heads, v and the output have n_value_heads, and a
+ * and b have a column for each value head. Value head h has a state S [key_width, value_width]:
+ *
+ *     S = S * exp(rates[h] * softplus(a[h] + biases[h]))
+ *     S = S + transpose(k) * (sigmoid(b[h]) * (v - k * S))
+ *     out = scale * q * S
+ */
+struct tenon_delta_rule {
+    uint32_t size;
+    uint32_t cache_group;
+    const struct tenon_tensor *rates;  /* [n_value_heads] */
+    const struct tenon_tensor *biases; /* [n_value_heads] */
+    uint32_t n_key_heads;
+    uint32_t n_value_heads;
+    uint32_t key_width; /* of one head */
+    uint32_t value_width;
+    uint32_t head_order; /* enum tenon_head_order */
+    float scale;
+};
+#define TENON_DELTA_RULE_SIZE TENON_SIZE(struct tenon_delta_rule, scale)
+
 enum tenon_cache_kind {
     TENON_CACHE_FULL = 0,
     TENON_CACHE_WINDOWED = 1, /* pages behind every op's window may be gone, and must not be read */
     TENON_CACHE_RECURRENT = 2, /* fixed-size state slots in place of pages */
 };
 
-/* Layers whose state is allocated together. Each group numbers its pages or slots from 0. */
+/* Layers whose state is allocated together. Each group numbers its pages or slots from 0. A
+ * group that no op uses has pages of no bytes. */
 struct tenon_cache_group {
     uint32_t size;
     uint32_t kind;
