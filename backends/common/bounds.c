@@ -48,6 +48,8 @@ int bounds_init(struct bounds *bounds, const struct tenon_program *program,
     if (!bounds->groups || !bounds->input_rows || !bounds->sites || !bounds->is_slot_filled)
         return fail_memory(err);
 
+    for (size_t i = 0; i < program->n_cache_groups; i++)
+        bounds->groups[i].is_recurrent = program->cache_groups[i]->kind == TENON_CACHE_RECURRENT;
     for (size_t i = 0; i < program->n_inputs; i++)
         bounds->input_rows[i] = program->values[program->inputs[i]]->rows;
     for (size_t i = 0; i < program->n_ops; i++)
@@ -58,6 +60,7 @@ int bounds_init(struct bounds *bounds, const struct tenon_program *program,
 void bounds_destroy(struct bounds *bounds)
 {
     free(bounds->groups);
+    free(bounds->writers);
     free(bounds->input_rows);
     free(bounds->sites);
     free(bounds->is_slot_filled);
@@ -68,9 +71,17 @@ int bounds_set_pages(struct bounds *bounds, const uint32_t *n_pages, struct teno
     if (bounds->n_groups > 0 && !n_pages)
         return fail(err, TENON_EINVAL, "n_pages is missing");
 
-    for (size_t i = 0; i < bounds->n_groups; i++)
+    size_t n_states = SIZE_MAX;
+
+    for (size_t i = 0; i < bounds->n_groups; i++) {
         bounds->groups[i].n_pages = n_pages[i];
-    return TENON_OK;
+        if (bounds->groups[i].is_recurrent)
+            n_states = smaller(n_states, n_pages[i]);
+    }
+
+    bounds->n_states = n_states == SIZE_MAX ? 0 : n_states;
+    bounds->writers = calloc(bounds->n_states + 1, sizeof(*bounds->writers));
+    return bounds->writers ? TENON_OK : fail_memory(err);
 }
 
 int bounds_check_page(const struct bounds *bounds, uint32_t group, uint32_t page,
@@ -108,12 +119,12 @@ static int check_slots(const struct bounds *bounds, const struct tenon_sequence 
                        struct tenon_error *err)
 {
     uint32_t adapter = sequence->adapter_slot;
-    bool has_state = sequence->read_slot != 0;
+    size_t last_state = sequence->read_slot;
 
     for (uint32_t i = 0; sequence->write_slots && i < sequence->n_rows; i++)
-        has_state |= sequence->write_slots[i] != 0;
-    if (has_state)
-        return fail(err, TENON_EUNSUPPORTED, "this backend has no recurrent state slots");
+        last_state = larger(last_state, sequence->write_slots[i]);
+    if (last_state > bounds->n_states)
+        return fail(err, TENON_EINVAL, "there is no recurrent state slot %zu", last_state - 1);
 
     if (adapter > bounds->n_slots)
         return fail(err, TENON_EINVAL, "there is no adapter slot %u", adapter - 1);
@@ -174,6 +185,52 @@ static int count_rows(const struct bounds *bounds, const struct tenon_batch *bat
     return TENON_OK;
 }
 
+/* Notes `mark` as the writer of the sequence's slots. Returns one that had a writer already, or 0.
+ */
+static uint32_t mark_writes(uint32_t *writers, const struct tenon_sequence *sequence, uint32_t mark)
+{
+    uint32_t taken = 0;
+
+    for (uint32_t row = 0; sequence->write_slots && row < sequence->n_rows; row++) {
+        uint32_t slot = sequence->write_slots[row];
+
+        if (slot == 0)
+            continue;
+        if (writers[slot] != 0)
+            taken = slot;
+        writers[slot] = mark;
+    }
+    return taken;
+}
+
+/* A clash would make results depend on the order in which threads reach the sequences. */
+static int check_state_sharing(const struct bounds *bounds, const struct tenon_batch *batch,
+                               struct tenon_error *err)
+{
+    int status = TENON_OK;
+
+    for (uint32_t i = 0; i < batch->n_sequences; i++) {
+        uint32_t slot = mark_writes(bounds->writers, batch->sequences[i], i + 1);
+
+        if (slot != 0)
+            status = fail(err, TENON_EINVAL, "two rows write state slot %u", slot - 1);
+    }
+
+    for (uint32_t i = 0; status == TENON_OK && i < batch->n_sequences; i++) {
+        uint32_t slot = batch->sequences[i]->read_slot;
+        uint32_t writer = bounds->writers[slot];
+
+        if (writer != 0 && writer != i + 1)
+            status =
+                fail(err, TENON_EINVAL, "sequence %u reads state slot %u, which sequence %u writes",
+                     i, slot - 1, writer - 1);
+    }
+
+    for (uint32_t i = 0; i < batch->n_sequences; i++)
+        mark_writes(bounds->writers, batch->sequences[i], 0);
+    return status;
+}
+
 static int check_tokens(const struct bounds *bounds, const struct tenon_batch *batch,
                         struct tenon_error *err)
 {
@@ -211,7 +268,8 @@ int bounds_check_batch(const struct bounds *bounds, const struct tenon_batch *ba
     if (batch->n_sequences > bounds->max_sequences)
         return fail(err, TENON_ELIMIT, "the batch has %u sequences, but max_sequences is %zu",
                     batch->n_sequences, bounds->max_sequences);
-    if ((status = count_rows(bounds, batch, n_rows, err)) != TENON_OK)
+    if ((status = count_rows(bounds, batch, n_rows, err)) != TENON_OK ||
+        (bounds->n_states > 0 && (status = check_state_sharing(bounds, batch, err)) != TENON_OK))
         return status;
 
     for (size_t i = 0; i < bounds->n_inputs; i++) {

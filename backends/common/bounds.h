@@ -8,8 +8,9 @@
 #include <tenon/lora.h>
 
 struct group_bounds {
-    size_t n_pages;
-    size_t reach; /* the most positions that one query sees; 0 if no op uses the group */
+    size_t n_pages; /* or state slots */
+    size_t reach;   /* the most positions that one query sees; 0 if no ATTEND uses the group */
+    bool is_recurrent;
 };
 
 /* A LINEAR op that takes adapters. */
@@ -28,11 +29,14 @@ struct bounds {
 
     size_t n_groups;
     struct group_bounds *groups;
+    size_t
+        n_states; /* the state slots that every recurrent group has; 0 if there is no such group */
+    uint32_t *writers; /* [n_states + 1]: zeros, except while a batch is being checked */
     size_t n_inputs;
     uint32_t *input_rows; /* enum tenon_rows of each */
     size_t n_sites;
     struct site_bounds *sites; /* in the order of the ops */
-    size_t n_slots;
+    size_t n_slots;            /* for adapters */
     bool *is_slot_filled;
 
     /* How many wanted rows TENON_PICKED_TOKEN may name. The backend keeps it up to date. */

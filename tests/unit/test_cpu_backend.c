@@ -319,8 +319,8 @@ TEST(malformed_batches_are_refused_and_the_next_one_runs)
     assert_spoils(submit(), sequence.position, UINT32_MAX, TENON_ELIMIT, "context is 64");
     assert_spoils(submit(), sequence.pages, NULL, TENON_EINVAL, "no page table");
     assert_spoils(submit(), sequence.adapter_slot, 1, TENON_EINVAL, "adapter slot");
-    assert_spoils(submit(), sequence.read_slot, 1, TENON_EUNSUPPORTED, "recurrent");
-    assert_spoils(submit(), sequence.write_slots, slots, TENON_EUNSUPPORTED, "recurrent");
+    assert_spoils(submit(), sequence.read_slot, 1, TENON_EINVAL, "recurrent");
+    assert_spoils(submit(), sequence.write_slots, slots, TENON_EINVAL, "recurrent");
 
     assert_ok(submit());
     assert_fails(submit(), TENON_EBUSY, "not been waited for");
