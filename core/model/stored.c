@@ -14,25 +14,26 @@ static const struct stored_type TYPES[] = {
     {"BF16", TENON_TYPE_BF16, 1, 2, true},
     {"Q8_0", TENON_TYPE_Q8_0, 32, 34, true},
     {"Q4_0", TENON_TYPE_Q4_0, 32, 18, true},
+    {"Q4_1", TENON_TYPE_Q4_1, 32, 20, true},
     {"Q5_0", TENON_TYPE_Q5_0, 32, 22, true},
+    {"Q5_1", TENON_TYPE_Q5_1, 32, 24, true},
+    {"Q2_K", TENON_TYPE_Q2_K, 256, 84, true},
+    {"Q3_K", TENON_TYPE_Q3_K, 256, 110, true},
     {"Q4_K", TENON_TYPE_Q4_K, 256, 144, true},
     {"Q5_K", TENON_TYPE_Q5_K, 256, 176, true},
     {"Q6_K", TENON_TYPE_Q6_K, 256, 210, true},
+    {"IQ4_NL", TENON_TYPE_IQ4_NL, 32, 18, true},
+    {"IQ4_XS", TENON_TYPE_IQ4_XS, 256, 136, true},
+    {"MXFP4", TENON_TYPE_MXFP4, 32, 17, true},
 
-    {"Q4_1", 3, 32, 20, false},
-    {"Q5_1", 7, 32, 24, false},
     {"Q8_1", 9, 32, 36, false},
-    {"Q2_K", 10, 256, 84, false},
-    {"Q3_K", 11, 256, 110, false},
     {"Q8_K", 15, 256, 292, false},
     {"IQ2_XXS", 16, 256, 66, false},
     {"IQ2_XS", 17, 256, 74, false},
     {"IQ3_XXS", 18, 256, 98, false},
     {"IQ1_S", 19, 256, 50, false},
-    {"IQ4_NL", 20, 32, 18, false},
     {"IQ3_S", 21, 256, 110, false},
     {"IQ2_S", 22, 256, 82, false},
-    {"IQ4_XS", 23, 256, 136, false},
     {"I8", 24, 1, 1, false},
     {"I16", 25, 1, 2, false},
     {"I32", 26, 1, 4, false},
@@ -41,8 +42,10 @@ static const struct stored_type TYPES[] = {
     {"IQ1_M", 29, 256, 56, false},
     {"TQ1_0", 34, 256, 54, false},
     {"TQ2_0", 35, 256, 66, false},
-    {"MXFP4", 39, 32, 17, false},
     {"NVFP4", 40, 64, 36, false},
+    {"Q1_0", 41, 128, 18, false},
+    {"Q2_0", 42, 64, 18, false},
+    {"F8_E4M3", 43, 1, 1, false},
 
     /* Old checkpoints keep their attention masks in these. */
     {"BOOL", NOT_IN_GGUF, 1, 1, false},
@@ -81,7 +84,7 @@ int stored_refuse_type(const char *tensor_name, const char *type_name, struct te
 {
     return fail(err, TENON_EUNSUPPORTED,
                 "tensor %s has type %s, which is not supported: use a file that holds only F32, "
-                "F16, BF16, Q8_0, Q4_0, Q5_0, Q4_K, Q5_K and Q6_K",
+                "F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K to Q6_K, IQ4_NL, IQ4_XS and MXFP4",
                 tensor_name, type_name);
 }
 

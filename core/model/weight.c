@@ -13,16 +13,18 @@ enum { CHUNK_BYTES = 256 << 10 };
 
 struct weight {
     struct tenon_tensor abi;
-    struct weight_view view;
     struct weight_progress *progress;
     const struct stored_type *type;
-    uint64_t stored_row_bytes;
 
     /* Each row of a transposed matrix is spread over all of it. So it is read whole for the first
      * row that is asked for, and dropped after the last. */
+    bool transposed;
     pthread_mutex_t lock;
     uint8_t *whole;
     uint64_t n_rows_served;
+
+    uint64_t run_rows;
+    struct weight_run runs[];
 };
 
 static uint64_t row_bytes(const struct stored_type *type, uint64_t n_columns)
@@ -33,8 +35,9 @@ static uint64_t row_bytes(const struct stored_type *type, uint64_t n_columns)
 static void gather_columns(const struct weight *weight, uint64_t first, uint64_t count,
                            uint8_t *out)
 {
-    const struct stored_tensor *stored = weight->view.stored;
+    const struct stored_tensor *stored = weight->runs[0].stored;
     size_t item_bytes = stored->type->block_bytes;
+    size_t column_bytes = stored->shape[0] * item_bytes;
 
     for (uint64_t row = 0; row < stored->shape[0]; row++) {
         const uint8_t *from = weight->whole + (row * stored->shape[1] + first) * item_bytes;
@@ -43,9 +46,9 @@ static void gather_columns(const struct weight *weight, uint64_t first, uint64_t
         /* With a constant size, each copy is one move. */
         for (uint64_t i = 0; i < count; i++) {
             if (item_bytes == 4)
-                memcpy(to + i * weight->stored_row_bytes, from + i * 4, 4);
+                memcpy(to + i * column_bytes, from + i * 4, 4);
             else
-                memcpy(to + i * weight->stored_row_bytes, from + i * 2, 2);
+                memcpy(to + i * column_bytes, from + i * 2, 2);
         }
     }
 }
@@ -53,7 +56,7 @@ static void gather_columns(const struct weight *weight, uint64_t first, uint64_t
 static int fetch_transposed(struct weight *weight, uint64_t first_row, uint64_t n_rows,
                             uint8_t *out, struct tenon_error *err)
 {
-    const struct stored_tensor *stored = weight->view.stored;
+    const struct stored_tensor *stored = weight->runs[0].stored;
     int status = TENON_OK;
 
     pthread_mutex_lock(&weight->lock);
@@ -70,7 +73,7 @@ static int fetch_transposed(struct weight *weight, uint64_t first_row, uint64_t 
         weight->n_rows_served += n_rows;
     }
 
-    if (status != TENON_OK || weight->n_rows_served >= weight->view.n_rows) {
+    if (status != TENON_OK || weight->n_rows_served >= weight->abi.n_rows) {
         free(weight->whole);
         weight->whole = NULL;
     }
@@ -78,37 +81,35 @@ static int fetch_transposed(struct weight *weight, uint64_t first_row, uint64_t 
     return status;
 }
 
-/* Rows of the weight, still in the stored type. */
-static int fetch(struct weight *weight, uint64_t first_row, uint64_t n_rows, void *out,
+/* Rows from the start of `from`, still in the stored type. */
+static int fetch(struct weight *weight, struct weight_run from, uint64_t n_rows, void *out,
                  struct tenon_error *err)
 {
-    const struct stored_tensor *stored = weight->view.stored;
+    const struct stored_tensor *stored = from.stored;
+    uint64_t each = row_bytes(stored->type, weight->abi.n_columns);
 
-    first_row += weight->view.first_row;
-    if (weight->view.transposed)
-        return fetch_transposed(weight, first_row, n_rows, out, err);
-    return source_read(stored->source, stored->offset + first_row * weight->stored_row_bytes, out,
-                       n_rows * weight->stored_row_bytes, err);
+    if (weight->transposed)
+        return fetch_transposed(weight, from.first_row, n_rows, out, err);
+    return source_read(stored->source, stored->offset + from.first_row * each, out, n_rows * each,
+                       err);
 }
 
-static int fetch_converted(struct weight *weight, uint64_t first_row, uint64_t n_rows, uint8_t *out,
-                           struct tenon_error *err)
+static int fetch_converted(struct weight *weight, struct weight_run from, uint64_t n_rows,
+                           uint8_t *out, struct tenon_error *err)
 {
-    const struct stored_tensor *stored = weight->view.stored;
-    uint64_t chunk_rows = CHUNK_BYTES / weight->stored_row_bytes + 1;
+    const struct stored_tensor *stored = from.stored;
+    uint64_t each = row_bytes(stored->type, weight->abi.n_columns);
+    uint64_t chunk_rows = MIN(CHUNK_BYTES / each + 1, n_rows);
     int status = TENON_OK;
 
-    if (chunk_rows > n_rows)
-        chunk_rows = n_rows;
-
-    void *chunk = malloc(chunk_rows * weight->stored_row_bytes);
+    void *chunk = malloc(chunk_rows * each);
     if (!chunk)
         return fail_memory(err);
 
     for (uint64_t done = 0; done < n_rows && status == TENON_OK; done += chunk_rows) {
-        uint64_t n = n_rows - done < chunk_rows ? n_rows - done : chunk_rows;
+        uint64_t n = MIN(chunk_rows, n_rows - done);
 
-        status = fetch(weight, first_row + done, n, chunk, err);
+        status = fetch(weight, (struct weight_run){stored, from.first_row + done}, n, chunk, err);
         if (status == TENON_OK &&
             !convert(stored->type, chunk, weight->type, out + done * weight->abi.row_bytes,
                      n * weight->abi.n_columns))
@@ -132,14 +133,14 @@ static void add_progress(struct weight_progress *progress, uint64_t n_bytes)
 }
 
 /* A sum, so that neither the order of the reads nor their lengths matter. */
-static void add_to_digest(struct weight *weight, uint64_t first_row, uint64_t n_rows,
+static void add_to_digest(struct weight *weight, struct weight_run from, uint64_t n_rows,
                           const uint8_t *rows)
 {
-    struct digest name = digest_chain_text((struct digest){0}, weight->abi.name);
+    struct digest name = digest_chain_text((struct digest){0}, from.stored->name);
     struct digest sum = {0};
 
     for (uint64_t i = 0; i < n_rows; i++) {
-        struct digest place = {name.low + weight->view.first_row + first_row + i, name.high};
+        struct digest place = {name.low + from.first_row + i, name.high};
         struct digest row =
             digest_chain(place, rows + i * weight->abi.row_bytes, weight->abi.row_bytes);
 
@@ -158,42 +159,82 @@ static int32_t read_rows(const struct tenon_tensor *tensor, uint64_t first_row, 
 
     if (first_row > tensor->n_rows || n_rows > tensor->n_rows - first_row)
         return fail(err, TENON_EINVAL, "the backend read past the end of tensor %s", tensor->name);
-    if (n_rows == 0)
-        return TENON_OK;
 
-    int status = weight->type == weight->view.stored->type
-                     ? fetch(weight, first_row, n_rows, out, err)
-                     : fetch_converted(weight, first_row, n_rows, out, err);
-    if (status == TENON_OK && weight->progress->digests)
-        add_to_digest(weight, first_row, n_rows, out);
-    if (status == TENON_OK)
-        add_progress(weight->progress, n_rows * tensor->row_bytes);
-    return status;
+    for (uint64_t done = 0; done < n_rows;) {
+        struct weight_run from = weight->runs[(first_row + done) / weight->run_rows];
+        uint64_t within = (first_row + done) % weight->run_rows;
+        uint64_t n = MIN(weight->run_rows - within, n_rows - done);
+        uint8_t *rows = (uint8_t *)out + done * tensor->row_bytes;
+
+        from.first_row += within;
+
+        int status = weight->type == from.stored->type
+                         ? fetch(weight, from, n, rows, err)
+                         : fetch_converted(weight, from, n, rows, err);
+        if (status != TENON_OK)
+            return status;
+
+        if (weight->progress->digests)
+            add_to_digest(weight, from, n, rows);
+        add_progress(weight->progress, n * tensor->row_bytes);
+        done += n;
+    }
+    return TENON_OK;
+}
+
+static size_t count_runs(const struct weight_view *view)
+{
+    return view->runs ? view->n_runs : 1;
+}
+
+static struct weight_run run_at(const struct weight_view *view, size_t index)
+{
+    return view->runs ? view->runs[index] : (struct weight_run){view->stored, view->first_row};
+}
+
+enum tenon_type weight_pick_type(const struct weight_view *view, enum tenon_type quantize_to)
+{
+    const struct stored_type *type = run_at(view, 0).stored->type;
+
+    for (size_t i = 1; i < count_runs(view); i++) {
+        if (run_at(view, i).stored->type != type)
+            type = stored_type_by_id(TENON_TYPE_F32);
+    }
+
+    if (quantize_to != TENON_TYPE_F32 && type->block_width == 1 &&
+        view->n_columns % CONVERT_BLOCK == 0)
+        return quantize_to;
+    return (enum tenon_type)type->id;
 }
 
 struct tenon_tensor *weight_new(const struct weight_view *view, struct weight_progress *progress)
 {
     const struct stored_type *type = stored_type_by_id(view->type);
-    struct weight *weight = malloc(sizeof *weight);
+    const struct stored_tensor *first = run_at(view, 0).stored;
+    size_t n_runs = count_runs(view);
+    struct weight *weight = malloc(sizeof *weight + n_runs * sizeof *weight->runs);
 
     if (!weight)
         return NULL;
 
-    ASSERT(!view->transposed || view->stored->type->block_width == 1);
+    ASSERT(!view->transposed || (n_runs == 1 && first->type->block_width == 1));
+    ASSERT(view->n_rows % n_runs == 0);
     *weight = (struct weight){
         .abi.size = TENON_TENSOR_SIZE,
         .abi.type = view->type,
         .abi.n_rows = view->n_rows,
         .abi.n_columns = view->n_columns,
         .abi.row_bytes = row_bytes(type, view->n_columns),
-        .abi.name = view->stored->name,
+        .abi.name = first->name,
         .abi.read = read_rows,
-        .view = *view,
         .progress = progress,
         .type = type,
-        .stored_row_bytes = row_bytes(view->stored->type, view->n_columns),
+        .transposed = view->transposed,
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .run_rows = view->n_rows / n_runs,
     };
+    for (size_t i = 0; i < n_runs; i++)
+        weight->runs[i] = run_at(view, i);
 
     progress->total_bytes += view->n_rows * weight->abi.row_bytes;
     return &weight->abi;
