@@ -82,8 +82,10 @@ int folder_check_config(const json_t *config, struct tenon_error *err)
                     method ? method : "another program's method");
     }
 
-    /* Classifiers and the like are named LlamaForSequenceClassification, and so on. */
-    if (class_name && strstr(class_name, "For") && !strstr(class_name, "ForCausalLM"))
+    /* Classifiers and the like are named LlamaForSequenceClassification, and so on. Models that
+     * also see are named ForConditionalGeneration. */
+    if (class_name && strstr(class_name, "For") && !strstr(class_name, "ForCausalLM") &&
+        !strstr(class_name, "ForConditionalGeneration"))
         return fail(err, TENON_EUNSUPPORTED,
                     "%.100s is not supported: only models that generate text are", class_name);
 

@@ -385,49 +385,70 @@ int gguf_get_text(const struct gguf *gguf, const char *key, const char **out,
     return TENON_OK;
 }
 
-int gguf_get_strings(const struct gguf *gguf, const char *key, const struct gguf_string **items,
-                     size_t *count, struct tenon_error *err)
+/* The array with that key, in *out, if its items have one of two types. NULL if it is absent. */
+static int find_array(const struct gguf *gguf, const char *key, uint32_t type, uint32_t other_type,
+                      const char *expected, const struct entry **out, struct tenon_error *err)
 {
     const struct entry *entry = find(gguf, key);
 
-    if (!entry)
-        return TENON_OK;
-    if (!entry->is_array || entry->type != STRING)
-        return wrong_value(key, "an array of strings", err);
+    *out = NULL;
+    if (entry && (!entry->is_array || (entry->type != type && entry->type != other_type)))
+        return wrong_value(key, expected, err);
 
-    *items = entry->items;
-    *count = entry->count;
+    *out = entry;
     return TENON_OK;
+}
+
+int gguf_get_strings(const struct gguf *gguf, const char *key, const struct gguf_string **items,
+                     size_t *count, struct tenon_error *err)
+{
+    const struct entry *entry;
+    int status = find_array(gguf, key, STRING, STRING, "an array of strings", &entry, err);
+
+    if (entry) {
+        *items = entry->items;
+        *count = entry->count;
+    }
+    return status;
 }
 
 int gguf_get_i32s(const struct gguf *gguf, const char *key, const int32_t **items, size_t *count,
                   struct tenon_error *err)
 {
-    const struct entry *entry = find(gguf, key);
+    const struct entry *entry;
+    int status = find_array(gguf, key, I32, U32, "an array of 32-bit integers", &entry, err);
 
-    if (!entry)
-        return TENON_OK;
-    if (!entry->is_array || (entry->type != I32 && entry->type != U32))
-        return wrong_value(key, "an array of 32-bit integers", err);
+    if (entry) {
+        *items = entry->items;
+        *count = entry->count;
+    }
+    return status;
+}
 
-    *items = entry->items;
-    *count = entry->count;
-    return TENON_OK;
+int gguf_get_bools(const struct gguf *gguf, const char *key, const uint8_t **items, size_t *count,
+                   struct tenon_error *err)
+{
+    const struct entry *entry;
+    int status = find_array(gguf, key, BOOL, BOOL, "an array of booleans", &entry, err);
+
+    if (entry) {
+        *items = entry->items;
+        *count = entry->count;
+    }
+    return status;
 }
 
 int gguf_get_f32s(const struct gguf *gguf, const char *key, const float **items, size_t *count,
                   struct tenon_error *err)
 {
-    const struct entry *entry = find(gguf, key);
+    const struct entry *entry;
+    int status = find_array(gguf, key, F32, F32, "an array of 32-bit floats", &entry, err);
 
-    if (!entry)
-        return TENON_OK;
-    if (!entry->is_array || entry->type != F32)
-        return wrong_value(key, "an array of 32-bit floats", err);
-
-    *items = entry->items;
-    *count = entry->count;
-    return TENON_OK;
+    if (entry) {
+        *items = entry->items;
+        *count = entry->count;
+    }
+    return status;
 }
 
 /* Leaves the offset counted from the start of the data, which is not yet known. */

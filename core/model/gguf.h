@@ -41,6 +41,8 @@ int gguf_get_strings(const struct gguf *gguf, const char *key, const struct gguf
                      size_t *count, struct tenon_error *err);
 int gguf_get_i32s(const struct gguf *gguf, const char *key, const int32_t **items, size_t *count,
                   struct tenon_error *err);
+int gguf_get_bools(const struct gguf *gguf, const char *key, const uint8_t **items, size_t *count,
+                   struct tenon_error *err);
 int gguf_get_f32s(const struct gguf *gguf, const char *key, const float **items, size_t *count,
                   struct tenon_error *err);
 

@@ -15,6 +15,7 @@ struct weight {
     struct tenon_tensor abi;
     struct weight_progress *progress;
     const struct stored_type *type;
+    float (*map)(float);
 
     /* Each row of a transposed matrix is spread over all of it. So it is read whole for the first
      * row that is asked for, and dropped after the last. */
@@ -122,6 +123,17 @@ static int fetch_converted(struct weight *weight, struct weight_run from, uint64
     return status;
 }
 
+static void map_values(float (*map)(float), uint8_t *values, uint64_t count)
+{
+    for (uint8_t *at = values; at < values + count * sizeof(float); at += sizeof(float)) {
+        float value;
+
+        memcpy(&value, at, sizeof value);
+        value = map(value);
+        memcpy(at, &value, sizeof value);
+    }
+}
+
 static void add_progress(struct weight_progress *progress, uint64_t n_bytes)
 {
     uint64_t total = progress->total_bytes;
@@ -174,6 +186,8 @@ static int32_t read_rows(const struct tenon_tensor *tensor, uint64_t first_row, 
         if (status != TENON_OK)
             return status;
 
+        if (weight->map)
+            map_values(weight->map, rows, n * tensor->n_columns);
         if (weight->progress->digests)
             add_to_digest(weight, from, n, rows);
         add_progress(weight->progress, n * tensor->row_bytes);
@@ -219,6 +233,7 @@ struct tenon_tensor *weight_new(const struct weight_view *view, struct weight_pr
 
     ASSERT(!view->transposed || (n_runs == 1 && first->type->block_width == 1));
     ASSERT(view->n_rows % n_runs == 0);
+    ASSERT(!view->map || view->type == TENON_TYPE_F32);
     *weight = (struct weight){
         .abi.size = TENON_TENSOR_SIZE,
         .abi.type = view->type,
@@ -229,6 +244,7 @@ struct tenon_tensor *weight_new(const struct weight_view *view, struct weight_pr
         .abi.read = read_rows,
         .progress = progress,
         .type = type,
+        .map = view->map,
         .transposed = view->transposed,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .run_rows = view->n_rows / n_runs,

@@ -35,10 +35,11 @@ struct weight_view {
     uint64_t n_rows;
     uint64_t n_columns;
     enum tenon_type type; /* from weight_pick_type, or F32 if the tensors have no blocks */
+    float (*map)(float);  /* or NULL; applied to each value, for which the type must be F32 */
 };
 
-/* The type in which to hand over a matrix. quantize_to is F32 to leave it as it is stored. Runs that
- * differ in type must have no blocks, as in safetensors. */
+/* The type in which to hand over a matrix. quantize_to is F32 to leave it as it is stored. Runs
+ * that differ in type must have no blocks, as in safetensors. */
 enum tenon_type weight_pick_type(const struct weight_view *view, enum tenon_type quantize_to);
 
 /* NULL when memory runs out. Copies the runs, and adds its size to the progress's total. */

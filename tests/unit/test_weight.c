@@ -35,7 +35,8 @@ static struct tenon_tensor *stack(enum tenon_type quantize_to, struct weight_pro
         {stored_find(&table, "wte.weight"), FIRST_ROWS[1]},
         {fused, FIRST_ROWS[2]},
     };
-    struct weight_view view = {.runs = runs, .n_runs = N_RUNS, .n_rows = N_ROWS, .n_columns = WIDTH};
+    struct weight_view view = {
+        .runs = runs, .n_runs = N_RUNS, .n_rows = N_ROWS, .n_columns = WIDTH};
 
     view.type = weight_pick_type(&view, quantize_to);
     return weight_new(&view, progress);
