@@ -1,7 +1,9 @@
 libcore_a_SOURCES += \
 	core/config/config.c core/config/config.h \
 	core/config/document.c core/config/document.h \
+	core/config/keys.c core/config/keys.h \
 	core/config/kv_events.c core/config/kv_events.h \
+	core/config/names.c core/config/names.h \
 	core/config/source.c core/config/source.h \
 	core/config/strategies.c core/config/strategies.h \
 	core/config/values.c core/config/values.h
