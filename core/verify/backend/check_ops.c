@@ -119,7 +119,7 @@ static void linear_does_not_saturate_on_extreme_codes(void)
         const struct tenon_tensor *weight = sketch_matrix(s, type->type, COUNT_OF(fills), 256);
 
         for (size_t j = 0; j < COUNT_OF(fills) * weight->row_bytes; j++) {
-            if (j % type->block_bytes - type->d_offset >= 2 * type->n_ds)
+            if (j % type->block_bytes - type->d_offset >= type->d_bytes)
                 s->tensors[0].bytes[j] = fills[j / weight->row_bytes];
         }
 

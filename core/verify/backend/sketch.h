@@ -52,13 +52,15 @@ struct sketch_type {
     enum tenon_type type;
     uint32_t block_columns;
     uint32_t block_bytes;
-    uint32_t d_offset; /* of the block's F16 scales */
-    uint32_t n_ds;
+    uint32_t d_offset; /* of the block's floating-point scales */
+    uint32_t d_bytes;  /* 2 for each F16, or 1 for an exponent */
     double typical; /* weight, when d is 1 */
     float (*decode)(const uint8_t *block, uint32_t column);
 };
 
-extern const struct sketch_type sketch_types[9];
+#define N_SKETCH_TYPES 9
+
+extern const struct sketch_type sketch_types[N_SKETCH_TYPES];
 
 uint32_t sketch_below(uint64_t *state, uint32_t n);
 float sketch_signed(uint64_t *state); /* from -1 to 1 */

@@ -53,6 +53,12 @@ static int nibble(const uint8_t *bytes, uint32_t n, uint32_t i)
     return i % (2 * n) < n ? bytes[i % n] & 15 : bytes[i % n] >> 4;
 }
 
+/* Likewise for a run of 4n codes of two bits. */
+static int bit_pair(const uint8_t *bytes, uint32_t n, uint32_t i)
+{
+    return bytes[i / (4 * n) * n + i % n] >> i / n % 4 * 2 & 3;
+}
+
 static float decode_q8_0(const uint8_t *block, uint32_t i)
 {
     return read_half(block) * (int8_t)block[2 + i];
@@ -90,22 +96,88 @@ static float decode_q5_k(const uint8_t *block, uint32_t i)
 
 static float decode_q6_k(const uint8_t *block, uint32_t i)
 {
-    int high = block[128 + i / 128 * 32 + i % 32] >> i % 128 / 32 * 2 & 3;
-
     return read_half(block + 208) * (int8_t)block[192 + i / 16] *
-           (nibble(block, 64, i) + 16 * high - 32);
+           (nibble(block, 64, i) + 16 * bit_pair(block + 128, 32, i) - 32);
 }
 
-const struct sketch_type sketch_types[9] = {
+#if N_SKETCH_TYPES > 9
+static float decode_q4_1(const uint8_t *block, uint32_t i)
+{
+    return read_half(block) * nibble(block + 4, 16, i) + read_half(block + 2);
+}
+
+static float decode_q5_1(const uint8_t *block, uint32_t i)
+{
+    return read_half(block) * (nibble(block + 8, 16, i) + 16 * bit(block + 4, i)) +
+           read_half(block + 2);
+}
+
+static float decode_q2_k(const uint8_t *block, uint32_t i)
+{
+    int factors = block[i / 16];
+
+    return read_half(block + 80) * (factors & 15) * bit_pair(block + 16, 32, i) -
+           read_half(block + 82) * (factors >> 4);
+}
+
+static float decode_q3_k(const uint8_t *block, uint32_t i)
+{
+    int scale = nibble(block + 96, 8, i / 16) + 16 * bit_pair(block + 104, 4, i / 16) - 32;
+
+    return read_half(block + 108) * scale *
+           (bit_pair(block + 32, 32, i) + 4 * bit(block + i % 32, i / 32) - 4);
+}
+
+static float iq4_level(int code)
+{
+    static const int8_t levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                      1,    13,   25,  38,  53,  69,  89,  113};
+
+    return levels[code];
+}
+
+static float decode_iq4_nl(const uint8_t *block, uint32_t i)
+{
+    return read_half(block) * iq4_level(nibble(block + 2, 16, i));
+}
+
+static float decode_iq4_xs(const uint8_t *block, uint32_t i)
+{
+    int scale = nibble(block + 4, 1, i / 32) + 16 * bit_pair(block + 2, 1, i / 32) - 32;
+
+    return read_half(block) * scale * iq4_level(nibble(block + 8, 16, i));
+}
+
+/* A code is a sign, two bits of exponent and one of fraction. As in GGUF's own readers, a block's
+ * exponent of 255 is a number like the others. */
+static float decode_mxfp4(const uint8_t *block, uint32_t i)
+{
+    static const float magnitudes[8] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+    int code = nibble(block + 1, 16, i);
+
+    return ldexpf(code < 8 ? magnitudes[code] : 0 - magnitudes[code - 8], block[0] - 127);
+}
+#endif
+
+const struct sketch_type sketch_types[N_SKETCH_TYPES] = {
     {"F32", TENON_TYPE_F32, 1, 4, 0, 0, 1, decode_f32},
     {"F16", TENON_TYPE_F16, 1, 2, 0, 0, 1, decode_f16},
     {"BF16", TENON_TYPE_BF16, 1, 2, 0, 0, 1, decode_bf16},
-    {"Q8_0", TENON_TYPE_Q8_0, 32, 34, 0, 1, 74, decode_q8_0},
-    {"Q4_0", TENON_TYPE_Q4_0, 32, 18, 0, 1, 5, decode_q4_0},
-    {"Q5_0", TENON_TYPE_Q5_0, 32, 22, 0, 1, 9, decode_q5_0},
-    {"Q4_K", TENON_TYPE_Q4_K, 256, 144, 0, 2, 320, decode_q4_k},
-    {"Q5_K", TENON_TYPE_Q5_K, 256, 176, 0, 2, 660, decode_q5_k},
-    {"Q6_K", TENON_TYPE_Q6_K, 256, 210, 208, 1, 1400, decode_q6_k},
+    {"Q8_0", TENON_TYPE_Q8_0, 32, 34, 0, 2, 74, decode_q8_0},
+    {"Q4_0", TENON_TYPE_Q4_0, 32, 18, 0, 2, 5, decode_q4_0},
+    {"Q5_0", TENON_TYPE_Q5_0, 32, 22, 0, 2, 9, decode_q5_0},
+    {"Q4_K", TENON_TYPE_Q4_K, 256, 144, 0, 4, 320, decode_q4_k},
+    {"Q5_K", TENON_TYPE_Q5_K, 256, 176, 0, 4, 660, decode_q5_k},
+    {"Q6_K", TENON_TYPE_Q6_K, 256, 210, 208, 2, 1400, decode_q6_k},
+#if N_SKETCH_TYPES > 9
+    {"Q4_1", TENON_TYPE_Q4_1, 32, 20, 0, 4, 9, decode_q4_1},
+    {"Q5_1", TENON_TYPE_Q5_1, 32, 24, 0, 4, 18, decode_q5_1},
+    {"Q2_K", TENON_TYPE_Q2_K, 256, 84, 80, 4, 19, decode_q2_k},
+    {"Q3_K", TENON_TYPE_Q3_K, 256, 110, 108, 2, 43, decode_q3_k},
+    {"IQ4_NL", TENON_TYPE_IQ4_NL, 32, 18, 0, 2, 68, decode_iq4_nl},
+    {"IQ4_XS", TENON_TYPE_IQ4_XS, 256, 136, 0, 2, 1250, decode_iq4_xs},
+    {"MXFP4", TENON_TYPE_MXFP4, 32, 17, 0, 1, 3, decode_mxfp4},
+#endif
 };
 
 void sketch_fill(const struct sketch_type *type, uint8_t *blocks, size_t n_blocks, double magnitude,
@@ -119,11 +191,14 @@ void sketch_fill(const struct sketch_type *type, uint8_t *blocks, size_t n_block
         else if (type->block_columns == 1)
             memcpy(block, (uint8_t *)&value + 4 - type->block_bytes, type->block_bytes);
 
-        for (size_t i = 0; type->n_ds && i < type->block_bytes; i++)
+        for (size_t i = 0; type->d_bytes && i < type->block_bytes; i++)
             block[i] = sketch_below(random, 256);
-        for (size_t i = 0; i < type->n_ds; i++)
+        for (size_t i = 0; i < type->d_bytes / 2; i++)
             write_half(block + type->d_offset + 2 * i,
                        sketch_signed(random) * magnitude / type->typical);
+        if (type->d_bytes == 1)
+            block[type->d_offset] =
+                127 + ilogb(magnitude / type->typical) - sketch_below(random, 3);
     }
 }
 
