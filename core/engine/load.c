@@ -361,7 +361,8 @@ void load_clear(struct engine *engine)
     if (engine->sched)
         sched_cancel_all(engine->sched);
     compiler_free(engine->compiler);
-    tiers_free(engine->tiers, engine->sched && !engine->failed ? sched_pool(engine->sched) : NULL);
+    tiers_free(engine->tiers,
+               engine->sched && !engine->failed ? sched_pool(engine->sched, 0) : NULL);
     dump_free(engine->dump);
     chain_free(engine->chain);
     follower_free(engine->follower);

@@ -110,7 +110,8 @@ static void end_freeing(struct job *job)
     free(swapped);
 }
 
-bool swap_out(struct swap *swap, uint64_t sequence, const uint32_t *pages, uint32_t n_pages)
+bool swap_out(struct swap *swap, uint64_t sequence, const struct group_page *pages,
+              uint32_t n_pages)
 {
     const struct page_io *io = swap->io;
     uint64_t n_bytes = (uint64_t)n_pages * io->page_bytes;
@@ -119,7 +120,7 @@ bool swap_out(struct swap *swap, uint64_t sequence, const uint32_t *pages, uint3
     bool ok = swapped && bytes && swap_cost_ns(swap, n_pages) != UINT64_MAX;
 
     for (uint32_t i = 0; ok && i < n_pages; i++)
-        ok = io->export_page(io->context, pages[i], bytes + i * io->page_bytes);
+        ok = io->export_page(io->context, pages[i].page, bytes + i * io->page_bytes);
     if (!ok) {
         free(swapped);
         free(bytes);

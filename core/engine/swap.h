@@ -5,6 +5,7 @@
 #define ENGINE_SWAP_H
 
 #include "engine/page_io.h"
+#include "sched/groups.h"
 
 #include <sys/queue.h>
 
@@ -23,7 +24,8 @@ struct swap {
 
 /* As struct page_store says. */
 uint64_t swap_cost_ns(const struct swap *swap, uint32_t n_pages);
-bool swap_out(struct swap *swap, uint64_t sequence, const uint32_t *pages, uint32_t n_pages);
+bool swap_out(struct swap *swap, uint64_t sequence, const struct group_page *pages,
+              uint32_t n_pages);
 void swap_forget(struct swap *swap, uint64_t sequence);
 
 /* NULL if there is none. It stays valid for the jobs that the worker got before swap_forget(). */

@@ -34,7 +34,7 @@ struct transfer {
     struct digest *keys;
     uint32_t *tokens;
 
-    uint32_t *pages;
+    struct group_page *pages;
     uint32_t n_pages;
     uint32_t n_done;
 
@@ -90,7 +90,7 @@ static void import_round(struct job *job)
         disk_drop(tiers->disk, transfer->keys[transfer->n_done + transfer->n_read]);
 
     for (size_t i = 0; ok && i < transfer->n_read; i++) {
-        ok = io->import_page(io->context, transfer->pages[transfer->n_done],
+        ok = io->import_page(io->context, transfer->pages[transfer->n_done].page,
                              transfer->bytes + i * io->page_bytes);
         transfer->n_done += ok;
     }
@@ -105,8 +105,8 @@ static void import_round(struct job *job)
     transfer_free(transfer);
 }
 
-static struct transfer *transfer_new(struct tiers *tiers, uint64_t sequence, const uint32_t *pages,
-                                     uint32_t n_pages)
+static struct transfer *transfer_new(struct tiers *tiers, uint64_t sequence,
+                                     const struct group_page *pages, uint32_t n_pages)
 {
     size_t page_bytes = tiers->host.io.page_bytes;
     struct transfer *transfer = calloc(1, sizeof *transfer);
@@ -137,8 +137,8 @@ static bool transfer_start(struct transfer *transfer, bool has_source)
     return true;
 }
 
-static bool start_swap_in(void *context, uint64_t sequence, uint32_t first, const uint32_t *pages,
-                          uint32_t n_pages)
+static bool start_swap_in(void *context, uint64_t sequence, uint32_t first,
+                          const struct group_page *pages, uint32_t n_pages)
 {
     struct transfer *transfer = transfer_new(context, sequence, pages, n_pages);
 
@@ -151,7 +151,7 @@ static bool start_swap_in(void *context, uint64_t sequence, uint32_t first, cons
 }
 
 static bool start_load(void *context, uint64_t sequence, const struct digest *keys,
-                       const uint32_t *tokens, const uint32_t *pages, uint32_t n_pages)
+                       const uint32_t *tokens, const struct group_page *pages, uint32_t n_pages)
 {
     struct transfer *transfer = transfer_new(context, sequence, pages, n_pages);
 
@@ -159,7 +159,8 @@ static bool start_load(void *context, uint64_t sequence, const struct digest *ke
         return false;
 
     size_t n_tokens = (size_t)n_pages * transfer->tiers->host.io.page_tokens;
-    transfer->keys = arena_copy(&transfer->arena, keys, n_pages * sizeof *keys);
+    tokens += (size_t)pages->index * transfer->tiers->host.io.page_tokens;
+    transfer->keys = arena_copy(&transfer->arena, keys + pages->index, n_pages * sizeof *keys);
     transfer->tokens = arena_copy(&transfer->arena, tokens, n_tokens * sizeof *tokens);
     return transfer_start(transfer, transfer->keys && transfer->tokens);
 }
@@ -179,29 +180,31 @@ static void forget(void *context, uint64_t sequence)
     swap_forget(&tiers->swap, sequence);
 }
 
-static uint64_t cost_of_swap(void *context, uint32_t n_pages)
+static uint64_t cost_of_swap(void *context, const struct group_page *pages, uint32_t n_pages)
 {
+    (void)pages;
     return swap_cost_ns(&((struct tiers *)context)->swap, n_pages);
 }
 
-static bool save_to_swap(void *context, uint64_t sequence, const uint32_t *pages, uint32_t n_pages)
+static bool save_to_swap(void *context, uint64_t sequence, const struct group_page *pages,
+                         uint32_t n_pages)
 {
     return swap_out(&((struct tiers *)context)->swap, sequence, pages, n_pages);
 }
 
-static void keep_on_disk(void *context, const struct kv_name *name, uint32_t page)
+static void keep_on_disk(void *context, uint32_t group, const struct kv_name *name, uint32_t page)
 {
     struct tiers *tiers = context;
 
-    if (tiers->disk)
+    if (tiers->disk && group == 0)
         disk_keep(tiers->disk, name, page);
 }
 
-static bool is_on_disk(void *context, const struct kv_name *name)
+static bool is_on_disk(void *context, uint32_t group, const struct kv_name *name)
 {
     const struct tiers *tiers = context;
 
-    return tiers->disk && disk_has(tiers->disk, name->key);
+    return tiers->disk && group == 0 && disk_has(tiers->disk, name->key);
 }
 
 /* Each configured model has a folder, named by a hash since a model's name may be any text. */

@@ -9,16 +9,18 @@
 
 enum { BYTES_PER_MEGABIT = 125000 };
 
-static uint64_t no_room_to_swap(void *context, uint32_t n_pages)
+static uint64_t no_room_to_swap(void *context, const struct group_page *pages, uint32_t n_pages)
 {
     (void)context;
+    (void)pages;
     (void)n_pages;
     return UINT64_MAX;
 }
 
-static bool not_on_disk(void *context, const struct kv_name *name)
+static bool not_on_disk(void *context, uint32_t group, const struct kv_name *name)
 {
     (void)context;
+    (void)group;
     (void)name;
     return false;
 }

@@ -32,8 +32,9 @@ bool handoff_add(struct sched *sched, struct request *request, const struct subm
     if (!heap_reserve(&sched->expiries, sched->n_requests + sched->n_holds + 1))
         return false;
 
-    struct handoff *handoff =
-        calloc(1, sizeof *handoff + (is_source ? n_tokens + n_pages : 0) * sizeof(uint32_t));
+    size_t most_listed = (size_t)groups_count(sched->settings.groups) * n_pages;
+    struct handoff *handoff = calloc(1, sizeof *handoff + most_listed * sizeof *handoff->list +
+                                            (is_source ? n_tokens : 0) * sizeof(uint32_t));
     if (!handoff)
         return false;
 
@@ -47,10 +48,9 @@ bool handoff_add(struct sched *sched, struct request *request, const struct subm
         .salt = submit->params.salt,
     };
 
-    if (is_source) {
-        handoff->tokens = memcpy(handoff + 1, submit->tokens.ids, n_tokens * sizeof(uint32_t));
-        handoff->pages = handoff->tokens + n_tokens;
-    }
+    if (is_source)
+        handoff->tokens =
+            memcpy(handoff->list + most_listed, submit->tokens.ids, n_tokens * sizeof(uint32_t));
 
     *find_link(sched, handoff->id) = request->handoff = handoff;
     return true;
@@ -59,8 +59,8 @@ bool handoff_add(struct sched *sched, struct request *request, const struct subm
 static void forget(struct sched *sched, struct handoff *handoff)
 {
     if (handoff->state == SOURCE_HELD) {
-        for (uint32_t i = handoff->n_pages; i-- > 0;)
-            kv_unref(&sched->pool, handoff->pages[i]);
+        for (uint32_t i = handoff->list_len; i-- > 0;)
+            kv_unref(&sched->pool, handoff->list[i].page);
         sched->n_holds--;
         sched->is_stirred = true;
     } else {
@@ -108,10 +108,9 @@ void handoff_hold_if_computed(struct sched *sched, struct sequence *sequence)
     if (!request_is_in(request, SOURCE_PENDING) || sequence->n_computed < request->n_prompt)
         return;
 
-    for (uint32_t i = 0; i < handoff->n_pages; i++) {
-        handoff->pages[i] = sequence->pages[i];
-        kv_ref(&sched->pool, handoff->pages[i]);
-    }
+    handoff->list_len = pages_list(sequence, 0, handoff->n_pages, handoff->list);
+    for (uint32_t i = 0; i < handoff->list_len; i++)
+        kv_ref(&sched->pool, handoff->list[i].page);
 
     request->handoff = NULL;
     handoff->request = NULL;
@@ -131,6 +130,8 @@ void handoff_reserve(struct sched *sched, struct sequence *sequence)
     handoff->n_pages = MIN(handoff->n_pages, pages_reusable(sched, sequence));
     handoff->n_pages = MAX(handoff->n_pages, sequence->n_published);
     pages_cover(sched, sequence, handoff->n_pages * sched->pool.page_tokens);
+    handoff->list_len =
+        pages_list(sequence, sequence->n_published, handoff->n_pages, handoff->list);
 
     sequence->request->awaits_transfer = true;
     start_clock(sched, handoff, DESTINATION_RESERVED);
@@ -230,13 +231,15 @@ struct handoff_view sched_view_handoff(const struct sched *sched, struct digest 
         .state = handoff->state, .attempt = handoff->attempt, .salt = handoff->salt};
     if (handoff->state == SOURCE_HELD) {
         view.tokens = handoff->tokens;
-        view.pages = handoff->pages;
+        view.list = handoff->list;
+        view.list_len = handoff->list_len;
         view.n_pages = handoff->n_pages;
     } else if (handoff->state == DESTINATION_RESERVED) {
         const struct sequence *sequence = &handoff->request->sequences[0];
 
         view.tokens = sequence->tokens.ids;
-        view.pages = sequence->pages;
+        view.list = handoff->list;
+        view.list_len = handoff->list_len;
         view.n_pages = handoff->n_pages;
         view.first_missing = sequence->n_published;
     }

@@ -19,8 +19,9 @@ struct handoff {
 
     uint32_t n_pages; /* that can move */
     struct digest salt;
-    uint32_t *tokens; /* these two for a source */
-    uint32_t *pages;
+    uint32_t *tokens; /* for a source */
+    uint32_t list_len;
+    struct group_page list[]; /* what a source holds, or a destination lacks */
 };
 
 struct handoff *handoff_find(const struct sched *sched, struct digest id);

@@ -7,6 +7,7 @@ libcore_a_SOURCES += \
 	core/sched/control.c core/sched/control.h \
 	core/sched/drafting.c core/sched/drafting.h \
 	core/sched/edit.c core/sched/edit.h \
+	core/sched/groups.c core/sched/groups.h \
 	core/sched/handoff.c core/sched/handoff.h \
 	core/sched/kv.c core/sched/kv.h \
 	core/sched/message.h \

@@ -14,6 +14,10 @@ struct submit {
     struct tokens tokens;
     uint32_t n_prompt;
 
+    /* Positions in the prompt at which a message begins, the answer's own header included, in
+     * rising order. They say only where snapshots are worth keeping. */
+    struct tokens boundaries;
+
     /* The trails of the earlier output, joined. Only the scheduler knows what they mean. */
     struct tokens trail;
     bool resumed; /* an earlier attempt took it, so a full queue does not refuse it */

@@ -167,6 +167,14 @@ void pages_cut(struct sched *sched, struct sequence *sequence, uint32_t n_tokens
     sequence->n_computed = n_full * sched->pool.page_tokens;
 }
 
+uint32_t pages_list(const struct sequence *sequence, uint32_t first, uint32_t end,
+                    struct group_page *list)
+{
+    for (uint32_t index = first; index < end; index++)
+        list[index - first] = (struct group_page){0, index, sequence->pages[index]};
+    return end - first;
+}
+
 void pages_release(struct sched *sched, struct sequence *sequence)
 {
     while (sequence->n_pages > 0)

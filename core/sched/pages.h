@@ -38,6 +38,10 @@ void pages_announce_removal(void *context, struct digest key);
  */
 void pages_cut(struct sched *sched, struct sequence *sequence, uint32_t n_tokens);
 
+/* Lists its pages from index `first` to before `end`, and returns how many those are. */
+uint32_t pages_list(const struct sequence *sequence, uint32_t first, uint32_t end,
+                    struct group_page *list);
+
 /* Gives back its pages and its booking. */
 void pages_release(struct sched *sched, struct sequence *sequence);
 

@@ -34,6 +34,7 @@ void submit_clear(struct submit *submit)
 {
     params_clear(&submit->params);
     tokens_free(&submit->tokens);
+    tokens_free(&submit->boundaries);
     tokens_free(&submit->trail);
     pairs_free(&submit->source);
 }

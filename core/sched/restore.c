@@ -20,8 +20,9 @@ uint32_t restore_save(struct sched *sched, const struct sequence *sequence)
     uint64_t recompute_ns =
         pace_recompute_ns(&sched->pace, first_lost, sequence->n_computed - first_lost);
 
-    if (n_pages > 0 && store->swap_cost_ns(store->context, n_pages) < recompute_ns &&
-        store->swap_out(store->context, sequence->id, sequence->pages, n_pages))
+    pages_list(sequence, 0, n_pages, sched->moving);
+    if (n_pages > 0 && store->swap_cost_ns(store->context, sched->moving, n_pages) < recompute_ns &&
+        store->swap_out(store->context, sequence->id, sched->moving, n_pages))
         return sequence->n_computed;
     return 0;
 }
@@ -32,8 +33,8 @@ static bool begin_swap_in(struct sched *sched, struct sequence *sequence)
     uint32_t first = sequence->n_published;
 
     pages_cover(sched, sequence, sequence->n_swapped);
-    if (!store->swap_in(store->context, sequence->id, first, sequence->pages + first,
-                        sequence->n_pages - first))
+    if (!store->swap_in(store->context, sequence->id, first, sched->moving,
+                        pages_list(sequence, first, sequence->n_pages, sched->moving)))
         return false;
 
     sequence->restoring_until = sequence->n_swapped;
@@ -72,16 +73,15 @@ void restore_load(struct sched *sched, struct sequence *sequence)
     for (; end < pages_reusable(sched, sequence); end++) {
         struct kv_name name = pages_name(sched, sequence, end);
 
-        if (!store->has(store->context, &name))
+        if (!store->has(store->context, 0, &name))
             break;
     }
     if (end == first)
         return;
 
     pages_cover(sched, sequence, end * page_tokens);
-    if (store->load(store->context, sequence->id, sequence->keys + first,
-                    sequence->tokens.ids + (size_t)first * page_tokens, sequence->pages + first,
-                    end - first))
+    if (store->load(store->context, sequence->id, sequence->keys, sequence->tokens.ids,
+                    sched->moving, pages_list(sequence, first, end, sched->moving)))
         sequence->restoring_until = end * page_tokens;
 }
 

@@ -45,13 +45,23 @@ static bool allocate(struct sched *sched)
     sched->questions = calloc(n_sequences, sizeof *sched->questions);
     sched->asked = calloc(n_sequences, sizeof *sched->asked);
     sched->drafts = calloc(n_sequences, sizeof *sched->drafts);
+    sched->moving = calloc((size_t)groups_count(settings->groups) *
+                               howmany(sched->limits.max_context, settings->page_tokens),
+                           sizeof *sched->moving);
 
-    return sched->buckets && sched->handoffs && sched->picker && sched->grammar_mask &&
-           sched->questions && sched->asked && sched->drafts &&
+    return sched->moving && sched->buckets && sched->handoffs && sched->picker &&
+           sched->grammar_mask && sched->questions && sched->asked && sched->drafts &&
            edit_init(&sched->edit, settings->n_vocab) &&
            kv_init(&sched->pool, sched->limits.n_pages[0], settings->page_tokens) &&
            plan_init(sched->plan, sched) && plan_init(sched->ahead, sched) &&
            find_line_breaks(sched);
+}
+
+static void keep_on_disk(void *context, const struct kv_name *name, uint32_t page)
+{
+    const struct page_store *store = ((const struct sched *)context)->settings.store;
+
+    store->keep(store->context, 0, name, page);
 }
 
 int sched_new(const struct sched_settings *settings, struct sched **out, struct tenon_error *err)
@@ -79,8 +89,8 @@ int sched_new(const struct sched_settings *settings, struct sched **out, struct 
 
     ASSERT(kv_pages_needed(&sched->pool, sched->limits.max_context) <= sched->pool.n_pages);
     sched->pool.caches = settings->policy.prefix_cache;
-    sched->pool.on_evict = settings->store->keep;
-    sched->pool.context = settings->store->context;
+    sched->pool.on_evict = settings->store->keep ? keep_on_disk : NULL;
+    sched->pool.context = sched;
     if (settings->sink.kv && settings->policy.prefix_cache)
         sched->pool.on_unpublish = pages_announce_removal;
     sched->pool.unpublish_context = sched;
@@ -120,6 +130,7 @@ void sched_free(struct sched *sched)
     free(sched->questions);
     free(sched->asked);
     free(sched->drafts);
+    free(sched->moving);
     picker_free(sched->picker);
     free(sched->buckets);
     free(sched->handoffs);
@@ -298,6 +309,8 @@ struct sched_counts sched_counts(const struct sched *sched)
         .n_free_pages = sched->pool.n_free,
         .n_cached_pages = sched->pool.n_cached,
         .n_booked_pages = sched->n_booked,
+        .n_free = {sched->pool.n_free},
+        .n_cached = {sched->pool.n_cached},
     };
 }
 
@@ -306,7 +319,8 @@ const struct sched_stats *sched_stats(const struct sched *sched)
     return &sched->stats;
 }
 
-const struct kv_pool *sched_pool(const struct sched *sched)
+const struct kv_pool *sched_pool(const struct sched *sched, uint32_t group)
 {
+    ASSERT(group == 0);
     return &sched->pool;
 }

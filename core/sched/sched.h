@@ -22,7 +22,9 @@ struct sched;
 
 /* What it points to must outlive the scheduler. */
 struct sched_settings {
-    const struct tenon_limits *limits; /* with one cache group, that has room for a whole context */
+    const struct tenon_limits *limits; /* group 0 has room for a whole context, others for a seat */
+    struct cache_groups groups;
+    uint32_t n_snapshots; /* the most that stay cached; see groups_size_pools() */
     uint32_t page_tokens;
     uint32_t n_vocab;
     double doubling_position; /* where attention costs a row as much as all else does */
@@ -61,20 +63,25 @@ void sched_cancel_all(struct sched *sched);
 enum command_result sched_release_source(struct sched *sched, struct digest id);
 enum command_result sched_cancel_source(struct sched *sched, struct digest id);
 
-/* The first n_filled of its missing pages now have their bytes. It computes any others itself. */
+/* The first n_filled in its view's list now have their bytes. It computes what it still lacks. */
 enum command_result sched_activate_destination(struct sched *sched, struct digest id,
                                                uint32_t n_filled);
 enum command_result sched_cancel_destination(struct sched *sched, struct digest id);
 
-/* It has pages only while it is held or reserved. Valid until the next command or step. */
+/* It has pages only while it is held or reserved. Valid until the next command or step.
+ *
+ * A destination lists the pages that it lacks. If there are any, and its n_pages is the source's,
+ * they are those of the source's list whose index is first_missing or more. A plain model's source
+ * may also have more pages than the destination wants. */
 struct handoff_view {
     enum handoff_state state;
     uint64_t attempt;
     struct digest salt;
     const uint32_t *tokens; /* [n_pages, page_tokens] */
-    const uint32_t *pages;
-    uint32_t n_pages;
-    uint32_t first_missing; /* a destination's pages from here on are for the caller to fill */
+    uint32_t n_pages;       /* 0 for a source that could not keep the tail that goes with them */
+    uint32_t first_missing; /* 0 for a source */
+    const struct group_page *list;
+    uint32_t list_len;
 };
 
 struct handoff_view sched_view_handoff(const struct sched *sched, struct digest id);
@@ -122,6 +129,6 @@ uint64_t sched_wake_ns(const struct sched *sched);
 
 struct sched_counts sched_counts(const struct sched *sched);
 const struct sched_stats *sched_stats(const struct sched *sched);
-const struct kv_pool *sched_pool(const struct sched *sched);
+const struct kv_pool *sched_pool(const struct sched *sched, uint32_t group);
 
 #endif

@@ -153,6 +153,7 @@ struct sched {
     struct picker *picker;
     struct edit edit;
     uint32_t *grammar_mask;
+    struct group_page *moving; /* all that one sequence can have */
     struct question *questions;
     struct tenon_draft **asked;
     struct draft **drafts;

@@ -2,7 +2,7 @@
 #ifndef SCHED_STATS_H
 #define SCHED_STATS_H
 
-#include <stdint.h>
+#include "sched/groups.h"
 
 enum { MAX_DRAFTERS = 4, MAX_DRAFT_TOKENS = 32 };
 
@@ -14,6 +14,10 @@ struct sched_counts {
     uint32_t n_free_pages;
     uint32_t n_cached_pages;
     uint32_t n_booked_pages;
+
+    /* By group. Those of group 0 are the two above. */
+    uint32_t n_free[MAX_CACHE_GROUPS];
+    uint32_t n_cached[MAX_CACHE_GROUPS];
 };
 
 /* By depth: the token after the last pick is at 0. */

@@ -34,15 +34,15 @@ static void ignore_notice(void *context, const struct notice *notice)
     (void)context, (void)notice;
 }
 
-static uint64_t never_swap(void *context, uint32_t n_pages)
+static uint64_t never_swap(void *context, const struct group_page *pages, uint32_t n_pages)
 {
-    (void)context, (void)n_pages;
+    (void)context, (void)pages, (void)n_pages;
     return UINT64_MAX;
 }
 
-static bool has_nothing(void *context, const struct kv_name *name)
+static bool has_nothing(void *context, uint32_t group, const struct kv_name *name)
 {
-    (void)context, (void)name;
+    (void)context, (void)group, (void)name;
     return false;
 }
 

@@ -21,7 +21,7 @@ static struct saved *find(struct saved *list, uint64_t sequence)
     return NULL;
 }
 
-static struct saved *add(struct saved *list, uint64_t sequence, const uint32_t *pages,
+static struct saved *add(struct saved *list, uint64_t sequence, const struct group_page *pages,
                          uint32_t n_pages)
 {
     struct saved *saved = find(list, 0);
@@ -30,17 +30,18 @@ static struct saved *add(struct saved *list, uint64_t sequence, const uint32_t *
     saved->sequence = sequence;
     saved->n_pages = n_pages;
     for (uint32_t i = 0; i < n_pages; i++)
-        saved->targets[i] = pages[i];
+        saved->targets[i] = pages[i].page;
     return saved;
 }
 
-static uint64_t swap_cost_ns(void *context, uint32_t n_pages)
+static uint64_t swap_cost_ns(void *context, const struct group_page *pages, uint32_t n_pages)
 {
-    (void)n_pages;
+    (void)pages, (void)n_pages;
     return ((struct device *)context)->swap_ns;
 }
 
-static bool swap_out(void *context, uint64_t sequence, const uint32_t *pages, uint32_t n_pages)
+static bool swap_out(void *context, uint64_t sequence, const struct group_page *pages,
+                     uint32_t n_pages)
 {
     struct device *device = context;
 
@@ -49,12 +50,12 @@ static bool swap_out(void *context, uint64_t sequence, const uint32_t *pages, ui
 
     struct saved *saved = add(device->swapped, sequence, pages, n_pages);
     for (uint32_t i = 0; i < n_pages; i++)
-        saved->pages[i] = device->pages[pages[i]];
+        saved->pages[i] = device->pages[pages[i].page];
     return true;
 }
 
-static bool swap_in(void *context, uint64_t sequence, uint32_t first, const uint32_t *pages,
-                    uint32_t n_pages)
+static bool swap_in(void *context, uint64_t sequence, uint32_t first,
+                    const struct group_page *pages, uint32_t n_pages)
 {
     struct device *device = context;
     const struct saved *swapped = find(device->swapped, sequence);
@@ -69,37 +70,38 @@ static bool swap_in(void *context, uint64_t sequence, uint32_t first, const uint
     return true;
 }
 
-static void keep(void *context, const struct kv_name *name, uint32_t page)
+static void keep(void *context, uint32_t group, const struct kv_name *name, uint32_t page)
 {
     struct device *device = context;
 
-    if (device->n_disk_places > 0 && !fails(device)) {
+    if (group == 0 && device->n_disk_places > 0 && !fails(device)) {
         device->disk_keys[name->key.high % device->n_disk_places] = name->key;
         device->disk_pages[name->key.high % device->n_disk_places] = device->pages[page];
     }
 }
 
-static bool has(void *context, const struct kv_name *name)
+static bool has(void *context, uint32_t group, const struct kv_name *name)
 {
     const struct device *device = context;
 
-    return device->n_disk_places > 0 &&
+    return group == 0 && device->n_disk_places > 0 &&
            digest_equal(device->disk_keys[name->key.high % device->n_disk_places], name->key);
 }
 
 static bool load(void *context, uint64_t sequence, const struct digest *keys,
-                 const uint32_t *tokens, const uint32_t *pages, uint32_t n_pages)
+                 const uint32_t *tokens, const struct group_page *pages, uint32_t n_pages)
 {
     struct device *device = context;
 
     (void)tokens;
+    keys += pages->index;
     if (fails(device))
         return false;
 
     /* Taking the pages to fill may have evicted others over what it was going to read. */
     struct saved *restore = add(device->restores, sequence, pages, n_pages);
     uint32_t n = 0;
-    for (; n < n_pages && has(device, &(struct kv_name){keys[n], NULL}); n++)
+    for (; n < n_pages && has(device, 0, &(struct kv_name){keys[n], NULL}); n++)
         restore->pages[n] = device->disk_pages[keys[n].high % device->n_disk_places];
     restore->n_pages = n;
     return true;

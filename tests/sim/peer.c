@@ -29,11 +29,12 @@ static void fill(struct rig *rig, uint64_t id, uint32_t n_pages)
 
     compute_pages(&view, entries);
     for (uint32_t i = view.first_missing; i < view.n_pages && n_pages > 0; i++, n_pages--) {
-        const struct kv_page *page = &sched_pool(rig->sched)->pages[view.pages[i]];
+        const struct kv_page *page =
+            &sched_pool(rig->sched, 0)->pages[view.list[i - view.first_missing].page];
 
         EXPECT(rig, page->n_holders == 1 && !page->published, "a shared page is to be filled");
-        memcpy(&rig->device.pages[view.pages[i]], entries + (size_t)i * PAGE_TOKENS,
-               sizeof(struct page));
+        memcpy(&rig->device.pages[view.list[i - view.first_missing].page],
+               entries + (size_t)i * PAGE_TOKENS, sizeof(struct page));
     }
 }
 
@@ -61,7 +62,7 @@ enum command_result peer_command(struct rig *rig, enum peer_command command, uin
 bool peer_is_awaited(const struct rig *rig)
 {
     for (uint64_t id = 1; id <= MAX_HANDOFF_ID; id++) {
-        if (view_of(rig, id).pages)
+        if (view_of(rig, id).list)
             return true;
     }
     return false;
@@ -112,14 +113,14 @@ static void check_hold(const struct rig *rig, const struct handoff_view *view)
     compute_pages(view, entries);
     for (uint32_t i = 0; i < view->n_pages; i++)
         EXPECT(rig,
-               memcmp(&rig->device.pages[view->pages[i]], entries + (size_t)i * PAGE_TOKENS,
+               memcmp(&rig->device.pages[view->list[i].page], entries + (size_t)i * PAGE_TOKENS,
                       sizeof(struct page)) == 0,
                "a held page has lost its content");
 }
 
 void peer_check(const struct rig *rig)
 {
-    const struct kv_pool *pool = sched_pool(rig->sched);
+    const struct kv_pool *pool = sched_pool(rig->sched, 0);
     uint32_t n_published = 0;
 
     for (uint64_t id = 1; id <= MAX_HANDOFF_ID; id++) {

@@ -289,7 +289,7 @@ static void check_after_planning(const struct rig *rig, const struct tenon_batch
 
 static void submit_batch(struct rig *rig, const struct tenon_batch *batch)
 {
-    const char *fault = device_compute(&rig->device, sched_pool(rig->sched), batch,
+    const char *fault = device_compute(&rig->device, sched_pool(rig->sched, 0), batch,
                                        &rig->computed[rig->n_submitted++ % 2]);
 
     EXPECT(rig, !fault, fault);

@@ -46,7 +46,7 @@ static void send_more(struct transfer *transfer, const void *unused)
     (void)unused;
     while (transfer->next_page < transfer->end_page && (errand = transfer_take_page(transfer))) {
         if (hold.state != SOURCE_HELD ||
-            !io->export_page(io->context, hold.pages[transfer->next_page], errand->page)) {
+            !io->export_page(io->context, hold.list[transfer->next_page].page, errand->page)) {
             transfer_drop_page(transfer, errand);
             transfer_cancel(transfer);
             return;

@@ -72,7 +72,7 @@ static void keep_page(struct transfer *transfer, const void *page)
     struct handoff_view view = transfer_view(transfer);
 
     if (view.state != DESTINATION_RESERVED ||
-        !io->import_page(io->context, view.pages[view.first_missing + transfer->n_filled], page)) {
+        !io->import_page(io->context, view.list[transfer->n_filled].page, page)) {
         transfer_cancel(transfer);
         return;
     }
