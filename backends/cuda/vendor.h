@@ -61,6 +61,12 @@ DEVICE uint32_t shuffle(uint32_t value, uint32_t lane)
     return __shfl_sync(~0U, value, lane);
 }
 
+/* Byte i of the result is the one of these eight that nibble i names. No nibble is past 7. */
+DEVICE uint32_t permute(uint32_t low, uint32_t high, uint32_t nibbles)
+{
+    return __byte_perm(low, high, nibbles);
+}
+
 DEVICE float widen(uint16_t half)
 {
     return __half2float(__ushort_as_half(half));

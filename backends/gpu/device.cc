@@ -3,8 +3,10 @@
 
 #include "kernels/attend.h"
 #include "kernels/deltas.h"
+#include "kernels/experts.h"
 #include "kernels/linear.h"
 #include "kernels/picks.h"
+#include "kernels/recurrent.h"
 #include "kernels/repack.h"
 #include "kernels/rows.h"
 #include "runtime.h"

@@ -134,7 +134,7 @@ static int queue(const struct tenon_instance *instance, const struct flight *fli
         has_adapters |= batch->sequences[i]->adapter_slot != 0;
 
     if ((status = send(instance, flight)) != 0 ||
-        (status = steps_run(instance, flight->n_rows, has_adapters)) != 0 ||
+        (status = steps_run(instance, flight->n_rows, batch->n_sequences, has_adapters)) != 0 ||
         (status = pick(instance, flight)) != 0)
         return status;
 

@@ -52,7 +52,7 @@ static int design(struct tenon_device *device, const struct tenon_program *progr
     int status;
 
     if ((status = check_limits(limits, TENON_KV_F16, err)) != TENON_OK ||
-        (status = check_program(program, TENON_OP_PICK, err)) != TENON_OK)
+        (status = check_program(program, TENON_OP_DELTA_RULE, err)) != TENON_OK)
         return status;
 
     struct tenon_instance *instance = *out = calloc(1, sizeof(*instance));

@@ -84,7 +84,8 @@ int32_t flight_wait(struct tenon_instance *instance, const struct tenon_result *
 
 /* steps.c */
 int steps_record(struct tenon_instance *instance, struct tenon_error *err);
-int steps_run(const struct tenon_instance *instance, const size_t n_rows[2], bool has_adapters);
+int steps_run(const struct tenon_instance *instance, const size_t n_rows[2], size_t n_sequences,
+              bool has_adapters);
 
 /* pages.c */
 int pages_init(struct tenon_instance *instance, struct tenon_error *err);

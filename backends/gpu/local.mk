@@ -8,6 +8,9 @@ libgpu_a_SOURCES = \
 	backends/gpu/pages.c \
 	backends/gpu/placement.c \
 	backends/gpu/plan.c backends/gpu/plan.h \
+	backends/gpu/plan_experts.c \
+	backends/gpu/plan_recurrent.c \
+	backends/gpu/planner.h \
 	backends/gpu/plugin.c \
 	backends/gpu/stage.c backends/gpu/stage.h \
 	backends/gpu/steps.c \
@@ -22,11 +25,14 @@ DEVICE_FILES = \
 	backends/gpu/device.cc \
 	backends/gpu/kernels/attend.h \
 	backends/gpu/kernels/deltas.h \
+	backends/gpu/kernels/experts.h \
 	backends/gpu/kernels/lanes.h \
 	backends/gpu/kernels/linear.h \
 	backends/gpu/kernels/picks.h \
+	backends/gpu/kernels/recurrent.h \
 	backends/gpu/kernels/repack.h \
 	backends/gpu/kernels/rope.h \
+	backends/gpu/kernels/route.h \
 	backends/gpu/kernels/rows.h \
 	backends/gpu/kernels/share.h \
 	backends/gpu/launch.h \

@@ -1,4 +1,5 @@
-/* pages.c: the KV pool. A page is one run of bytes, with each ATTEND op's heads in turn. */
+/* pages.c: the pools of KV pages and state slots. Each is one run of bytes, with each op's room in
+ * turn. */
 #include "instance.h"
 
 #include <stdlib.h>
@@ -21,19 +22,18 @@ int pages_init(struct tenon_instance *instance, struct tenon_error *err)
                                    &n_bytes))
             n_bytes = MAX_POOL_BYTES;
 
-        int status = device_memory_new(&instance->pages[i], smaller(n_bytes, MAX_POOL_BYTES),
-                                       "the KV cache", err);
+        int status = device_memory_new(
+            &instance->pages[i], smaller(n_bytes, MAX_POOL_BYTES),
+            instance->bounds.groups[i].is_recurrent ? "the recurrent states" : "the KV cache", err);
         if (status != TENON_OK)
             return status;
         largest = larger(largest, plan->page_bytes[i]);
     }
 
     for (struct step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
-        if (step->kind != STEP_ATTEND)
-            continue;
-
-        step->attend.pages = instance->pages[step->attend.op.cache_group] + step->page_offset;
-        step->attend.page_bytes = plan->page_bytes[step->attend.op.cache_group];
+        if (step->room)
+            *step->room = (struct room){instance->pages[step->cache_group] + step->page_offset,
+                                        plan->page_bytes[step->cache_group]};
     }
     return device_pinned_new(&instance->page_copy, largest, "a page", err);
 }
@@ -82,6 +82,7 @@ int32_t pages_export(struct tenon_instance *instance, uint32_t group, uint32_t p
     int status;
 
     if ((status = find_page(instance, group, page, &source, err)) != TENON_OK ||
+        instance->plan.page_bytes[group] == 0 ||
         (status = move_page(instance, group, instance->page_copy, source, err)) != TENON_OK)
         return status;
 
@@ -95,7 +96,7 @@ int32_t pages_import(struct tenon_instance *instance, uint32_t group, uint32_t p
     uint8_t *target;
     int status = find_page(instance, group, page, &target, err);
 
-    if (status != TENON_OK)
+    if (status != TENON_OK || instance->plan.page_bytes[group] == 0)
         return status;
 
     memcpy(instance->page_copy, bytes, instance->plan.page_bytes[group]);

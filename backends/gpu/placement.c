@@ -27,7 +27,8 @@ static struct weight *intern(struct plan *plan, struct weight wanted)
 {
     for (struct weight *at = plan->weights; at < plan->weights + plan->n_weights; at++) {
         if (at->tensor == wanted.tensor && at->floats == wanted.floats &&
-            at->is_matrix == wanted.is_matrix && at->n_bytes == wanted.n_bytes)
+            at->is_matrix == wanted.is_matrix && at->n_bytes == wanted.n_bytes &&
+            at->n_channels == wanted.n_channels)
             return at;
     }
 
@@ -35,20 +36,42 @@ static struct weight *intern(struct plan *plan, struct weight wanted)
     return &plan->weights[plan->n_weights++];
 }
 
-void plan_refer_matrix(struct plan *plan, struct matrix *matrix, const struct tenon_tensor *tensor)
+size_t weight_row_offset(const struct weight *weight, size_t row)
 {
-    struct weight *weight = intern(plan, (struct weight){.tensor = tensor, .is_matrix = true});
-    size_t tile_bytes =
-        format_tile_bytes(format_of(tensor->type), count_of(tensor->n_columns, SPAN_COLUMNS));
+    const struct tenon_tensor *tensor = weight->tensor;
+    size_t n_tiles = row / weight->n_channels * divide_up(weight->n_channels, TILE_CHANNELS) +
+                     row % weight->n_channels / TILE_CHANNELS;
+
+    return n_tiles *
+           format_tile_bytes(format_of(tensor->type), count_of(tensor->n_columns, SPAN_COLUMNS));
+}
+
+/* Types whose range is wider than an F16's. */
+static bool needs_scales(uint32_t type)
+{
+    return type == TENON_TYPE_F32 || type == TENON_TYPE_BF16 || type == TENON_TYPE_MXFP4;
+}
+
+void plan_refer_matrix(struct plan *plan, struct matrix *matrix, const struct tenon_tensor *tensor,
+                       size_t n_stacked)
+{
+    size_t n_channels = tensor->n_rows / n_stacked;
+
+    /* A stack of whole tiles lies just as one matrix does, and is loaded in longer runs so. */
+    struct weight wanted = {
+        .tensor = tensor,
+        .is_matrix = true,
+        .n_channels = n_channels % TILE_CHANNELS == 0 ? tensor->n_rows : n_channels,
+    };
+    struct weight *weight = intern(plan, wanted);
 
     if (!weight->data) {
-        weight->data = plan_buffer(plan, REGION_WEIGHTS,
-                                   divide_up(tensor->n_rows, TILE_CHANNELS) * tile_bytes);
-        if (tensor->type == TENON_TYPE_F32 || tensor->type == TENON_TYPE_BF16)
+        weight->data = plan_buffer(plan, REGION_WEIGHTS, weight_row_offset(weight, tensor->n_rows));
+        if (needs_scales(tensor->type))
             weight->scales = plan_buffer(plan, REGION_WEIGHTS, tensor->n_rows * sizeof(float));
     }
 
-    *matrix = (struct matrix){NULL, NULL, tensor->type, tensor->n_rows, tensor->n_columns};
+    *matrix = (struct matrix){NULL, NULL, tensor->type, n_channels, tensor->n_columns};
     plan_refer(plan, 0, &matrix->tiles, weight->data, 0);
     if (weight->scales)
         plan_refer(plan, 0, &matrix->scales, weight->scales, 0);
@@ -66,7 +89,9 @@ static void refer_plain(struct plan *plan, const float **field, struct weight wa
 void plan_refer_vector(struct plan *plan, const float **field, const struct tenon_tensor *tensor)
 {
     if (tensor)
-        refer_plain(plan, field, (struct weight){.tensor = tensor, .n_bytes = tensor->row_bytes});
+        refer_plain(
+            plan, field,
+            (struct weight){.tensor = tensor, .n_bytes = tensor->n_rows * tensor->row_bytes});
 }
 
 void plan_refer_floats(struct plan *plan, const float **field, const float *floats, size_t n)

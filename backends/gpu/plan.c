@@ -3,8 +3,7 @@
  *  - LINEARs that follow each other and share an input;
  *  - the encoding of a product's input into the step that computes it.
  */
-#include "plan.h"
-
+#include "planner.h"
 #include "stage.h"
 
 #include <stdlib.h>
@@ -12,109 +11,11 @@
 
 /* The most that an op or an operand adds to a plan, of each kind of thing. */
 #define STEPS_EACH 3
-#define BUFFERS_EACH 12
+#define BUFFERS_EACH 16
 #define REFERENCES_EACH 24
+#define WEIGHTS_EACH 3
 
 #define FOREVER SIZE_MAX
-
-struct value_state {
-    const struct tenon_op *op; /* that assigns it; NULL for an input */
-    uint32_t site;             /* from 1, if that op takes adapters */
-    size_t n_readers;
-    bool is_fused;
-    struct buffer *floats;
-    struct buffer *halves; /* with the scales, once a product has read all of it */
-    struct buffer *scales;
-    struct buffer *angles; /* of a ROPE, if it is the first to need them */
-    struct step *writer;   /* if it could encode the value too */
-};
-
-struct planner {
-    const struct tenon_program *program;
-    struct plan *plan;
-    struct value_state *values;
-    struct buffer *batch;
-    struct buffer *drawn;
-    struct tenon_operand last_x; /* of the latest linear step */
-};
-
-static uint32_t rows_of(const struct planner *p, uint32_t value)
-{
-    return p->program->values[value]->rows;
-}
-
-static size_t max_rows_of(const struct planner *p, uint32_t value)
-{
-    return p->plan->bounds->max_rows[rows_of(p, value)];
-}
-
-static struct tenon_operand all_of(const struct planner *p, uint32_t value)
-{
-    return (struct tenon_operand){.value = value, .width = p->program->values[value]->width};
-}
-
-static bool is_whole(const struct planner *p, const struct tenon_operand *x)
-{
-    return x->width == p->program->values[x->value]->width;
-}
-
-static struct buffer *new_scratch(struct planner *p, size_t n_bytes)
-{
-    return plan_buffer(p->plan, REGION_SCRATCH, n_bytes);
-}
-
-/* For a field of the latest step. */
-static void refer(struct planner *p, void *field, struct buffer *buffer)
-{
-    plan_refer(p->plan, p->plan->n_steps - 1, field, buffer, 0);
-}
-
-static void view_at(struct planner *p, size_t step, struct floats *floats, struct tenon_operand x)
-{
-    floats->stride = p->program->values[x.value]->width;
-    plan_refer(p->plan, step, &floats->data, p->values[x.value].floats,
-               x.first_column * sizeof(float));
-}
-
-static void view(struct planner *p, struct floats *floats, struct tenon_operand x)
-{
-    view_at(p, p->plan->n_steps - 1, floats, x);
-}
-
-static struct step *new_step(struct planner *p, uint32_t kind, uint32_t rows_kind)
-{
-    struct step *step = &p->plan->steps[p->plan->n_steps++];
-
-    /* Each kind of arguments opens with its rows. */
-    step->kind = kind;
-    step->row.rows.kind = rows_kind;
-    refer(p, &step->row.rows.batch, p->batch);
-    return step;
-}
-
-static struct row_args *new_row_step(struct planner *p, enum row_op op, struct tenon_operand out)
-{
-    struct step *step = new_step(p, STEP_ROWS, rows_of(p, out.value));
-
-    step->row.op = op;
-    step->row.width = out.width;
-    view(p, &step->row.out, out);
-    if (op != ROW_ENCODE && is_whole(p, &out))
-        p->values[out.value].writer = step;
-    return &step->row;
-}
-
-/* With the op's inputs as a and b. */
-static struct row_args *new_op_step(struct planner *p, enum row_op kind, const struct tenon_op *op)
-{
-    struct row_args *args = new_row_step(p, kind, all_of(p, op->output));
-
-    if (op->n_inputs > 0)
-        view(p, &args->a, *op->inputs[0]);
-    if (op->n_inputs > 1)
-        view(p, &args->b, *op->inputs[1]);
-    return args;
-}
 
 /* Has the operand encoded, if it is not yet, and returns the buffers that hold it. */
 static struct value_state encode(struct planner *p, const struct tenon_operand *x)
@@ -170,7 +71,7 @@ static void plan_product(struct planner *p, const struct tenon_op *op, const str
     struct linear_args *args = &p->plan->steps[p->plan->n_steps - 1].linear;
     struct linear_part *part = &args->parts[args->n_parts++];
 
-    plan_refer_matrix(p->plan, &part->weight, linear->weight);
+    plan_refer_matrix(p->plan, &part->weight, linear->weight, 1);
     plan_refer_vector(p->plan, &part->bias, linear->bias);
     view(p, &part->out, all_of(p, add ? add->output : op->output));
 
@@ -206,7 +107,7 @@ static void plan_embed(struct planner *p, const struct tenon_op *op)
 
     args->variant = embed->index;
     args->scale = embed->scale;
-    plan_refer_matrix(p->plan, &args->table, embed->table);
+    plan_refer_matrix(p->plan, &args->table, embed->table, 1);
     refer(p, &args->drawn, p->drawn);
 }
 
@@ -341,9 +242,9 @@ static void plan_attend(struct planner *p, const struct tenon_op *op)
         find_shape(p->plan, (struct attend_shape){rows, attend->n_heads / attend->n_kv_heads,
                                                   attend->window, attend->bidirectional});
 
-    step->page_offset = p->plan->page_bytes[attend->cache_group];
-    p->plan->page_bytes[attend->cache_group] +=
-        attend->n_kv_heads * sizeof(uint16_t) * head_halves(attend->key_width, attend->value_width);
+    claim_room(p, &args->pages, attend->cache_group,
+               attend->n_kv_heads * sizeof(uint16_t) *
+                   head_halves(attend->key_width, attend->value_width));
 }
 
 static bool can_fuse(const struct planner *p, const struct tenon_op *op, uint32_t input)
@@ -431,11 +332,19 @@ static void plan_ends(struct planner *p)
 static void plan_program(struct planner *p)
 {
     static void (*const planners[])(struct planner *, const struct tenon_op *) = {
-        [TENON_OP_EMBED] = plan_embed,   [TENON_OP_NORM] = plan_norm,
-        [TENON_OP_LINEAR] = plan_linear, [TENON_OP_ROPE] = plan_rope,
-        [TENON_OP_ATTEND] = plan_attend, [TENON_OP_ACT] = plan_act,
-        [TENON_OP_ADD] = plan_add,       [TENON_OP_CONCAT] = plan_copies,
+        [TENON_OP_EMBED] = plan_embed,
+        [TENON_OP_NORM] = plan_norm,
+        [TENON_OP_LINEAR] = plan_linear,
+        [TENON_OP_ROPE] = plan_rope,
+        [TENON_OP_ATTEND] = plan_attend,
+        [TENON_OP_ACT] = plan_act,
+        [TENON_OP_ADD] = plan_add,
+        [TENON_OP_CONCAT] = plan_copies,
         [TENON_OP_PICK] = plan_copies,
+        [TENON_OP_ROUTE] = plan_route,
+        [TENON_OP_EXPERTS] = plan_experts,
+        [TENON_OP_CONV1D] = plan_conv,
+        [TENON_OP_DELTA_RULE] = plan_delta_rule,
     };
     struct plan *plan = p->plan;
     size_t n_wanted = plan->bounds->max_rows[TENON_ROWS_WANTED];
@@ -459,6 +368,11 @@ int plan_init(struct plan *plan, const struct tenon_program *program, const stru
 {
     size_t n = 1 + program->n_ops;
     size_t n_ports = (size_t)program->n_inputs + program->n_outputs;
+    int status = plan_check_recurrent(program, err);
+
+    *plan = (struct plan){0};
+    if (status != TENON_OK)
+        return status;
 
     for (uint32_t i = 0; i < program->n_ops; i++)
         n += program->ops[i]->kind == TENON_OP_CONCAT ? program->ops[i]->n_inputs : 0;
@@ -469,7 +383,7 @@ int plan_init(struct plan *plan, const struct tenon_program *program, const stru
         .steps = calloc(n * STEPS_EACH, sizeof(*plan->steps)),
         .buffers = calloc(n * BUFFERS_EACH + program->n_values, sizeof(*plan->buffers)),
         .references = calloc(n * REFERENCES_EACH + n_ports, sizeof(*plan->references)),
-        .weights = calloc(2 * n, sizeof(*plan->weights)),
+        .weights = calloc(n * WEIGHTS_EACH, sizeof(*plan->weights)),
         .shapes = calloc(n, sizeof(*plan->shapes)),
         .inputs = calloc(program->n_inputs + 1, sizeof(*plan->inputs)),
         .outputs = calloc(program->n_outputs + 1, sizeof(*plan->outputs)),

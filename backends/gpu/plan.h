@@ -31,7 +31,8 @@ struct weight {
     const struct tenon_tensor *tensor;
     const float *floats;
     bool is_matrix;
-    size_t n_bytes; /* if it is no matrix */
+    size_t n_bytes;    /* if it is no matrix */
+    size_t n_channels; /* after each run of that many, a matrix starts a new tile */
     struct buffer *data;
     struct buffer *scales;
 };
@@ -45,12 +46,17 @@ struct attend_shape {
 };
 
 struct step {
-    enum { STEP_ROWS, STEP_LINEAR, STEP_ATTEND } kind;
-    size_t page_offset; /* of an ATTEND's room */
+    enum { STEP_ROWS, STEP_LINEAR, STEP_ATTEND, STEP_EXPERTS, STEP_CONV, STEP_DELTA_RULE } kind;
+    struct room *room; /* among its arguments; NULL if it uses no cache group */
+    uint32_t cache_group;
+    size_t page_offset;
     union {
         struct row_args row;
         struct linear_args linear;
         struct attend_args attend;
+        struct experts_args experts;
+        struct conv_args conv;
+        struct delta_rule_args delta_rule;
     };
 };
 
@@ -98,10 +104,15 @@ struct buffer *plan_buffer(struct plan *plan, enum region region, size_t n_bytes
 /* Notes that a step uses the buffer, and that the pointer at `field` is to point into it. */
 void plan_refer(struct plan *plan, size_t step, void *field, struct buffer *buffer, size_t offset);
 
-/* These store each source once. A vector may be NULL. */
-void plan_refer_matrix(struct plan *plan, struct matrix *matrix, const struct tenon_tensor *tensor);
+/* These store each source once. A matrix may be a stack of several. A vector may be NULL, or have
+ * several rows. */
+void plan_refer_matrix(struct plan *plan, struct matrix *matrix, const struct tenon_tensor *tensor,
+                       size_t n_stacked);
 void plan_refer_vector(struct plan *plan, const float **field, const struct tenon_tensor *tensor);
 void plan_refer_floats(struct plan *plan, const float **field, const float *floats, size_t n);
+
+/* Where a row of a matrix lies, if it starts a tile. */
+size_t weight_row_offset(const struct weight *weight, size_t row);
 
 int plan_place(struct plan *plan, struct tenon_error *err);
 void plan_resolve(const struct plan *plan, uint8_t *const regions[N_REGIONS]);

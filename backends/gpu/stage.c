@@ -42,6 +42,7 @@ size_t stage_max_bytes(const struct plan *plan)
     size_t n_pages = bounds->n_groups * divide_up(bounds->max_context, PAGE_TOKENS);
     size_t total = room(1, sizeof(struct batch)) + room(n_rows, sizeof(struct batch_row)) +
                    room(n_wanted, sizeof(uint32_t)) +
+                   room(bounds->max_sequences, sizeof(struct batch_sequence)) +
                    bounds->max_sequences * room(n_pages, sizeof(uint32_t)) +
                    room(plan->n_shapes, sizeof(struct attend_schedule));
 
@@ -97,6 +98,8 @@ static void stage_rows(struct stage *stage, struct batch *out, enum previous pre
     const struct tenon_batch *batch = stage->batch;
     struct batch_row *rows = take(stage, &out->rows, batch->n_rows, sizeof(*rows));
     uint32_t *wanted = take(stage, &out->wanted, out->n_rows[TENON_ROWS_WANTED], sizeof(*wanted));
+    struct batch_sequence *sequences =
+        take(stage, &out->sequences, batch->n_sequences, sizeof(*sequences));
     bool has_tokens = stage->plan->bounds->n_tokens != SIZE_MAX;
     uint32_t index = 0;
 
@@ -104,11 +107,18 @@ static void stage_rows(struct stage *stage, struct batch *out, enum previous pre
         const struct tenon_sequence *sequence = batch->sequences[i];
         struct batch_row row = stage_sequence(stage, sequence);
 
-        for (uint32_t left = sequence->n_rows; left > 0; left--, row.position++) {
+        row.sequence = i;
+        sequences[i] = (struct batch_sequence){index, sequence->n_rows, sequence->read_slot, 0};
+
+        for (uint32_t j = 0; j < sequence->n_rows; j++, row.position++) {
+            row.write_slot = sequence->write_slots ? sequence->write_slots[j] : 0;
+            if (row.write_slot != 0 && row.write_slot == sequence->read_slot)
+                sequences[i].n_rows_kept = j + 1;
+
             row.token = has_tokens ? batch->tokens[index] : 0;
             if (row.token >= TENON_PICKED_TOKEN && previous == PREVIOUS_HAS_NO_PICKS)
                 row.token = 0;
-            if (left <= sequence->n_wanted)
+            if (sequence->n_rows - j <= sequence->n_wanted)
                 *wanted++ = index;
             rows[index++] = row;
         }
@@ -219,7 +229,7 @@ size_t stage_batch(const struct plan *plan, const struct tenon_batch *batch, con
     struct stage stage = {plan, batch, out, room(1, sizeof(struct batch))};
     struct batch *header = (struct batch *)out;
 
-    *header = (struct batch){.n_rows = {n_rows[0], n_rows[1]}};
+    *header = (struct batch){.n_rows = {n_rows[0], n_rows[1]}, .n_sequences = batch->n_sequences};
     stage_rows(&stage, header, previous);
 
     struct attend_schedule *schedules =

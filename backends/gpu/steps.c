@@ -13,39 +13,67 @@ static bool takes_adapters(const struct linear_args *args)
     return false;
 }
 
-static int launch_all(const struct tenon_instance *instance, const uint32_t max_rows[2],
-                      bool has_adapters)
+/* The most that a batch may have, for launches to serve it. */
+struct extent {
+    uint32_t max_rows[2];
+    uint32_t max_sequences;
+    bool has_adapters;
+};
+
+static void launch_step(const struct tenon_instance *instance, const struct step *step,
+                        const struct extent *extent)
 {
-    const struct plan *plan = &instance->plan;
     struct gpu_stream *stream = instance->stream;
+    uint32_t n = extent->max_rows[step->row.rows.kind];
 
-    for (const struct step *step = plan->steps; step < plan->steps + plan->n_steps; step++) {
-        uint32_t n = max_rows[step->row.rows.kind];
+    /* Attention stores keys even if no row asks. */
+    if (n == 0 && step->kind != STEP_ATTEND)
+        return;
 
-        if (step->kind == STEP_ATTEND) {
-            launch_attend(stream, &step->attend, max_rows, instance->device->card.n_processors);
-        } else if (n > 0 && step->kind == STEP_ROWS) {
-            launch_rows(stream, &step->row, n);
-        } else if (n > 0) {
-            if (has_adapters && takes_adapters(&step->linear))
-                launch_deltas(stream, &step->linear, plan->adapters, n);
-            launch_linear(stream, &step->linear, n);
-        }
+    switch (step->kind) {
+    case STEP_ROWS:
+        launch_rows(stream, &step->row, n);
+        break;
+    case STEP_LINEAR:
+        if (extent->has_adapters && takes_adapters(&step->linear))
+            launch_deltas(stream, &step->linear, instance->plan.adapters, n);
+        launch_linear(stream, &step->linear, n);
+        break;
+    case STEP_ATTEND:
+        launch_attend(stream, &step->attend, extent->max_rows, instance->device->card.n_processors);
+        break;
+    case STEP_EXPERTS:
+        launch_experts(stream, &step->experts, n);
+        break;
+    case STEP_CONV:
+        launch_conv(stream, &step->conv, n);
+        break;
+    case STEP_DELTA_RULE:
+        launch_delta_rule(stream, &step->delta_rule, extent->max_sequences);
+        break;
     }
+}
+
+static int launch_all(const struct tenon_instance *instance, const struct extent *extent)
+{
+    for (size_t i = 0; i < instance->plan.n_steps; i++)
+        launch_step(instance, &instance->plan.steps[i], extent);
     return gpu_launch_status();
 }
 
 static int record(struct tenon_instance *instance, size_t bucket, bool has_adapters)
 {
     const size_t *limits = instance->bounds.max_rows;
-    uint32_t max_rows[2] = {smaller(bucket_rows[bucket], limits[0]),
-                            smaller(bucket_rows[bucket], limits[1])};
+    size_t n = bucket_rows[bucket];
+    struct extent extent = {{smaller(n, limits[0]), smaller(n, limits[1])},
+                            smaller(n, instance->bounds.max_sequences),
+                            has_adapters};
     int status = gpu_graph_begin(instance->stream);
 
     if (status != 0)
         return status;
 
-    status = launch_all(instance, max_rows, has_adapters);
+    status = launch_all(instance, &extent);
 
     int ending = gpu_graph_end(instance->stream, &instance->graphs[bucket][has_adapters]);
     return status != 0 ? status : ending;
@@ -76,12 +104,14 @@ int steps_record(struct tenon_instance *instance, struct tenon_error *err)
 }
 
 /* A prompt wants few of its rows, and gets launches that fit both counts. */
-int steps_run(const struct tenon_instance *instance, const size_t n_rows[2], bool has_adapters)
+int steps_run(const struct tenon_instance *instance, const size_t n_rows[2], size_t n_sequences,
+              bool has_adapters)
 {
     size_t bucket = bucket_of(n_rows[TENON_ROWS_ALL]);
 
     if (bucket < N_BUCKETS && bucket == bucket_of(n_rows[TENON_ROWS_WANTED]) &&
         instance->graphs[bucket][has_adapters])
         return gpu_graph_launch(instance->graphs[bucket][has_adapters], instance->stream);
-    return launch_all(instance, (uint32_t[]){n_rows[0], n_rows[1]}, has_adapters);
+    return launch_all(instance,
+                      &(struct extent){{n_rows[0], n_rows[1]}, n_sequences, has_adapters});
 }

@@ -30,16 +30,13 @@ static int finish(const struct upload *upload, int status, struct tenon_error *e
 }
 
 static int upload_run(const struct upload *upload, const struct weight *weight, size_t first_row,
-                      struct tenon_error *err)
+                      size_t n_rows, struct tenon_error *err)
 {
     const struct tenon_tensor *tensor = weight->tensor;
-    size_t n_rows = smaller(rows_per_run(tensor), tensor->n_rows - first_row);
-    size_t tile_bytes =
-        format_tile_bytes(format_of(tensor->type), count_of(tensor->n_columns, SPAN_COLUMNS));
     struct repack_args args = {
         .stored = upload->stored,
         .row_bytes = tensor->row_bytes,
-        .matrix = {upload->weights + weight->data->offset + first_row / TILE_CHANNELS * tile_bytes,
+        .matrix = {upload->weights + weight->data->offset + weight_row_offset(weight, first_row),
                    NULL, tensor->type, n_rows, tensor->n_columns},
     };
     int status = tensor->read(tensor, first_row, n_rows, upload->pinned, err);
@@ -62,15 +59,16 @@ static int upload_weight(const struct upload *upload, const struct weight *weigh
     int status = TENON_OK;
 
     if (weight->is_matrix) {
-        for (size_t row = 0; status == TENON_OK && row < tensor->n_rows;
-             row += rows_per_run(tensor))
-            status = upload_run(upload, weight, row, err);
+        for (size_t row = 0, n; status == TENON_OK && row < tensor->n_rows; row += n) {
+            n = smaller(rows_per_run(tensor), weight->n_channels - row % weight->n_channels);
+            status = upload_run(upload, weight, row, n, err);
+        }
         return status;
     }
 
     if (!tensor)
         memcpy(upload->pinned, weight->floats, weight->n_bytes);
-    else if ((status = tensor->read(tensor, 0, 1, upload->pinned, err)) != TENON_OK)
+    else if ((status = tensor->read(tensor, 0, tensor->n_rows, upload->pinned, err)) != TENON_OK)
         return status;
 
     status = gpu_copy(upload->stream, upload->weights + weight->data->offset, upload->pinned,

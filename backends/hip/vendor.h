@@ -46,6 +46,14 @@ DEVICE uint32_t shuffle(uint32_t value, uint32_t lane)
     return __shfl(value, (int)lane, 32);
 }
 
+/* The instruction takes a byte for each choice, and the high word first. */
+DEVICE uint32_t permute(uint32_t low, uint32_t high, uint32_t nibbles)
+{
+    uint32_t spread = (nibbles | nibbles << 8) & 0x00ff00ff;
+
+    return __builtin_amdgcn_perm(high, low, (spread | spread << 4) & 0x0f0f0f0f);
+}
+
 DEVICE float widen(uint16_t half)
 {
     return (float)__builtin_bit_cast(_Float16, half);

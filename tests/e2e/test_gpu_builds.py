@@ -14,6 +14,7 @@ from support.daemon import Daemon
 ROOT = Path(__file__).resolve().parents[2]
 HAS_CARD = Path("/dev/nvidiactl").exists() or Path("/dev/kfd").exists()
 PRODUCTS = ("linear_slices", "linear_tiles", "attend_pages")
+N_PRODUCTS = 15 * 3 + 2  # three for each layout of weights, and two widths of attention
 
 
 def output_of(*command, **options):
@@ -107,7 +108,7 @@ def test_the_ptx_has_tensor_cores_wide_loads_and_no_float_atomics(tenon):
         if name.startswith(PRODUCTS)
     }
 
-    assert len(products) == 8 * 3 + 2
+    assert len(products) == N_PRODUCTS
     for name, code in products.items():
         assert "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32" in code, name
         assert re.search(r"ld\.global\S*\.v4\.[ub]32", code), name
@@ -120,7 +121,7 @@ def test_the_amd_code_has_dot_products(tenon, kernels, target):
     compiled = by_kernel(kept(tenon, "hip", f"*-{target}.s"), r"^(_Z\w+):")
     products = {name: code for name, code in compiled.items() if name.startswith(PRODUCTS)}
 
-    assert len(products) == 8 * 3 + 2
+    assert len(products) == N_PRODUCTS
     assert products.keys() <= set(kernels.values())
     for name, code in products.items():
         assert re.search(r"v_dot2c?_f32_f16", code), name

@@ -21,7 +21,7 @@ DEVICE uint16_t *head_in_page(const attend_args &args, const batch_row &row, uin
 {
     uint32_t page = row.pages[(size_t)args.op.cache_group * row.n_pages + index];
 
-    return (uint16_t *)(args.pages + page * args.page_bytes) +
+    return (uint16_t *)room_in(args.pages, page) +
            (size_t)kv_head * head_halves(args.op.key_width, args.op.value_width);
 }
 

@@ -4,7 +4,7 @@
 
 #include "../launch.h"
 
-enum { MAX_THREADS = 1024 };
+enum { MAX_THREADS = 1024, MAX_GRID_SIDE = 65535 /* in y and z */ };
 
 DEVICE uint32_t lane_index()
 {
@@ -55,6 +55,11 @@ DEVICE const batch_row &row_in_batch(const rows &rows, uint32_t row)
 DEVICE float *row_of(const floats &x, uint32_t row)
 {
     return x.data + (size_t)row * x.stride;
+}
+
+DEVICE uint8_t *room_in(const room &room, uint32_t page)
+{
+    return room.first + page * room.page_bytes;
 }
 
 DEVICE uint32_t pair_of(float low, float high)

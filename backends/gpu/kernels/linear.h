@@ -5,6 +5,9 @@
  * unit by unit, and the slices are added in order. Few rows need more threads than there are tiles,
  * so each slice gets a group of its own. For many rows one group takes them in turn. The bits are
  * the same.
+ *
+ * A block takes one band of rows, and some channels. Bands are cut evenly from the batch, unless
+ * the launch has a list of them, in which each has the weights of its own expert.
  */
 #ifndef GPU_KERNELS_LINEAR_H
 #define GPU_KERNELS_LINEAR_H
@@ -14,6 +17,7 @@
 enum {
     LINEAR_THREADS = N_SLICES * LANES,
     SPAN_VECTORS = SPAN_COLUMNS / 8,
+    SLICED_ROWS = 32, /* in a band of linear_slices(), if there are more than a few */
 
     /* A block of linear_tiles() is 4 x 2 groups, each with 2 tiles of channels and some of rows. */
     WIDE_TILES = 2,
@@ -24,6 +28,30 @@ enum {
 ANYWHERE uint32_t count_blocks(const linear_part &part, uint32_t block_tiles)
 {
     return count_of(part.weight.n_channels, block_tiles * TILE_CHANNELS);
+}
+
+/* The rows in a band, when about that many have the same weights. */
+static inline uint32_t band_rows_for(uint32_t n_rows)
+{
+    if (n_rows <= FEW_ROWS)
+        return FEW_ROWS;
+    if (n_rows <= SOME_ROWS)
+        return SLICED_ROWS;
+    return HAS_TENSOR_CORES ? 128 : 64; /* shuffles need more registers */
+}
+
+/* x counts bands, so that blocks which run together share weights. */
+DEVICE band find_band(const linear_args &args, uint32_t band_rows)
+{
+    if (args.bands)
+        return args.bands[blockIdx.x];
+    return {blockIdx.x * band_rows, count_rows(args.rows), 0};
+}
+
+/* y and z count the parts' blocks of channels. */
+DEVICE uint32_t find_block()
+{
+    return blockIdx.z * gridDim.y + blockIdx.y;
 }
 
 /* Turns an index among all the parts' blocks into one within its part. */
@@ -44,9 +72,12 @@ DEVICE const linear_part &find_part(const linear_args &args, uint32_t &block, ui
 }
 
 /* A tile past the end repeats the last, and its sums are dropped. */
-DEVICE const uint8_t *tile_or_last(const matrix &weight, uint32_t tile)
+template <class S>
+DEVICE const uint8_t *tile_or_last(const matrix &weight, const band &band, uint32_t tile)
 {
-    return tile_of(weight, least(tile, count_of(weight.n_channels, TILE_CHANNELS) - 1));
+    uint32_t n_tiles = count_of(weight.n_channels, TILE_CHANNELS);
+
+    return tile_of(weight, S::format(), band.expert * n_tiles + least(tile, n_tiles - 1));
 }
 
 struct Place {
@@ -70,14 +101,14 @@ DEVICE void each_sum(float (&sums)[N], Place end, Locate locate, Visit visit)
 /* Turns a thread's sums into results. All loads come before any store, or each would wait for the
  * store before it. */
 template <int N, class Locate>
-DEVICE void finish(const linear_args &args, const linear_part &part, uint32_t n_rows,
+DEVICE void finish(const linear_args &args, const linear_part &part, const band &band,
                    float (&sums)[N], Locate locate)
 {
-    const Place end = {n_rows, part.weight.n_channels};
+    const Place end = {band.end_row, part.weight.n_channels};
 
     if (part.weight.scales)
         each_sum(sums, end, locate, [&](float &sum, uint32_t, uint32_t channel) {
-            sum *= part.weight.scales[channel];
+            sum *= part.weight.scales[band.expert * end.channel + channel];
         });
     each_sum(sums, end, locate,
              [&](float &sum, uint32_t row, uint32_t) { sum *= args.x.scales[row]; });
@@ -143,8 +174,7 @@ template <int TILES, int ROW_TILES> struct SliceSums {
 /* Memory is slow to answer, so DEPTH spans are asked for before the first is used. */
 template <class S, int TILES, int ROW_TILES, int DEPTH>
 DEVICE void sum_slice(float (&sums)[TILES][ROW_TILES][4], const linear_args &args,
-                      const matrix &weight, uint32_t first_tile, uint32_t first_row,
-                      uint32_t n_rows)
+                      const matrix &weight, uint32_t first_tile, const band &band)
 {
     uint32_t n_spans = count_spans(weight);
     uint32_t first = group_index() * count_of(n_spans, N_SLICES);
@@ -154,7 +184,7 @@ DEVICE void sum_slice(float (&sums)[TILES][ROW_TILES][4], const linear_args &arg
 
     UNROLL
     for (uint32_t j = 0; j < ROW_TILES; j++) {
-        size_t row = least(first_row + j * TILE_ROWS + lane_index() / 4, n_rows - 1);
+        size_t row = least(band.first_row + j * TILE_ROWS + lane_index() / 4, band.end_row - 1);
 
         x[j] = (const uint4 *)args.x.halves + row * n_spans * SPAN_VECTORS + lane_index() % 4;
     }
@@ -162,7 +192,7 @@ DEVICE void sum_slice(float (&sums)[TILES][ROW_TILES][4], const linear_args &arg
     for (; first < end; first += DEPTH) {
         UNROLL
         for (uint32_t k = 0; k < DEPTH * TILES; k++)
-            shares[k / TILES][k % TILES].load(tile_or_last(weight, first_tile + k % TILES),
+            shares[k / TILES][k % TILES].load(tile_or_last<S>(weight, band, first_tile + k % TILES),
                                               least(first + k / TILES, end - 1), lane_index());
 
         UNROLL
@@ -176,8 +206,8 @@ DEVICE void sum_slice(float (&sums)[TILES][ROW_TILES][4], const linear_args &arg
 }
 
 template <int TILES, int ROW_TILES>
-DEVICE void add_slices(const linear_args &args, const linear_part &part, uint32_t n_rows,
-                       Place first)
+DEVICE void add_slices(const linear_args &args, const linear_part &part, const band &band,
+                       uint32_t first_channel)
 {
     constexpr uint32_t CHANNELS = TILES * TILE_CHANNELS;
     constexpr uint32_t N = (ROW_TILES * TILE_ROWS * CHANNELS + LINEAR_THREADS - 1) / LINEAR_THREADS;
@@ -191,12 +221,12 @@ DEVICE void add_slices(const linear_args &args, const linear_part &part, uint32_
     for (uint32_t k = 0; k < N * N_SLICES; k++)
         totals[k / N_SLICES] += slices.of[k % N_SLICES][row(k / N_SLICES)][channel];
 
-    finish(args, part, n_rows, totals, [&](uint32_t k) {
-        return Place{first.row + row(k), first.channel + channel};
+    finish(args, part, band, totals, [&](uint32_t k) {
+        return Place{band.first_row + row(k), first_channel + channel};
     });
 }
 
-/* For few rows. Neighbouring blocks share weights, and find them in the cache. */
+/* For few rows. */
 template <class S, int TILES, int ROW_TILES>
 KERNEL(LINEAR_THREADS)
 linear_slices(ARGUMENT(linear_args) args)
@@ -205,19 +235,17 @@ linear_slices(ARGUMENT(linear_args) args)
     constexpr uint32_t ROWS = ROW_TILES * TILE_ROWS;
     constexpr int DEPTH = TILES > 1 ? 1 : S::N_VECTORS <= 2 ? 4 : 8 / S::N_VECTORS;
 
-    uint32_t n_rows = count_rows(args.rows);
-    uint32_t n_bands = ROWS == FEW_ROWS ? 1 : SOME_ROWS / ROWS;
-    uint32_t first_row = blockIdx.x % n_bands * ROWS;
-    uint32_t block = blockIdx.x / n_bands;
+    const band band = find_band(args, ROWS);
+    uint32_t block = find_block();
+
+    if (band.first_row >= band.end_row || block >= args.n_blocks)
+        return;
+
     const linear_part &part = find_part(args, block, TILES);
     auto &slices = shared<SliceSums<TILES, ROW_TILES>>();
     float sums[TILES][ROW_TILES][4] = {};
 
-    if (first_row >= n_rows)
-        return;
-
-    sum_slice<S, TILES, ROW_TILES, DEPTH>(sums, args, part.weight, block * TILES, first_row,
-                                          n_rows);
+    sum_slice<S, TILES, ROW_TILES, DEPTH>(sums, args, part.weight, block * TILES, band);
 
     UNROLL
     for (uint32_t k = 0; k < TILES * ROW_TILES * 4; k++) {
@@ -229,7 +257,7 @@ linear_slices(ARGUMENT(linear_args) args)
     __syncthreads();
 
     if (threadIdx.x < ROWS * CHANNELS)
-        add_slices<TILES, ROW_TILES>(args, part, n_rows, {first_row, block * CHANNELS});
+        add_slices<TILES, ROW_TILES>(args, part, band, block * CHANNELS);
 }
 
 /* Spans of a block's activations, on their way in. A group reads 512 bytes in a row. */
@@ -238,13 +266,12 @@ template <int ROWS> struct Stages {
 };
 
 template <int ROWS>
-DEVICE void begin_stage(const linear_args &args, uint32_t first_row, uint32_t n_rows, uint32_t span,
-                        uint32_t n_spans)
+DEVICE void begin_stage(const linear_args &args, const band &band, uint32_t span, uint32_t n_spans)
 {
     UNROLL
     for (uint32_t i = 0; span < n_spans && i < ROWS * 4; i += LINEAR_THREADS) {
         uint32_t k = i + threadIdx.x;
-        size_t row = least(first_row + k / 4, n_rows - 1);
+        size_t row = least(band.first_row + k / 4, band.end_row - 1);
         const uint4 *x = (const uint4 *)args.x.halves + (row * n_spans + span) * SPAN_VECTORS;
 
         copy_begin(&shared<Stages<ROWS>>().of[span % N_STAGES][0][k], x + k % 4);
@@ -266,33 +293,31 @@ DEVICE void add_slice(float (&totals)[WIDE_TILES * ROW_TILES * 4],
     }
 }
 
-/* For many rows: x counts bands of rows, so that blocks which run together share weights. */
+/* For many rows. */
 template <class S, int ROW_TILES> KERNEL(LINEAR_THREADS) linear_tiles(ARGUMENT(linear_args) args)
 {
     constexpr int ROWS = 2 * ROW_TILES * TILE_ROWS;
 
-    uint32_t n_rows = count_rows(args.rows);
-    uint32_t first_row = blockIdx.x * ROWS;
-    uint32_t block = blockIdx.z * gridDim.y + blockIdx.y;
-    uint32_t n_blocks = 0;
+    const band band = find_band(args, ROWS);
+    uint32_t block = find_block();
 
-    for (uint32_t i = 0; i < args.n_parts; i++)
-        n_blocks += count_blocks(args.parts[i], WIDE_GROUPS * WIDE_TILES);
-    if (first_row >= n_rows || block >= n_blocks)
+    if (band.first_row >= band.end_row || block >= args.n_blocks)
         return;
 
     const linear_part &part = find_part(args, block, WIDE_GROUPS * WIDE_TILES);
     uint32_t n_spans = count_spans(part.weight);
     uint32_t tile = (block * WIDE_GROUPS + group_index() % WIDE_GROUPS) * WIDE_TILES;
     uint32_t row = group_index() / WIDE_GROUPS * ROW_TILES * TILE_ROWS;
-    bool has_work = tile * TILE_CHANNELS < part.weight.n_channels && first_row + row < n_rows;
-    const uint8_t *tiles[] = {tile_or_last(part.weight, tile), tile_or_last(part.weight, tile + 1)};
+    bool has_work =
+        tile * TILE_CHANNELS < part.weight.n_channels && band.first_row + row < band.end_row;
+    const uint8_t *tiles[] = {tile_or_last<S>(part.weight, band, tile),
+                              tile_or_last<S>(part.weight, band, tile + 1)};
     float totals[WIDE_TILES * ROW_TILES * 4] = {};
     float sums[WIDE_TILES][ROW_TILES][4] = {};
     S next[WIDE_TILES];
 
     for (uint32_t span = 0; span < N_STAGES - 1; span++)
-        begin_stage<ROWS>(args, first_row, n_rows, span, n_spans);
+        begin_stage<ROWS>(args, band, span, n_spans);
     next[0].load(tiles[0], 0, lane_index());
     next[1].load(tiles[1], 0, lane_index());
 
@@ -302,7 +327,7 @@ template <class S, int ROW_TILES> KERNEL(LINEAR_THREADS) linear_tiles(ARGUMENT(l
 
         copy_wait<N_STAGES - 2>();
         __syncthreads();
-        begin_stage<ROWS>(args, first_row, n_rows, span + N_STAGES - 1, n_spans);
+        begin_stage<ROWS>(args, band, span + N_STAGES - 1, n_spans);
         if (!has_work)
             continue;
 
@@ -327,47 +352,47 @@ template <class S, int ROW_TILES> KERNEL(LINEAR_THREADS) linear_tiles(ARGUMENT(l
     }
 
     if (has_work)
-        finish(args, part, n_rows, totals, [&](uint32_t k) {
+        finish(args, part, band, totals, [&](uint32_t k) {
             Place place = place_in_tiles<ROW_TILES>(k);
 
-            return Place{first_row + row + place.row, tile * TILE_CHANNELS + place.channel};
+            return Place{band.first_row + row + place.row, tile * TILE_CHANNELS + place.channel};
         });
 }
 
-template <class S, int ROW_TILES>
-void launch_tiles(gpu_stream *stream, const linear_args &args, uint32_t max_rows, uint32_t n_blocks)
+template <class S>
+void launch_share(gpu_stream *stream, const linear_args &args, uint32_t band_rows, dim3 grid)
 {
-    constexpr uint32_t MAX_GRID_Y = 65535;
-
-    dim3 grid(count_of(max_rows, 2 * ROW_TILES * TILE_ROWS), least(n_blocks, MAX_GRID_Y),
-              count_of(n_blocks, MAX_GRID_Y));
-
-    LAUNCH((linear_tiles<S, ROW_TILES>), grid, LINEAR_THREADS, stream, args);
+    if (band_rows == FEW_ROWS)
+        LAUNCH((linear_slices<S, 1, 1>), grid, LINEAR_THREADS, stream, args);
+    else if (band_rows == SLICED_ROWS)
+        LAUNCH((linear_slices<S, 2, 4>), grid, LINEAR_THREADS, stream, args);
+    else if WHEN_KNOWN (HAS_TENSOR_CORES)
+        LAUNCH((linear_tiles<S, 8>), grid, LINEAR_THREADS, stream, args);
+    else
+        LAUNCH((linear_tiles<S, 4>), grid, LINEAR_THREADS, stream, args);
 }
 
-template <class S> void launch_share(gpu_stream *stream, const linear_args &args, uint32_t max_rows)
+static void launch_bands(gpu_stream *stream, linear_args args, uint32_t band_rows, uint32_t n_bands)
 {
-    uint32_t tiles = max_rows <= FEW_ROWS    ? 1
-                     : max_rows <= SOME_ROWS ? 2
-                                             : WIDE_GROUPS * WIDE_TILES;
-    uint32_t n_blocks = 0;
+    uint32_t block_tiles = band_rows == FEW_ROWS      ? 1
+                           : band_rows == SLICED_ROWS ? 2
+                                                      : WIDE_GROUPS * WIDE_TILES;
 
+    args.n_blocks = 0;
     for (uint32_t i = 0; i < args.n_parts; i++)
-        n_blocks += count_blocks(args.parts[i], tiles);
+        args.n_blocks += count_blocks(args.parts[i], block_tiles);
 
-    if (max_rows <= FEW_ROWS)
-        LAUNCH((linear_slices<S, 1, 1>), dim3(n_blocks), LINEAR_THREADS, stream, args);
-    else if (max_rows <= SOME_ROWS)
-        LAUNCH((linear_slices<S, 2, 4>), dim3(n_blocks * 2), LINEAR_THREADS, stream, args);
-    else if WHEN_KNOWN (HAS_TENSOR_CORES)
-        launch_tiles<S, 8>(stream, args, max_rows, n_blocks);
-    else /* shuffles need more registers */
-        launch_tiles<S, 4>(stream, args, max_rows, n_blocks);
+    dim3 grid(n_bands, least<uint32_t>(args.n_blocks, MAX_GRID_SIDE),
+              count_of(args.n_blocks, MAX_GRID_SIDE));
+
+    WITH_SHARE(args.parts[0].weight.type, launch_share<S>(stream, args, band_rows, grid));
 }
 
 void launch_linear(gpu_stream *stream, const linear_args *args, uint32_t max_rows)
 {
-    WITH_SHARE(args->parts[0].weight.type, launch_share<S>(stream, *args, max_rows));
+    uint32_t band_rows = band_rows_for(max_rows);
+
+    launch_bands(stream, *args, band_rows, count_of(max_rows, band_rows));
 }
 
 #endif

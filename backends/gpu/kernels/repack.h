@@ -4,7 +4,8 @@
 
 #include "share.h"
 
-/* What a file holds for one weight. A float has only `value`. */
+/* What a file holds for one weight. A float has only `value`. For MXFP4 that is the most that
+ * its block could hold, and `scale` is the block's exponent. */
 struct Stored {
     float value;
     uint32_t code;
@@ -19,17 +20,75 @@ DEVICE uint32_t read_16(const uint8_t *bytes)
     return *(const uint16_t *)bytes;
 }
 
-/* d, for 5 bits a word of high bits, and then 16 bytes: columns 0 to 15 low, and 16 to 31 high. */
-DEVICE void read_plain(Stored &out, uint32_t bits, const uint8_t *block, uint32_t i)
+/* Of 32 columns in 16 bytes: columns 0 to 15 are low, and 16 to 31 high. */
+DEVICE uint32_t read_nibble(const uint8_t *bytes, uint32_t i)
 {
-    out.d = read_16(block);
-    if (bits == 8)
-        out.code = block[2 + i] ^ 0x80;
-    else
-        out.code = block[(bits == 5 ? 6 : 2) + i % 16] >> i / 16 * 4 & 15;
+    return bytes[i % 16] >> i / 16 * 4 & 15;
+}
 
-    if (bits == 5)
-        out.code |= (block[2 + i / 8] >> i % 8 & 1) << 4;
+/* Of 256 columns in 64 bytes: each 128 share 32 bytes. */
+DEVICE uint32_t read_two_bits(const uint8_t *bytes, uint32_t i)
+{
+    return bytes[i / 128 * 32 + i % 32] >> i % 128 / 32 * 2 & 3;
+}
+
+/* d, with an offset m, for 5 bits a word of high bits, and then the codes. */
+DEVICE void read_plain(Stored &out, struct format format, const uint8_t *row, uint32_t column)
+{
+    uint32_t n_factor_bytes = format.factors == FACTORS_OFFSET ? 4 : 2;
+    const uint8_t *block = row + column / 32 * (n_factor_bytes + 4 * format.bits);
+    const uint8_t *codes = block + n_factor_bytes;
+    uint32_t i = column % 32;
+
+    out.d = read_16(block);
+    if (format.factors == FACTORS_OFFSET)
+        out.d_min = read_16(block + 2);
+
+    if (format.bits == 8)
+        out.code = codes[i] ^ 0x80;
+    else if (format.bits == 5)
+        out.code = read_nibble(codes + 4, i) | (codes[i / 8] >> i % 8 & 1) << 4;
+    else
+        out.code = read_nibble(codes, i);
+}
+
+/* An exponent, which is 128 for a scale of 1, then nibbles. */
+DEVICE void read_powers(Stored &out, const uint8_t *block, uint32_t i)
+{
+    out.scale = block[0];
+    out.value = ldexpf(12, (int)out.scale - 128);
+    out.code = read_nibble(block + 1, i);
+}
+
+/* d, the high 2 bits of 8 scales, their low 4 bits, then nibbles. */
+DEVICE void read_thirty_twos(Stored &out, const uint8_t *block, uint32_t i)
+{
+    uint32_t unit = i / 32;
+    uint32_t low = block[4 + unit / 2] >> unit % 2 * 4 & 15;
+
+    out.d = read_16(block);
+    out.scale = (low | (read_16(block + 2) >> 2 * unit & 3) << 4) - 32;
+    out.code = read_nibble(block + 8 + 16 * unit, i % 32);
+}
+
+/* 16 bytes with a scale and a min each, 64 of codes, d, then d_min. */
+DEVICE void read_nibbles(Stored &out, const uint8_t *block, uint32_t i)
+{
+    out.scale = block[i / 16];
+    out.code = read_two_bits(block + 16, i);
+    out.d = read_16(block + 80);
+    out.d_min = read_16(block + 82);
+}
+
+/* 32 bytes of high bits, 64 of low bits, the low 4 bits of 16 scales, their high 2 bits, then d. */
+DEVICE void read_six_bits(Stored &out, const uint8_t *block, uint32_t i)
+{
+    uint32_t run = i / 16;
+    uint32_t low = block[96 + run % 8] >> run / 8 * 4 & 15;
+
+    out.code = read_two_bits(block + 32, i) | (block[i % 32] >> i / 32 & 1) << 2;
+    out.scale = low | (block[104 + run % 4] >> run / 4 * 2 & 3) << 4;
+    out.d = read_16(block + 108);
 }
 
 /* d, d_min, 12 bytes of 6-bit scales and mins, for 5 bits 32 bytes of high bits, then nibbles. */
@@ -54,7 +113,7 @@ DEVICE void read_sixteens(Stored &out, const uint8_t *block, uint32_t i)
     uint32_t unit = i / 32;
     uint32_t low = block[unit / 4 * 64 + i % 64] >> unit % 4 / 2 * 4 & 15;
 
-    out.code = low | (block[128 + unit / 4 * 32 + i % 32] >> unit % 4 * 2 & 3) << 4;
+    out.code = low | read_two_bits(block + 128, i) << 4;
     out.scale = block[192 + i / 16];
     out.d = read_16(block + 208);
 }
@@ -71,8 +130,16 @@ static DEVICE Stored read_stored(const repack_args &args, uint32_t channel, uint
 
     const uint8_t *row = args.stored + channel * args.row_bytes;
 
-    if (format.factors == FACTORS_PLAIN)
-        read_plain(out, bits, row + column / 32 * (2 + 4 * bits), column % 32);
+    if (format.factors == FACTORS_PLAIN || format.factors == FACTORS_OFFSET)
+        read_plain(out, format, row, column);
+    else if (format.factors == FACTORS_POWERS)
+        read_powers(out, row + column / 32 * 17, column % 32);
+    else if (format.factors == FACTORS_THIRTY_TWOS)
+        read_thirty_twos(out, row + column / 256 * 136, column % 256);
+    else if (format.factors == FACTORS_NIBBLES)
+        read_nibbles(out, row + column / 256 * 84, column % 256);
+    else if (format.factors == FACTORS_SIX_BITS)
+        read_six_bits(out, row + column / 256 * 110, column % 256);
     else if (format.factors == FACTORS_WITH_MIN)
         read_with_min(out, bits, row + column / 256 * (16 + 32 * bits), column % 256);
     else if (format.factors == FACTORS_SIXTEENS)
@@ -105,7 +172,7 @@ struct Packer {
     uint8_t *head;
     struct format format;
     uint32_t lane;
-    uint32_t high[2];
+    uint32_t six_bit_scales;
 
     DEVICE uint32_t &word(uint32_t vector, uint32_t i) const
     {
@@ -121,45 +188,73 @@ struct Packer {
             ((uint16_t *)&word(SPAN_PIECES + piece, 0))[i] = narrow(value - widen(first));
     }
 
-    /* Columns come in order. */
-    DEVICE void put_code(uint32_t piece, uint32_t i, uint32_t code)
+    /* Pieces and columns come in order, so a word's first field is the one with no shift. */
+    DEVICE void put_in_plane(uint32_t n_bits, uint32_t piece, uint32_t i, uint32_t code) const
     {
-        uint32_t pair = i / 2;
-        uint32_t half = i % 2 * 16;
+        uint32_t *words = (uint32_t *)(span + format_plane_offset(format, n_bits)) + lane * n_bits;
+        uint32_t at = (4 * piece + i / 2) * n_bits;
+        uint32_t shift = i % 2 * 16 + at % 16;
 
-        if (format.bits == 8) {
-            ((uint8_t *)&word(piece / 2, piece % 2 * 2 + pair / 2))[i % 2 * 2 + pair % 2] = code;
-            return;
-        }
-
-        word(0, piece) = (i == 0 ? 0 : word(0, piece)) | (code & 15) << (half + 4 * pair);
-        if (format.bits == 5)
-            high[0] |= code >> 4 << (half + 4 * piece + pair);
-        else
-            high[piece / 2] |= code >> 4 << (half + 2 * (piece % 2 * 4 + pair));
+        words[at / 16] = (shift == 0 ? 0 : words[at / 16]) | code % (1U << n_bits) << shift;
     }
 
-    DEVICE void put_factors(uint32_t piece, const Stored &stored, bool starts_block) const
+    DEVICE void put_code(uint32_t piece, uint32_t i, uint32_t code) const
     {
-        uint8_t *factors = span + format_code_bytes(format) + lane / 4 * 8;
-        uint32_t channel = lane / 4 * 2 + piece % 2;
-        uint32_t t = lane % 4;
+        uint32_t pair = i / 2;
 
-        if (format.factors == FACTORS_PLAIN && t == 0)
-            ((uint16_t *)factors)[piece] = stored.d;
+        if (format.bits == 8)
+            ((uint8_t *)&word(piece / 2, piece % 2 * 2 + pair / 2))[i % 2 * 2 + pair % 2] = code;
 
-        if (format.factors == FACTORS_WITH_MIN && t == 0) {
-            factors[piece] = stored.scale;
-            factors[SPAN_PIECES + piece] = stored.min;
-            if (starts_block)
-                ((uint32_t *)head)[channel] = stored.d | stored.d_min << 16;
+        for (uint32_t n_bits = 4; n_bits > 0; n_bits /= 2) {
+            if (format.bits & n_bits) {
+                put_in_plane(n_bits, piece, i, code);
+                code >>= n_bits;
+            }
         }
+    }
 
-        if (format.factors == FACTORS_SIXTEENS && t % 2 == 0) {
-            factors[t / 2 * SPAN_PIECES + piece] = stored.scale;
-            if (starts_block && t == 0)
-                ((uint16_t *)head)[channel] = stored.d;
+    /* Those that serve a unit's 32 columns. */
+    DEVICE void put_unit_factors(uint32_t piece, const Stored &stored, float channel_scale) const
+    {
+        uint8_t *to = span + format_code_bytes(format) + lane / 4 * format_factor_bytes(format);
+
+        if (format.factors == FACTORS_PLAIN)
+            ((uint16_t *)to)[piece] = stored.d;
+        if (format.factors == FACTORS_OFFSET)
+            ((uint32_t *)to)[piece] = stored.d | stored.d_min << 16;
+        if (format.factors == FACTORS_THIRTY_TWOS || format.factors == FACTORS_WITH_MIN)
+            to[piece] = stored.scale;
+        if (format.factors == FACTORS_WITH_MIN)
+            to[SPAN_PIECES + piece] = stored.min;
+
+        /* The exponent field of 2^(scale - 128) / channel_scale. */
+        if (format.factors == FACTORS_POWERS)
+            to[piece] = most(0, (int)(stored.scale + 126 - (__float_as_uint(channel_scale) >> 23)));
+    }
+
+    /* Those that serve 16 columns. */
+    DEVICE void put_half_factors(uint32_t piece, const Stored &stored)
+    {
+        uint8_t *to = span + format_code_bytes(format);
+
+        if (format.factors == FACTORS_SIXTEENS || format.factors == FACTORS_NIBBLES)
+            to[lane / 2 * SPAN_PIECES + piece] = stored.scale;
+
+        if (format.factors == FACTORS_SIX_BITS) {
+            six_bit_scales |= stored.scale << 6 * piece;
+            ((uint16_t *)to)[lane / 2] = six_bit_scales;
+            to[LANES + lane / 2] = six_bit_scales >> 16;
         }
+    }
+
+    DEVICE void put_head(uint32_t piece, const Stored &stored) const
+    {
+        uint32_t channel = lane / 4 * 2 + piece;
+
+        if (format.factors >= FACTORS_WITH_MIN)
+            ((uint32_t *)head)[channel] = stored.d | stored.d_min << 16;
+        else if (format.factors >= FACTORS_THIRTY_TWOS)
+            ((uint16_t *)head)[channel] = stored.d;
     }
 };
 
@@ -168,14 +263,11 @@ KERNEL(LANES) repack_spans(ARGUMENT(repack_args) args)
 {
     const matrix &matrix = args.matrix;
     const format format = format_of(matrix.type);
-    uint8_t *tile = tile_of(matrix, blockIdx.y);
+    uint8_t *tile = tile_of(matrix, format, blockIdx.y);
     uint32_t span = blockIdx.x;
     uint32_t lane = lane_index();
     Packer packer = {tile + format_span_offset(format, span),
-                     tile + format_head_offset(format, span),
-                     format,
-                     lane,
-                     {0, 0}};
+                     tile + format_head_offset(format, span), format, lane, 0};
 
     for (uint32_t piece = 0; piece < SPAN_PIECES; piece++) {
         uint32_t channel = blockIdx.y * TILE_CHANNELS + piece % 2 * 8 + lane / 4;
@@ -189,13 +281,15 @@ KERNEL(LANES) repack_spans(ARGUMENT(repack_args) args)
                 packer.put_float(piece, i, stored.value / scale);
             else
                 packer.put_code(piece, i, stored.code);
-            if (i == 0)
-                packer.put_factors(piece, stored, span % BLOCK_SPANS == 0 && piece < 2);
+
+            if (i == 0 && lane % 4 == 0)
+                packer.put_unit_factors(piece, stored, scale);
+            if (i == 0 && lane % 2 == 0)
+                packer.put_half_factors(piece, stored);
+            if (i == 0 && lane % 4 == 0 && span % BLOCK_SPANS == 0 && piece < 2)
+                packer.put_head(piece, stored);
         }
     }
-
-    for (uint32_t i = 0; format.bits < 8 && i < format.bits - 4; i++)
-        ((uint32_t *)packer.span)[4 * LANES + lane * (format.bits - 4) + i] = packer.high[i];
 }
 
 void launch_repack(gpu_stream *stream, const repack_args *args)

@@ -4,6 +4,7 @@
 #define GPU_KERNELS_ROWS_H
 
 #include "rope.h"
+#include "route.h"
 #include "share.h"
 
 /* Writes out[i] = value(i). Four values are loaded before any is stored, to overlap the waits. */
@@ -26,7 +27,7 @@ template <class Value> DEVICE void fill_row(float *out, uint32_t width, Value va
 
 template <class S> DEVICE void embed_row(const row_args &args, uint32_t index, float *out)
 {
-    const uint8_t *tile = tile_of(args.table, index / TILE_CHANNELS);
+    const uint8_t *tile = tile_of(args.table, S::format(), index / TILE_CHANNELS);
     float scale = args.table.scales ? args.table.scales[index] : 1;
 
     for (uint32_t column = threadIdx.x; column < args.width; column += blockDim.x) {
@@ -167,6 +168,8 @@ template <uint32_t OP> KERNEL(MAX_THREADS) each_row(ARGUMENT(row_args) args)
         norm(args, a, out);
     if (OP == ROW_ANGLES)
         angles(args, row, out);
+    if (OP == ROW_ROUTE)
+        route(args, a, out);
     if (OP == ROW_COPY)
         fill_row(out, args.width, [&](uint32_t i) { return a[i]; });
     if (OP == ROW_ADD)
@@ -191,9 +194,12 @@ template <uint32_t OP> KERNEL(MAX_THREADS) each_row(ARGUMENT(row_args) args)
 void launch_rows(gpu_stream *stream, const row_args *args, uint32_t max_rows)
 {
     static decltype(&each_row<ROW_COPY>) const kernels[] = {
-        each_row<ROW_COPY>, each_row<ROW_EMBED>, each_row<ROW_NORM>, each_row<ROW_ANGLES>,
-        each_row<ROW_ROPE>, each_row<ROW_ACT>,   each_row<ROW_ADD>,  each_row<ROW_ENCODE>,
+        each_row<ROW_COPY>,   each_row<ROW_EMBED>, each_row<ROW_NORM>,
+        each_row<ROW_ANGLES>, each_row<ROW_ROPE>,  each_row<ROW_ACT>,
+        each_row<ROW_ADD>,    each_row<ROW_ROUTE>, each_row<ROW_ENCODE>,
     };
+
+    static_assert(2 * MAX_ROUTED_EXPERTS <= 4 * LANES, "a route's block must be one group");
 
     LAUNCH(kernels[args->op], dim3(max_rows), threads_for(args->width), stream, *args);
 }

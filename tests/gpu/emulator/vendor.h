@@ -58,6 +58,10 @@ struct alignas(8) float2 {
     float x, y;
 };
 
+struct alignas(16) float4 {
+    float x, y, z, w;
+};
+
 struct dim3 : emu_index {
     explicit dim3(uint32_t width, uint32_t height = 1, uint32_t depth = 1)
         : emu_index{width, height, depth}
@@ -73,6 +77,11 @@ inline uint4 make_uint4(uint32_t x, uint32_t y, uint32_t z, uint32_t w)
 inline float2 make_float2(float x, float y)
 {
     return {x, y};
+}
+
+inline float4 make_float4(float x, float y, float z, float w)
+{
+    return {x, y, z, w};
 }
 
 template <class T> T atomicAdd(T *to, T amount)
@@ -117,6 +126,16 @@ template <class T> static T &shared()
 inline uint32_t shuffle(uint32_t value, uint32_t lane)
 {
     return emu_shuffle(value, lane, 32);
+}
+
+inline uint32_t permute(uint32_t low, uint32_t high, uint32_t nibbles)
+{
+    uint64_t bytes = (uint64_t)high << 32 | low;
+    uint32_t chosen = 0;
+
+    for (uint32_t i = 0; i < 4; i++)
+        chosen |= (uint32_t)(bytes >> 8 * (nibbles >> 4 * i & 15) & 0xff) << 8 * i;
+    return chosen;
 }
 
 #define widen emu_widen
