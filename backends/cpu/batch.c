@@ -12,6 +12,7 @@ static void list_rows(struct tenon_instance *instance)
     for (uint32_t i = 0; i < batch->n_sequences; i++) {
         const struct tenon_sequence *sequence = batch->sequences[i];
 
+        instance->first_rows[i] = n_rows;
         for (uint32_t row = 0; row < sequence->n_rows; row++) {
             if (row >= sequence->n_rows - sequence->n_wanted)
                 instance->wanted[n_wanted++] = n_rows;

@@ -7,6 +7,27 @@
 
 #define MAX_CACHE_BYTES ((size_t)1 << 60)
 
+/* A size that is missing is 0. Every thread has room for a linear step in any case. */
+struct runner {
+    void (*run)(const struct tenon_instance *instance, const struct step *step);
+    size_t (*thread_bytes)(const struct step *step);
+    size_t (*shared_bytes)(const struct tenon_instance *instance, const struct step *step);
+};
+
+static const struct runner *runner_of(const struct step *step)
+{
+    static const struct runner rowwise = {rowwise_run, rowwise_thread_bytes, NULL};
+    static const struct runner others[N_STEP_KINDS] = {
+        [STEP_LINEAR] = {linear_run, NULL, NULL},
+        [STEP_ATTEND] = {attend_run, attend_thread_bytes, attend_shared_bytes},
+        [STEP_EXPERTS] = {experts_run, experts_thread_bytes, experts_shared_bytes},
+        [STEP_CONV1D] = {conv1d_run, conv1d_thread_bytes, NULL},
+        [STEP_DELTA_RULE] = {delta_rule_run, delta_rule_thread_bytes, NULL},
+    };
+
+    return others[step->kind].run ? &others[step->kind] : &rowwise;
+}
+
 static void size_scratch(struct tenon_instance *instance)
 {
     size_t shared_bytes = 0;
@@ -14,13 +35,12 @@ static void size_scratch(struct tenon_instance *instance)
 
     for (size_t i = 0; i < instance->plan.n_steps; i++) {
         const struct step *step = &instance->plan.steps[i];
+        const struct runner *runner = runner_of(step);
 
-        if (step->kind == STEP_ATTEND) {
-            shared_bytes = larger(shared_bytes, attend_shared_bytes(instance, step));
-            thread_bytes = larger(thread_bytes, attend_thread_bytes(step));
-        } else {
-            thread_bytes = larger(thread_bytes, rowwise_thread_bytes(step));
-        }
+        if (runner->shared_bytes)
+            shared_bytes = larger(shared_bytes, runner->shared_bytes(instance, step));
+        if (runner->thread_bytes)
+            thread_bytes = larger(thread_bytes, runner->thread_bytes(step));
     }
 
     instance->shared_bytes = round_up(shared_bytes, CACHE_LINE_BYTES);
@@ -41,7 +61,7 @@ static int design(struct tenon_device *device, const struct tenon_program *progr
     int status;
 
     if ((status = check_limits(limits, TENON_KV_Q8_0, err)) != TENON_OK ||
-        (status = check_program(program, TENON_OP_PICK, err)) != TENON_OK)
+        (status = check_program(program, TENON_OP_DELTA_RULE, err)) != TENON_OK)
         return status;
 
     struct tenon_instance *instance = *out = calloc(1, sizeof(*instance));
@@ -111,9 +131,11 @@ static int map_scratch(struct tenon_instance *instance, struct tenon_error *err)
 
     instance->rows = calloc(max_rows, sizeof(*instance->rows));
     instance->wanted = calloc(max_rows, sizeof(*instance->wanted));
+    instance->first_rows = calloc(max_rows, sizeof(*instance->first_rows));
     instance->outputs = calloc(plan->n_outputs + 1, sizeof(*instance->outputs));
     instance->adapters = calloc(instance->bounds.n_slots + 1, sizeof(*instance->adapters));
-    if (!instance->rows || !instance->wanted || !instance->outputs || !instance->adapters)
+    if (!instance->rows || !instance->wanted || !instance->first_rows || !instance->outputs ||
+        !instance->adapters)
         return fail_memory(err);
 
     int status = region_map(&instance->scratch, scratch_bytes(instance), "a batch's values", err);
@@ -166,6 +188,7 @@ void instance_unload(struct tenon_instance *instance)
     free(instance->pages);
     free(instance->rows);
     free(instance->wanted);
+    free(instance->first_rows);
     free(instance->outputs);
     free(instance);
 }
@@ -187,12 +210,7 @@ int32_t instance_submit(struct tenon_instance *instance, const struct tenon_batc
         const struct step *step = &plan->steps[i];
 
         pool_review(instance->pool);
-        if (step->kind == STEP_LINEAR)
-            linear_run(instance, step);
-        else if (step->kind == STEP_ATTEND)
-            attend_run(instance, step);
-        else
-            rowwise_run(instance, step);
+        runner_of(step)->run(instance, step);
     }
 
     instance->is_submitted = true;

@@ -34,7 +34,7 @@ struct tenon_instance {
     struct bounds bounds;
     struct region *pages; /* [n_groups] */
 
-    /* The buffers, then room that attention's threads share, then each thread's own. */
+    /* The buffers, then room that a step's threads share, then each thread's own. */
     struct region scratch;
     size_t buffer_bytes;
     size_t shared_bytes;
@@ -48,8 +48,9 @@ struct tenon_instance {
     bool is_adapted; /* some row has an adapter */
     const struct tenon_batch *batch;
     size_t n_rows[2];
-    struct row *rows; /* of the batch */
-    uint32_t *wanted; /* which of those each wanted row is */
+    struct row *rows;     /* of the batch */
+    uint32_t *wanted;     /* which of those each wanted row is */
+    uint32_t *first_rows; /* of each sequence */
 
     bool is_submitted;
     const float **outputs;
@@ -84,6 +85,21 @@ void lora_raise(const struct tenon_instance *instance, const struct step *step,
 /* pages.c: where a page has one KV head of an ATTEND step. */
 uint8_t *pages_head(const struct tenon_instance *instance, const struct attend_step *step,
                     size_t page, size_t kv_head);
+
+/* Where a recurrent group has a slot, numbered from 0. */
+uint8_t *pages_slot(const struct tenon_instance *instance, size_t group, size_t slot);
+
+/* experts.c: one row of a ROUTE step, and then EXPERTS. */
+void experts_route(const struct kernels *kernels, const struct step *step, size_t row);
+size_t experts_thread_bytes(const struct step *step);
+size_t experts_shared_bytes(const struct tenon_instance *instance, const struct step *step);
+void experts_run(const struct tenon_instance *instance, const struct step *step);
+
+/* recurrent.c */
+size_t conv1d_thread_bytes(const struct step *step);
+void conv1d_run(const struct tenon_instance *instance, const struct step *step);
+size_t delta_rule_thread_bytes(const struct step *step);
+void delta_rule_run(const struct tenon_instance *instance, const struct step *step);
 
 /* attend.c */
 size_t attend_thread_bytes(const struct step *step);

@@ -5,6 +5,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/attend.c \
 	backends/cpu/batch.c \
 	backends/cpu/crew.c backends/cpu/crew.h \
+	backends/cpu/experts.c \
 	backends/cpu/head.c backends/cpu/head.h \
 	backends/cpu/instance.c backends/cpu/instance.h \
 	backends/cpu/kernels/attention.h \
@@ -15,6 +16,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/kernels/kernels.h \
 	backends/cpu/kernels/lanes_portable.h \
 	backends/cpu/kernels/portable.c \
+	backends/cpu/kernels/recurrence.h \
 	backends/cpu/kernels/rows.h \
 	backends/cpu/kernels/shapes.h \
 	backends/cpu/kernels/specialize.h \
@@ -25,8 +27,10 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/peaks.c \
 	backends/cpu/placement.c \
 	backends/cpu/plan.c backends/cpu/plan.h \
+	backends/cpu/planner.h \
 	backends/cpu/plugin.c \
 	backends/cpu/pool.c backends/cpu/pool.h \
+	backends/cpu/recurrent.c \
 	backends/cpu/rope.c \
 	backends/cpu/rowwise.c \
 	backends/cpu/sets.c backends/cpu/sets.h \

@@ -1,7 +1,8 @@
 /* pages.c: where pages lie in the pool, and how they are copied.
  *
  * Pages are interleaved in runs of 8, head by head. Attention reads one head of many pages, and
- * memory serves that faster from one place than from eight. An exported page is in one piece.
+ * memory serves that faster from one place than from eight. An exported page is in one piece, and
+ * so is every state slot.
  */
 #include "instance.h"
 
@@ -34,8 +35,21 @@ uint8_t *pages_head(const struct tenon_instance *instance, const struct attend_s
            run_pages * offset_in_page(step, kv_head) + (page - first) * step->head.n_bytes;
 }
 
+uint8_t *pages_slot(const struct tenon_instance *instance, size_t group, size_t slot)
+{
+    return instance->pages[group].data + slot * instance->plan.groups[group].page_bytes;
+}
+
 static void transfer(const struct tenon_instance *instance, struct transfer t)
 {
+    size_t n_bytes = instance->plan.groups[t.group].page_bytes;
+
+    if (instance->bounds.groups[t.group].is_recurrent && n_bytes > 0) {
+        memcpy(t.to_bytes ? t.to_bytes : pages_slot(instance, t.group, t.to_page),
+               t.from_bytes ? t.from_bytes : pages_slot(instance, t.group, t.from_page), n_bytes);
+        return;
+    }
+
     for (size_t i = 0; i < instance->plan.n_steps; i++) {
         const struct attend_step *step = &instance->plan.steps[i].attend;
 

@@ -1,6 +1,6 @@
 /* Ops become steps in order, but a LINEAR or a ROPE waits until something reads its value. Its only
  * reader may then take it over: that is all the fusing there is. */
-#include "plan.h"
+#include "planner.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,14 +20,6 @@ struct value_state {
     struct waiting waiting;
     size_t encoder; /* the step that can write it in more codings */
     size_t linear;  /* the latest linear step that reads all of it */
-};
-
-struct planner {
-    const struct tenon_program *program;
-    struct plan *plan;
-    struct value_state *values;
-    bool takes_adapters;
-    enum tenon_kv_type kv_type;
 };
 
 static struct buffer *new_buffer(struct plan *plan, enum tenon_rows rows, size_t row_bytes)
@@ -51,8 +43,7 @@ static void use_to_read(struct buffer *buffer, size_t step)
     buffer->is_read = true;
 }
 
-/* Appends a step, and notes its use of the views that it holds. */
-static size_t emit(struct plan *plan, struct step step)
+size_t planner_emit(struct plan *plan, struct step step)
 {
     size_t index = plan->n_steps++;
 
@@ -79,8 +70,7 @@ static bool is_whole(const struct planner *p, const struct tenon_operand *operan
     return operand->width == p->program->values[operand->value]->width;
 }
 
-/* A step that writes the value as floats. */
-static struct step step_for(const struct planner *p, enum step_kind kind, uint32_t value)
+struct step planner_step(const struct planner *p, enum step_kind kind, uint32_t value)
 {
     struct buffer *out = floats_of(p, value);
 
@@ -109,7 +99,7 @@ static const struct codings *encode(struct planner *p, const struct tenon_operan
     if (encoder == NO_STEP) {
         struct step step = {STEP_ENCODE, rows, {view_of(p, x)}, .codings = codings};
 
-        encoder = emit(p->plan, step);
+        encoder = planner_emit(p->plan, step);
     }
     if (whole)
         state->encoder = encoder;
@@ -150,7 +140,7 @@ static void emit_linear(struct planner *p, const struct waiting *linear, uint32_
         struct step step = {STEP_LINEAR, floats_of(p, value)->rows,
                             .linear = {.x = x, .first_column = linear->x.first_column}};
 
-        index = emit(plan, step);
+        index = planner_emit(plan, step);
         if (whole)
             source->linear = index;
     }
@@ -184,19 +174,29 @@ static void compute(struct planner *p, uint32_t value)
         emit_linear(p, waiting, value);
 
     if (waiting->kind == ROPE_WAITS) {
-        struct step step = step_for(p, STEP_ROPE, value);
+        struct step step = planner_step(p, STEP_ROPE, value);
 
         step.in[0] = view_of(p, &waiting->x);
         step.rope = waiting->rope;
-        use_angles(&step.rope, emit(p->plan, step));
+        use_angles(&step.rope, planner_emit(p->plan, step));
     }
     waiting->kind = NOTHING_WAITS;
 }
 
-static struct view computed(struct planner *p, const struct tenon_operand *operand)
+struct view planner_floats(struct planner *p, const struct tenon_operand *operand)
 {
     compute(p, operand->value);
     return view_of(p, operand);
+}
+
+struct view planner_coded(struct planner *p, const struct tenon_operand *operand,
+                          enum coding coding)
+{
+    struct view floats = planner_floats(p, operand);
+
+    if (coding == CODING_FLOAT)
+        return floats;
+    return (struct view){encode(p, operand, coding)->buffers[coding], 0, operand->width};
 }
 
 /* The op behind the operand, if its reader may take it over. */
@@ -217,29 +217,29 @@ static bool is_bare_linear(const struct waiting *waiting)
 static int plan_embed(struct planner *p, const struct tenon_op *op)
 {
     const struct tenon_embed *embed = op->attributes;
-    struct step step = step_for(p, STEP_EMBED, op->output);
+    struct step step = planner_step(p, STEP_EMBED, op->output);
 
     step.embed.table = weights_matrix(&p->plan->weights, embed->table);
     step.embed.index = embed->index;
     step.embed.scale = embed->scale;
 
-    emit(p->plan, step);
+    planner_emit(p->plan, step);
     return TENON_OK;
 }
 
 static int plan_norm(struct planner *p, const struct tenon_op *op)
 {
     const struct tenon_norm *norm = op->attributes;
-    struct step step = step_for(p, STEP_NORM, op->output);
+    struct step step = planner_step(p, STEP_NORM, op->output);
 
-    step.in[0] = computed(p, op->inputs[0]);
+    step.in[0] = planner_floats(p, op->inputs[0]);
     step.codings = &p->plan->codings[op->output];
     step.norm.settings = (struct norm){norm->kind, norm->group_width, norm->epsilon,
                                        .weight_offset = norm->weight_offset};
     step.norm.weight = weights_vector(&p->plan->weights, norm->weight);
     step.norm.bias = weights_vector(&p->plan->weights, norm->bias);
 
-    p->values[op->output].encoder = emit(p->plan, step);
+    p->values[op->output].encoder = planner_emit(p->plan, step);
     return TENON_OK;
 }
 
@@ -293,7 +293,7 @@ static const struct angles *find_angles(struct plan *plan, const struct tenon_ro
     struct angles *angles = &plan->angles[plan->n_angles++];
 
     *angles = (struct angles){table, frequencies, rope->pairing, rope->rotated_width, rope->scale};
-    emit(plan, (struct step){STEP_ANGLES, .out = {table, 0, width}, .rope.angles = angles});
+    planner_emit(plan, (struct step){STEP_ANGLES, .out = {table, 0, width}, .rope.angles = angles});
     return angles;
 }
 
@@ -318,7 +318,7 @@ static struct view before_rope(struct planner *p, const struct tenon_operand *op
     const struct waiting *waiting = fusible(p, operand);
 
     if (waiting->kind != ROPE_WAITS || waiting->rope.head_width != head_width)
-        return computed(p, operand);
+        return planner_floats(p, operand);
 
     *rope = waiting->rope;
     return view_of(p, &waiting->x);
@@ -328,7 +328,7 @@ static int plan_attend(struct planner *p, const struct tenon_op *op)
 {
     const struct tenon_attend *attributes = op->attributes;
     struct cache_group *group = &p->plan->groups[attributes->cache_group];
-    struct step step = step_for(p, STEP_ATTEND, op->output);
+    struct step step = planner_step(p, STEP_ATTEND, op->output);
     struct attend_step *attend = &step.attend;
 
     *attend = (struct attend_step){.op = *attributes, .page_offset = group->page_bytes};
@@ -338,9 +338,9 @@ static int plan_attend(struct planner *p, const struct tenon_op *op)
 
     step.in[0] = before_rope(p, op->inputs[0], attributes->key_width, &attend->q_rope);
     step.in[1] = before_rope(p, op->inputs[1], attributes->key_width, &attend->k_rope);
-    step.in[2] = computed(p, op->inputs[2]);
+    step.in[2] = planner_floats(p, op->inputs[2]);
 
-    size_t index = emit(p->plan, step);
+    size_t index = planner_emit(p->plan, step);
     use_angles(&attend->q_rope, index);
     use_angles(&attend->k_rope, index);
     return TENON_OK;
@@ -372,20 +372,20 @@ static int plan_act(struct planner *p, const struct tenon_op *op)
         return TENON_OK;
     }
 
-    struct step step = step_for(p, STEP_ACT, op->output);
+    struct step step = planner_step(p, STEP_ACT, op->output);
 
     for (uint32_t i = 0; i < op->n_inputs; i++)
-        step.in[i] = computed(p, op->inputs[i]);
+        step.in[i] = planner_floats(p, op->inputs[i]);
     step.activation = act->activation;
 
-    emit(p->plan, step);
+    planner_emit(p->plan, step);
     return TENON_OK;
 }
 
 static int plan_add(struct planner *p, const struct tenon_op *op)
 {
     const struct tenon_add *add = op->attributes;
-    struct view a = computed(p, op->inputs[0]);
+    struct view a = planner_floats(p, op->inputs[0]);
     struct waiting b = *fusible(p, op->inputs[1]);
 
     if (b.kind == LINEAR_WAITS) {
@@ -395,45 +395,56 @@ static int plan_add(struct planner *p, const struct tenon_op *op)
         return TENON_OK;
     }
 
-    struct step step = step_for(p, STEP_ADD, op->output);
+    struct step step = planner_step(p, STEP_ADD, op->output);
 
     step.in[0] = a;
-    step.in[1] = computed(p, op->inputs[1]);
+    step.in[1] = planner_floats(p, op->inputs[1]);
     step.add_scale = add->scale;
 
-    emit(p->plan, step);
+    planner_emit(p->plan, step);
     return TENON_OK;
 }
 
 static int plan_copies(struct planner *p, const struct tenon_op *op)
 {
-    struct step step = step_for(p, STEP_COPY, op->output);
+    struct step step = planner_step(p, STEP_COPY, op->output);
 
     for (uint32_t i = 0; i < op->n_inputs; i++) {
-        step.in[0] = computed(p, op->inputs[i]);
+        step.in[0] = planner_floats(p, op->inputs[i]);
         step.out.width = step.in[0].width;
-        emit(p->plan, step);
+        planner_emit(p->plan, step);
         step.out.first_column += step.out.width;
     }
     return TENON_OK;
 }
 
 static int (*const op_planners[])(struct planner *p, const struct tenon_op *op) = {
-    [TENON_OP_EMBED] = plan_embed, [TENON_OP_NORM] = plan_norm,     [TENON_OP_LINEAR] = plan_linear,
-    [TENON_OP_ROPE] = plan_rope,   [TENON_OP_ATTEND] = plan_attend, [TENON_OP_ACT] = plan_act,
-    [TENON_OP_ADD] = plan_add,     [TENON_OP_CONCAT] = plan_copies, [TENON_OP_PICK] = plan_copies,
+    [TENON_OP_EMBED] = plan_embed,
+    [TENON_OP_NORM] = plan_norm,
+    [TENON_OP_LINEAR] = plan_linear,
+    [TENON_OP_ROPE] = plan_rope,
+    [TENON_OP_ATTEND] = plan_attend,
+    [TENON_OP_ACT] = plan_act,
+    [TENON_OP_ADD] = plan_add,
+    [TENON_OP_CONCAT] = plan_copies,
+    [TENON_OP_PICK] = plan_copies,
+    [TENON_OP_ROUTE] = plan_route,
+    [TENON_OP_EXPERTS] = plan_experts,
+    [TENON_OP_CONV1D] = plan_conv1d,
+    [TENON_OP_DELTA_RULE] = plan_delta_rule,
 };
 
-/* Beside its own step, an op adds at most one other (an ENCODE or ANGLES) and one buffer, except
- * that CONCAT has a step for each input. So nothing grows or moves while planning. */
+/* Beside its own step, an op adds at most two others (ENCODE or ANGLES), two buffers and three
+ * weights, except that CONCAT has a step for each input. So nothing grows or moves while planning.
+ */
 static int allocate(struct plan *plan, const struct tenon_program *program, struct tenon_error *err)
 {
     size_t n_ops = program->n_ops;
-    size_t n_buffers = program->n_values + n_ops;
+    size_t n_buffers = program->n_values + 2 * n_ops;
     size_t n_steps = 0;
 
     for (size_t i = 0; i < n_ops; i++)
-        n_steps += program->ops[i]->kind == TENON_OP_CONCAT ? program->ops[i]->n_inputs : 2;
+        n_steps += program->ops[i]->kind == TENON_OP_CONCAT ? program->ops[i]->n_inputs : 3;
 
     plan->steps = calloc(n_steps + 1, sizeof(*plan->steps));
     plan->buffers = calloc(n_buffers + 1, sizeof(*plan->buffers));
@@ -447,7 +458,7 @@ static int allocate(struct plan *plan, const struct tenon_program *program, stru
     if (!plan->steps || !plan->buffers || !plan->codings || !plan->angles || !plan->sites ||
         !plan->groups || !plan->inputs || !plan->outputs)
         return fail_memory(err);
-    return weights_init(&plan->weights, 2 * n_ops, err);
+    return weights_init(&plan->weights, 3 * n_ops, err);
 }
 
 static void declare_values(struct planner *p)

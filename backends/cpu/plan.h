@@ -97,6 +97,43 @@ struct attend_step {
     size_t page_offset; /* of this op's room in a page */
 };
 
+/* The experts' matrices, one under another. */
+struct stack {
+    const struct weight *matrix;
+    size_t n_channels;  /* of one expert */
+    enum coding coding; /* of its input */
+};
+
+/* Its inputs are x as `gate` takes it, x as `up` takes it, and the route. */
+struct experts_step {
+    size_t n_experts;
+    size_t n_chosen;
+    struct stack gate;
+    struct stack up;
+    struct stack down;
+    enum tenon_activation activation;
+};
+
+/* Where an op keeps its state, in each slot of a recurrent group. */
+struct room {
+    uint32_t group;
+    size_t offset;
+};
+
+struct conv_step {
+    struct room room;
+    const struct weight *weight;
+    enum tenon_activation activation;
+};
+
+/* Its inputs are q, k, v, a and b. */
+struct delta_step {
+    struct room room;
+    struct tenon_delta_rule op; /* whose tensors are gone after load() */
+    const struct weight *rates;
+    const struct weight *biases;
+};
+
 enum step_kind {
     STEP_EMBED,
     STEP_NORM,
@@ -106,14 +143,19 @@ enum step_kind {
     STEP_ACT,
     STEP_ADD,
     STEP_COPY, /* PICK, or one input of CONCAT */
+    STEP_ROUTE,
     STEP_LINEAR,
     STEP_ATTEND,
+    STEP_EXPERTS,
+    STEP_CONV1D,
+    STEP_DELTA_RULE,
+    N_STEP_KINDS,
 };
 
 struct step {
     enum step_kind kind;
     enum tenon_rows rows;
-    struct view in[3];
+    struct view in[5];
     struct view out;               /* unless it has codings */
     const struct codings *codings; /* the output of NORM and ENCODE */
 
@@ -133,6 +175,10 @@ struct step {
         float add_scale;
         struct linear_step linear;
         struct attend_step attend;
+        struct tenon_route route;
+        struct experts_step experts;
+        struct conv_step conv;
+        struct delta_step delta;
     };
 };
 

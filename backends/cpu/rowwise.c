@@ -123,6 +123,12 @@ static void copy_row(const struct rowwise *job, size_t row, float *scratch)
            step->out.width * sizeof(float));
 }
 
+static void route_row(const struct rowwise *job, size_t row, float *scratch)
+{
+    (void)scratch;
+    experts_route(job->kernels, job->step, row);
+}
+
 static const struct {
     void (*run)(const struct rowwise *job, size_t row, float *scratch);
     bool needs_scratch; /* for one row of the output */
@@ -131,13 +137,12 @@ static const struct {
     [STEP_ENCODE] = {encode_row, false}, [STEP_ANGLES] = {angles_row, false},
     [STEP_ROPE] = {rope_row, false},     [STEP_ACT] = {act_row, true},
     [STEP_ADD] = {add_row, false},       [STEP_COPY] = {copy_row, false},
+    [STEP_ROUTE] = {route_row, false},
 };
 
 size_t rowwise_thread_bytes(const struct step *step)
 {
-    bool needs_scratch = step->kind < COUNT_OF(row_steps) && row_steps[step->kind].needs_scratch;
-
-    return needs_scratch ? step->out.width * sizeof(float) : 0;
+    return row_steps[step->kind].needs_scratch ? step->out.width * sizeof(float) : 0;
 }
 
 static void run_rows(void *context, size_t task, uint32_t thread)

@@ -233,10 +233,9 @@ TEST(what_it_does_not_do_is_refused_by_name)
 {
     int no = TENON_EUNSUPPORTED;
 
-    assert_bad_program(s->groups[1].kind, TENON_CACHE_RECURRENT, no, "recurrent cache groups");
     assert_bad_program(s->groups[1].kind, 3, no, "cache kind 3");
     assert_bad_program(limits.kv_type, 2, no, "KV type 2");
-    assert_bad_program(s->ops[3].abi.kind, 10, no, "op kind 10");
+    assert_bad_program(s->ops[3].abi.kind, 14, no, "op kind 14");
     assert_bad_program(s->ops[3].abi.kind, 0, no, "op kind 0");
     assert_bad_program(s->ops[3].abi.reserved, 1, no, "reserved");
     assert_bad_program(s->values[0].rows, 2, no, "kind of rows 2");

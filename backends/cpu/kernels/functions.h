@@ -74,4 +74,26 @@ SPECIALIZED lanes lanes_tanh(lanes x)
     return lanes_subtract(lanes_all(1), lanes_logistic(lanes_all(2), lanes_add(x, x)));
 }
 
+/* log(1 + x) for x from 0 to 1, as the series of 2 atanh(z), where z = x / (2 + x). */
+SPECIALIZED lanes lanes_log1p(lanes x)
+{
+    lanes z = lanes_divide(x, lanes_add(lanes_all(2), x));
+    lanes square = lanes_multiply(z, z);
+
+    lanes series = lanes_fma(square, lanes_all(2.0F / 13), lanes_all(2.0F / 11));
+    series = lanes_fma(square, series, lanes_all(2.0F / 9));
+    series = lanes_fma(square, series, lanes_all(2.0F / 7));
+    series = lanes_fma(square, series, lanes_all(2.0F / 5));
+    series = lanes_fma(square, series, lanes_all(2.0F / 3));
+    return lanes_multiply(z, lanes_fma(square, series, lanes_all(2)));
+}
+
+/* log(1 + exp(x)), as max(x, 0) + log(1 + exp(-|x|)) so that nothing overflows. */
+SPECIALIZED lanes lanes_softplus(lanes x)
+{
+    lanes power = lanes_exp(lanes_min(lanes_subtract(lanes_all(0), x), x));
+
+    return lanes_add(lanes_max(lanes_all(0), x), lanes_log1p(power));
+}
+
 #endif

@@ -81,6 +81,29 @@ struct attention {
     void *partials; /* [n_queries] */
 };
 
+/* The delta rule's state is cut into strips, [key_width][STRIP_COLUMNS], that fit the nearest
+ * cache. */
+#define STRIP_COLUMNS 32
+
+/* One row's step of the delta rule, on one strip. */
+struct revision {
+    const float *from;
+    float *to; /* may be the same */
+    size_t key_width;
+    size_t n_columns; /* of the value and the output; the strip's others stay 0 */
+
+    const float *query;
+    const float *key;
+    const float *next_key;
+    const float *value;
+    float decay;
+    float strength;
+    float scale;
+
+    float *recalled; /* [STRIP_COLUMNS]: key * from, and afterwards next_key * to */
+    float *out;
+};
+
 typedef void product_kernel(const struct product *product);
 
 /* Where a kernel has an `out` and an `x`, they may be the same. */
@@ -108,6 +131,20 @@ struct kernels {
 
     /* Clamps to F16's range. May write zeros after the last, up to a multiple of 16. */
     void (*to_halves)(uint16_t *out, const float *x, size_t n);
+
+    /* out = exp(x - max). Returns their sum. */
+    float (*exponentiate)(float *out, const float *x, float max, size_t n);
+
+    /* out[i] = the sum over t of rows[t][i] * column t of channel i, in F32 panels. */
+    void (*convolve)(float *out, const float *const *rows, const float *panels, size_t n_taps,
+                     size_t n);
+
+    /* out = exp(rate * softplus(x + bias)) */
+    void (*decay)(float *out, const float *x, float rate, float bias, size_t n);
+
+    /* recalled = key * strip, with the bits that revise() gives. */
+    void (*recall)(float *recalled, const float *strip, const float *key, size_t key_width);
+    void (*revise)(const struct revision *revision);
 
     void (*attend)(const struct attention *attention);
     void (*merge)(struct partial *total, const struct partial *next, size_t value_width);

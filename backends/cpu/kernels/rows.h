@@ -80,6 +80,16 @@ static void row_normalize(float *out, const float *x, const struct norm *norm)
     }
 }
 
+static float row_exponentiate(float *out, const float *x, float max, size_t n)
+{
+    for (size_t i = 0; i < n; i += LANES) {
+        lanes below = lanes_subtract(lanes_load_some(x + i, n - i), lanes_all(max));
+
+        lanes_store_some(out + i, lanes_exp(below), n - i);
+    }
+    return row_sum(out, n, false);
+}
+
 SPECIALIZED lanes activation_of(lanes x, enum tenon_activation activation)
 {
     lanes negated = lanes_subtract(lanes_all(0), x);
