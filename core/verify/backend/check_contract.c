@@ -4,45 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define N_LOGITS 77
-
-/* Sets a field, expects the call to fail, and puts the field back. */
-#define expect_spoils(call, field, value, status)                                                  \
-    do {                                                                                           \
-        __typeof__(field) good = (field);                                                          \
-        (field) = (value);                                                                         \
-        trial.err.message[0] = '\0';                                                               \
-        trial_failed((call), (status), "with " #field " = " #value ", " #call);                    \
-        (field) = good;                                                                            \
-    } while (0)
-
-static int measure(const struct sketch *s, const struct tenon_limits *limits,
-                   uint64_t page_bytes[2])
-{
-    struct tenon_memory memory = {TENON_MEMORY_SIZE, .page_bytes = page_bytes};
-
-    return trial.backend->measure(trial.device, &s->program, limits, &memory, &trial.err);
-}
-
-static int submit(struct tenon_instance *instance, const struct solo *solo)
-{
-    return trial.backend->submit(instance, &solo->batch, &trial.err);
-}
-
-/* By way of a copy to a spare page. Importing and exporting again must give the same bytes. */
-static void move_page(struct tenon_instance *from, struct tenon_instance *to, uint32_t group,
-                      uint32_t page, uint32_t spare, size_t n_bytes)
-{
-    const struct tenon_backend *backend = trial.backend;
-    uint8_t *bytes = trial_alloc(2, n_bytes);
-
-    trial_ok(backend->copy_page(from, group, page, spare, &trial.err));
-    trial_ok(backend->export_page(from, group, spare, bytes, &trial.err));
-    trial_ok(backend->import_page(to, group, spare, bytes, &trial.err));
-    trial_ok(backend->export_page(to, group, spare, bytes + n_bytes, &trial.err));
-    trial_expect(memcmp(bytes, bytes + n_bytes, n_bytes) == 0);
-}
-
 static void pages_carry_a_sequence_to_another_instance(void)
 {
     struct sketch *s = sketch_transformer(&sketch_types[0]);
@@ -54,16 +15,16 @@ static void pages_carry_a_sequence_to_another_instance(void)
     uint64_t page_bytes[2];
 
     /* The batch is still in flight, and the copies must come after it. */
-    trial_ok(measure(s, limits, page_bytes));
-    trial_ok(submit(first, rig_solo(s, 0, n_rows, 0)));
+    trial_ok(rig_measure(s, limits, page_bytes));
+    trial_ok(rig_submit(first, rig_solo(s, 0, n_rows, 0)));
     for (uint32_t i = 0; i < 2 * n_pages; i++)
-        move_page(first, second, i % 2, i / 2, n_pages + i / 2, page_bytes[i % 2]);
+        rig_move_page(first, second, i % 2, i / 2, n_pages + i / 2, page_bytes[i % 2]);
     rig_wait(first);
 
-    struct outcome moved = rig_step(second, rig_solo(s, n_rows, 5, n_pages), N_LOGITS);
+    struct outcome moved = rig_step(second, rig_solo(s, n_rows, 5, n_pages), SKETCH_LOGITS);
 
-    rig_expect_same(moved, rig_step(first, rig_solo(s, n_rows, 5, 0), N_LOGITS));
-    rig_expect_same(moved, rig_step(first, rig_solo(s, 0, n_rows + 5, n_pages), N_LOGITS));
+    rig_expect_same(moved, rig_step(first, rig_solo(s, n_rows, 5, 0), SKETCH_LOGITS));
+    rig_expect_same(moved, rig_step(first, rig_solo(s, 0, n_rows + 5, n_pages), SKETCH_LOGITS));
 }
 
 static void batches_in_flight_end_in_order(void)
@@ -78,15 +39,16 @@ static void batches_in_flight_end_in_order(void)
 
     for (uint32_t i = 0; i < N_STEPS; i++) {
         while (n_submitted < N_STEPS && n_submitted - i < depth)
-            trial_ok(submit(ahead, rig_solo(s, n_submitted++, 1, 0)));
+            trial_ok(rig_submit(ahead, rig_solo(s, n_submitted++, 1, 0)));
 
-        struct outcome expected = rig_step(plain, rig_solo(s, i, 1, 0), N_LOGITS);
+        struct outcome expected = rig_step(plain, rig_solo(s, i, 1, 0), SKETCH_LOGITS);
 
-        rig_expect_same(expected, (struct outcome){N_LOGITS, (float *)rig_wait(ahead)->outputs[0]});
+        rig_expect_same(expected,
+                        (struct outcome){SKETCH_LOGITS, (float *)rig_wait(ahead)->outputs[0]});
     }
 
     /* This one is left for unload() to wait for. */
-    trial_ok(submit(ahead, rig_solo(s, N_STEPS, 1, 0)));
+    trial_ok(rig_submit(ahead, rig_solo(s, N_STEPS, 1, 0)));
 }
 
 static void what_it_cannot_know_is_refused(void)
@@ -102,13 +64,14 @@ static void what_it_cannot_know_is_refused(void)
     grown->embed.size = sizeof(*grown);
     grown->embed.table = s->ops[0].embed.table;
     s->ops[0].abi.attributes = grown;
-    trial_ok(measure(s, limits, page_bytes));
+    trial_ok(rig_measure(s, limits, page_bytes));
 
-    expect_spoils(measure(s, limits, page_bytes), grown->newer, 1, TENON_EUNSUPPORTED);
-    expect_spoils(measure(s, limits, page_bytes), s->ops[3].abi.kind, 999, TENON_EUNSUPPORTED);
-    expect_spoils(measure(s, limits, page_bytes), s->ops[1].norm.kind, 999, TENON_EUNSUPPORTED);
-    expect_spoils(measure(s, limits, page_bytes), s->tensors[0].abi.type, 999, TENON_EUNSUPPORTED);
-    expect_spoils(measure(s, limits, page_bytes), limits->kv_type, 999, TENON_EUNSUPPORTED);
+    trial_spoils(rig_measure(s, limits, page_bytes), grown->newer, 1, TENON_EUNSUPPORTED);
+    trial_spoils(rig_measure(s, limits, page_bytes), s->ops[3].abi.kind, 999, TENON_EUNSUPPORTED);
+    trial_spoils(rig_measure(s, limits, page_bytes), s->ops[1].norm.kind, 999, TENON_EUNSUPPORTED);
+    trial_spoils(rig_measure(s, limits, page_bytes), s->tensors[0].abi.type, 999,
+                 TENON_EUNSUPPORTED);
+    trial_spoils(rig_measure(s, limits, page_bytes), limits->kv_type, 999, TENON_EUNSUPPORTED);
 }
 
 static void a_bad_batch_is_refused_and_the_next_one_runs(void)
@@ -117,18 +80,18 @@ static void a_bad_batch_is_refused_and_the_next_one_runs(void)
     struct tenon_limits *limits = rig_limits(8);
     struct tenon_instance *instance = trial_load(&s->program, limits);
     struct solo *solo = rig_solo(s, 0, 5, 0);
-    struct outcome expected = rig_step(instance, solo, N_LOGITS);
+    struct outcome expected = rig_step(instance, solo, SKETCH_LOGITS);
     uint32_t n_pages = limits->n_pages[0];
 
-    expect_spoils(submit(instance, solo), solo->tokens[4], N_LOGITS, TENON_EINVAL);
-    expect_spoils(submit(instance, solo), solo->pages[0], n_pages, TENON_EINVAL);
-    expect_spoils(submit(instance, solo), solo->batch.n_rows, 6, TENON_EINVAL);
-    expect_spoils(submit(instance, solo), solo->sequence.n_wanted, 6, TENON_EINVAL);
-    expect_spoils(submit(instance, solo), solo->sequence.position, 4, TENON_ELIMIT);
+    trial_spoils(rig_submit(instance, solo), solo->tokens[4], SKETCH_LOGITS, TENON_EINVAL);
+    trial_spoils(rig_submit(instance, solo), solo->pages[0], n_pages, TENON_EINVAL);
+    trial_spoils(rig_submit(instance, solo), solo->batch.n_rows, 6, TENON_EINVAL);
+    trial_spoils(rig_submit(instance, solo), solo->sequence.n_wanted, 6, TENON_EINVAL);
+    trial_spoils(rig_submit(instance, solo), solo->sequence.position, 4, TENON_ELIMIT);
     trial_refused(trial.backend->copy_page(instance, 0, 0, n_pages, &trial.err), TENON_EINVAL);
     trial_refused(trial.backend->copy_page(instance, 2, 0, 1, &trial.err), TENON_EINVAL);
 
-    rig_expect_same(expected, rig_step(instance, solo, N_LOGITS));
+    rig_expect_same(expected, rig_step(instance, solo, SKETCH_LOGITS));
 }
 
 static int32_t fail_to_read(const struct tenon_tensor *tensor, uint64_t first_row, uint64_t n_rows,
@@ -159,7 +122,7 @@ static void a_failed_read_fails_the_load(void)
 
     trial_ok(load(s));
     for (uint32_t i = 0; i < s->n_tensors; i++) {
-        expect_spoils(load(s), s->tensors[i].abi.read, fail_to_read, TENON_EIO);
+        trial_spoils(load(s), s->tensors[i].abi.read, fail_to_read, TENON_EIO);
         trial_expect(strstr(trial.err.message, "cut short"));
     }
 }

@@ -3,8 +3,10 @@ libcore_a_SOURCES += \
 	core/verify/backend/check_attention.c \
 	core/verify/backend/check_contract.c \
 	core/verify/backend/check_exact.c \
+	core/verify/backend/check_experts.c \
 	core/verify/backend/check_ops.c \
 	core/verify/backend/check_picks.c \
+	core/verify/backend/check_state.c \
 	core/verify/backend/conformance.h \
 	core/verify/backend/reference.c core/verify/backend/reference.h \
 	core/verify/backend/rig.c core/verify/backend/rig.h \

@@ -1,6 +1,7 @@
 #include "reference.h"
 
 #include <math.h>
+#include <string.h>
 
 /* One whole sequence. Every value has all rows here, wanted or not. */
 struct reference {
@@ -67,10 +68,15 @@ static double *in_bytes(const struct reference *r, uint32_t index, uint32_t head
     return out;
 }
 
+static bool rounds_for(const struct tenon_tensor *weights)
+{
+    return trial.options->rounds_activations &&
+           ((const struct sketch_tensor *)weights)->type->block_columns > 1;
+}
+
 static bool rounds_input(const struct sketch_op *op)
 {
-    return trial.options->rounds_activations && op->abi.kind == TENON_OP_LINEAR &&
-           ((const struct sketch_tensor *)op->linear.weight)->type->block_columns > 1;
+    return op->abi.kind == TENON_OP_LINEAR && rounds_for(op->linear.weight);
 }
 
 static double embed(const struct reference *r, uint32_t row, uint32_t column)
@@ -154,9 +160,8 @@ static double rope(const struct reference *r, uint32_t row, uint32_t column)
     return op->scale * (place == a ? x[a] * cos(t) - x[b] * sin(t) : x[a] * sin(t) + x[b] * cos(t));
 }
 
-static double act(const struct reference *r, uint32_t row, uint32_t column)
+static double activated(double x, enum tenon_activation activation)
 {
-    double x = input(r, 0, row)[column];
     double results[] = {
         [TENON_ACT_IDENTITY] = x,
         [TENON_ACT_SILU] = x / (1 + exp(-x)),
@@ -164,9 +169,15 @@ static double act(const struct reference *r, uint32_t row, uint32_t column)
         [TENON_ACT_SIGMOID] = 1 / (1 + exp(-x)),
         [TENON_ACT_RELU] = fmax(x, 0),
     };
+
+    return results[activation];
+}
+
+static double act(const struct reference *r, uint32_t row, uint32_t column)
+{
     double m = r->op->abi.n_inputs == 2 ? input(r, 1, row)[column % r->op->operands[1].width] : 1;
 
-    return results[r->op->act.activation] * m;
+    return activated(input(r, 0, row)[column], r->op->act.activation) * m;
 }
 
 static double add(const struct reference *r, uint32_t row, uint32_t column)
@@ -179,6 +190,17 @@ static double copy(const struct reference *r, uint32_t row, uint32_t column)
     uint32_t width = r->op->operands[0].width;
 
     return column < width ? input(r, 0, row)[column] : input(r, 1, row)[column - width];
+}
+
+static double conv1d(const struct reference *r, uint32_t row, uint32_t column)
+{
+    const struct tenon_conv1d *op = &r->op->conv1d;
+    uint32_t n_taps = op->weight->n_columns;
+    double sum = 0;
+
+    for (uint32_t back = 0; back < n_taps && back <= row; back++)
+        sum += weight(op->weight, column, n_taps - 1 - back) * input(r, 0, row - back)[column];
+    return activated(sum, op->activation);
 }
 
 /* An input of ATTEND, as the cache keeps it. */
@@ -243,12 +265,137 @@ static void attend(const struct reference *r, double *out)
     }
 }
 
+/* How many experts come before this one. */
+static uint32_t rank_of(const double *scores, uint32_t n_experts, uint32_t expert)
+{
+    double own = scores[expert];
+    uint32_t rank = 0;
+
+    for (uint32_t i = 0; i < n_experts; i++) {
+        bool is_tied = scores[i] == own || (isnan(scores[i]) && isnan(own));
+
+        rank += is_tied ? i < expert : scores[i] > own || isnan(own);
+    }
+    return rank;
+}
+
+static void route(const struct reference *r, double *out)
+{
+    uint32_t n_experts = r->op->operands[0].width;
+    uint32_t n_chosen = r->op->route.n_chosen;
+
+    for (uint32_t row = 0; row < r->n_rows; row++, out += 2 * (size_t)n_chosen) {
+        const double *scores = input(r, 0, row);
+        double total = 0;
+
+        for (uint32_t expert = 0; expert < n_experts; expert++) {
+            uint32_t rank = rank_of(scores, n_experts, expert);
+
+            if (rank < n_chosen)
+                out[rank] = expert;
+            if (rank < n_chosen || !r->op->route.over_chosen)
+                total += exp(scores[expert]);
+        }
+
+        for (uint32_t i = 0; i < n_chosen; i++)
+            out[n_chosen + i] = exp(scores[(uint32_t)out[i]]) / total;
+    }
+}
+
+/* x times one expert's matrix, which has n rows. */
+static double *expert_product(const struct tenon_tensor *stack, size_t expert, size_t n,
+                              const double *x)
+{
+    size_t n_columns = stack->n_columns;
+    const float *weights = sketch_weights(stack) + expert * n * n_columns;
+    double *out = trial_alloc(n + n_columns, sizeof(double));
+    double *seen = memcpy(out + n, x, n_columns * sizeof(double));
+
+    for (size_t first = 0; rounds_for(stack) && first < n_columns; first += 32) {
+        double scale = round_block(seen + first, x + first, 32);
+
+        for (size_t i = first; i < first + 32; i++)
+            seen[i] *= scale;
+    }
+
+    for (size_t channel = 0; channel < n; channel++) {
+        for (size_t i = 0; i < n_columns; i++)
+            out[channel] += seen[i] * weights[channel * n_columns + i];
+    }
+    return out;
+}
+
+static void experts(const struct reference *r, double *out)
+{
+    const struct tenon_experts *op = &r->op->experts;
+    size_t n_chosen = r->op->operands[1].width / 2;
+    size_t inner_width = op->down->n_columns;
+    size_t width = op->down->n_rows / op->n_experts;
+
+    for (uint32_t row = 0; row < r->n_rows; row++, out += width) {
+        for (size_t i = 0; i < n_chosen; i++) {
+            size_t expert = (size_t)input(r, 1, row)[i];
+            double *gate = expert_product(op->gate, expert, inner_width, input(r, 0, row));
+            double *inner = expert_product(op->up, expert, inner_width, input(r, 0, row));
+
+            for (size_t j = 0; j < inner_width; j++)
+                inner[j] *= activated(gate[j], op->activation);
+
+            double *result = expert_product(op->down, expert, width, inner);
+
+            for (size_t j = 0; j < width; j++)
+                out[j] += input(r, 1, row)[n_chosen + i] * result[j];
+        }
+    }
+}
+
+/* Each column of v has a column of its head's state to itself. */
+static void delta_rule_column(const struct reference *r, uint32_t column, double *out)
+{
+    const struct tenon_delta_rule *op = &r->op->delta_rule;
+    uint32_t head = column / op->value_width;
+    uint32_t key_head = op->head_order == TENON_HEADS_TILED
+                            ? head % op->n_key_heads
+                            : head / (op->n_value_heads / op->n_key_heads);
+    double *state = trial_alloc(op->key_width, sizeof(double));
+
+    for (uint32_t row = 0; row < r->n_rows; row++, out += r->op->operands[2].width) {
+        const double *query = input(r, 0, row) + key_head * op->key_width;
+        const double *key = input(r, 1, row) + key_head * op->key_width;
+        double a = input(r, 3, row)[head] + weight(op->biases, 0, head);
+        double decay = exp(weight(op->rates, 0, head) * (a > 40 ? a : log1p(exp(a))));
+        double strength = activated(input(r, 4, row)[head], TENON_ACT_SIGMOID);
+        double error = input(r, 2, row)[column];
+
+        for (uint32_t i = 0; i < op->key_width; i++) {
+            state[i] *= decay;
+            error -= key[i] * state[i];
+        }
+        for (uint32_t i = 0; i < op->key_width; i++) {
+            state[i] += key[i] * strength * error;
+            *out += op->scale * query[i] * state[i];
+        }
+    }
+}
+
+static void delta_rule(const struct reference *r, double *out)
+{
+    for (uint32_t column = 0; column < r->op->operands[2].width; column++)
+        delta_rule_column(r, column, out + column);
+}
+
 static void compute(struct reference *r)
 {
     static double (*const elements[])(const struct reference *, uint32_t, uint32_t) = {
         [TENON_OP_EMBED] = embed, [TENON_OP_NORM] = norm, [TENON_OP_LINEAR] = linear,
         [TENON_OP_ROPE] = rope,   [TENON_OP_ACT] = act,   [TENON_OP_ADD] = add,
-        [TENON_OP_CONCAT] = copy, [TENON_OP_PICK] = copy,
+        [TENON_OP_CONCAT] = copy, [TENON_OP_PICK] = copy, [TENON_OP_CONV1D] = conv1d,
+    };
+    static void (*const wholes[])(const struct reference *, double *) = {
+        [TENON_OP_ATTEND] = attend,
+        [TENON_OP_ROUTE] = route,
+        [TENON_OP_EXPERTS] = experts,
+        [TENON_OP_DELTA_RULE] = delta_rule,
     };
     const struct sketch *s = r->sketch;
 
@@ -264,8 +411,8 @@ static void compute(struct reference *r)
         uint32_t width = s->values[r->op->abi.output].width;
         double *out = r->values[r->op->abi.output];
 
-        if (r->op->abi.kind == TENON_OP_ATTEND) {
-            attend(r, out);
+        if (wholes[r->op->abi.kind]) {
+            wholes[r->op->abi.kind](r, out);
             continue;
         }
 

@@ -38,17 +38,22 @@ struct run {
     uint32_t table_length;
     uint32_t *tokens;
     float *inputs[SKETCH_CAPACITY];
-    uint32_t *tables[RIG_SEQUENCES][2];
+    uint32_t *tables[RIG_SEQUENCES][SKETCH_GROUPS];
+    uint32_t *rings[RIG_SEQUENCES]; /* of state slots, if the program has any */
+    uint32_t ring_length;
+    uint32_t read_slots[RIG_SEQUENCES];
     uint32_t n_done[RIG_SEQUENCES];
     uint32_t n_taken[RIG_SEQUENCES];                /* in this batch */
+    uint32_t n_kept[RIG_SEQUENCES];                 /* of those */
     float *cursors[RIG_SEQUENCES][SKETCH_CAPACITY]; /* where each output's next row goes */
 };
 
-static uint32_t n_rows_taken(const struct run *run, uint32_t sequence,
-                             const struct tenon_value *value)
+/* How many of the sequence's next n rows the value has. */
+static uint32_t count_rows(const struct run *run, uint32_t sequence, uint32_t n,
+                           const struct tenon_value *value)
 {
     uint32_t first = rig_first_row(run->workload, sequence, value);
-    uint32_t end = run->n_done[sequence] + run->n_taken[sequence];
+    uint32_t end = run->n_done[sequence] + n;
 
     if (first < run->n_done[sequence])
         first = run->n_done[sequence];
@@ -62,7 +67,7 @@ static void fill_input(const struct run *run, uint32_t index, float *next)
     for (uint32_t i = 0; i < run->n_sequences; i++) {
         uint32_t end = run->n_done[i] + run->n_taken[i];
 
-        for (uint32_t row = end - n_rows_taken(run, i, value); row < end; row++) {
+        for (uint32_t row = end - count_rows(run, i, run->n_taken[i], value); row < end; row++) {
             for (uint32_t column = 0; column < value->width; column++)
                 *next++ = rig_input(run->workload, i, row, index, column);
         }
@@ -76,11 +81,11 @@ static void keep_outputs(struct run *run, const struct tenon_result *result)
         const float *next = result->outputs[output];
 
         for (uint32_t i = 0; i < run->n_sequences; i++) {
-            size_t count = (size_t)n_rows_taken(run, i, value) * value->width;
+            size_t count = (size_t)count_rows(run, i, run->n_kept[i], value) * value->width;
 
             memcpy(run->cursors[i][output], next, count * sizeof(float));
             run->cursors[i][output] += count;
-            next += count;
+            next += (size_t)count_rows(run, i, run->n_taken[i], value) * value->width;
         }
     }
 }
@@ -93,7 +98,7 @@ static struct tenon_sequence take_rows(struct run *run, uint32_t i, uint32_t *to
     uint32_t position = run->workload->first_position + run->n_done[i];
     uint32_t window = run->sketch->groups[1].window;
 
-    run->n_taken[i] = chunk && chunk < n_left ? chunk : n_left;
+    run->n_kept[i] = run->n_taken[i] = chunk && chunk < n_left ? chunk : n_left;
     for (uint32_t row = 0; row < run->n_taken[i]; row++)
         tokens[row] = rig_token(run->sketch, i, run->n_done[i] + row);
 
@@ -102,13 +107,32 @@ static struct tenon_sequence take_rows(struct run *run, uint32_t i, uint32_t *to
 
     return (struct tenon_sequence){TENON_SEQUENCE_SIZE,
                                    run->n_taken[i],
-                                   n_rows_taken(run, i, &wanted),
+                                   count_rows(run, i, run->n_taken[i], &wanted),
                                    position,
                                    .pages = (const uint32_t *const *)run->tables[i],
                                    .adapter_slot = run->workload->adapters[i] ? i + 1 : 0};
 }
 
-/* Returns how many rows it ran. */
+static void choose_slots(struct run *run, uint32_t i, struct tenon_sequence *sequence)
+{
+    uint64_t *random = &run->manner.page_seed;
+    uint32_t *write_slots = trial_alloc(sequence->n_rows, sizeof(*write_slots));
+    uint32_t turn = sketch_below(random, run->ring_length);
+
+    if (run->manner.rewinds)
+        run->n_kept[i] = 1 + sketch_below(random, sequence->n_rows);
+
+    for (uint32_t row = 0; row < sequence->n_rows; row++) {
+        if (row + 1 == run->n_kept[i] || (run->manner.rewinds && sketch_below(random, 4) > 0))
+            write_slots[row] = run->rings[i][(turn + row) % run->ring_length] + 1;
+    }
+
+    sequence->write_slots = write_slots;
+    sequence->read_slot = run->read_slots[i];
+    run->read_slots[i] = write_slots[run->n_kept[i] - 1];
+}
+
+/* Returns how many rows it kept. */
 static uint32_t run_batch(struct run *run)
 {
     const struct tenon_program *program = &run->sketch->program;
@@ -118,11 +142,13 @@ static uint32_t run_batch(struct run *run)
                                 .inputs = (const float *const *)run->inputs};
 
     for (uint32_t i = 0; i < run->n_sequences; i++) {
-        run->n_taken[i] = 0;
+        run->n_kept[i] = run->n_taken[i] = 0;
         if (run->n_done[i] == run->workload->lengths[i] || (run->manner.alone && batch.n_rows))
             continue;
 
         sequences[i] = take_rows(run, i, run->tokens + batch.n_rows);
+        if (run->rings[i])
+            choose_slots(run, i, &sequences[i]);
         list[batch.n_sequences++] = &sequences[i];
         batch.n_rows += sequences[i].n_rows;
     }
@@ -133,14 +159,18 @@ static uint32_t run_batch(struct run *run)
     trial_ok(trial.backend->submit(run->instance, &batch, &trial.err));
     keep_outputs(run, rig_wait(run->instance));
 
-    for (uint32_t i = 0; i < run->n_sequences; i++)
-        run->n_done[i] += run->n_taken[i];
-    return batch.n_rows;
+    uint32_t n_kept = 0;
+
+    for (uint32_t i = 0; i < run->n_sequences; i++) {
+        run->n_done[i] += run->n_kept[i];
+        n_kept += run->n_kept[i];
+    }
+    return n_kept;
 }
 
-static void prepare_pages(struct run *run, uint32_t group, uint64_t page_bytes)
+static void prepare_pages(struct run *run, uint32_t group, uint32_t n_pages, uint64_t page_bytes)
 {
-    uint32_t n_pages = run->n_sequences * run->table_length;
+    bool is_recurrent = run->sketch->groups[group].kind == TENON_CACHE_RECURRENT;
     uint32_t *numbers = trial_alloc(n_pages + 1, sizeof(*numbers));
     uint8_t *nans = trial_alloc(page_bytes, 1);
 
@@ -154,9 +184,12 @@ static void prepare_pages(struct run *run, uint32_t group, uint64_t page_bytes)
             trial_ok(trial.backend->import_page(run->instance, group, i, nans, &trial.err));
     }
 
-    run->tables[0][group] = numbers;
-    for (uint32_t i = 1; i < run->n_sequences; i++)
-        run->tables[i][group] = numbers + i * run->table_length;
+    for (uint32_t i = 0; i < run->n_sequences; i++) {
+        if (is_recurrent)
+            run->rings[i] = numbers + i * run->ring_length;
+        else
+            run->tables[i][group] = numbers + i * run->table_length;
+    }
 }
 
 static struct outcome prepare_outcome(struct run *run)
@@ -186,22 +219,23 @@ static void load(struct run *run)
     const struct tenon_program *program = &run->sketch->program;
     const struct workload *w = run->workload;
     uint32_t context = w->first_position + run->n_rows;
-    uint32_t n_pages[2];
-    uint64_t page_bytes[2];
-    struct tenon_memory memory = {TENON_MEMORY_SIZE, .page_bytes = page_bytes};
+    uint32_t n_pages[SKETCH_GROUPS];
+    uint64_t page_bytes[SKETCH_GROUPS];
     struct tenon_limits limits = {TENON_LIMITS_SIZE, run->n_rows, run->n_rows,
                                   run->n_sequences,  context,     .n_pages = n_pages};
 
     limits.kv_type = w->kv_type;
     run->table_length = context / trial.info->page_tokens + 1;
     n_pages[0] = n_pages[1] = run->n_sequences * run->table_length;
+    run->ring_length = run->manner.rewinds ? run->manner.chunk_rows : 1;
+    n_pages[2] = run->n_sequences * run->ring_length;
     for (uint32_t i = 0; i < RIG_SEQUENCES; i++)
         limits.n_adapter_slots = w->adapters[i] ? i + 1 : limits.n_adapter_slots;
 
-    trial_ok(trial.backend->measure(trial.device, program, &limits, &memory, &trial.err));
+    trial_ok(rig_measure(run->sketch, &limits, page_bytes));
     run->instance = trial_load(program, &limits);
-    prepare_pages(run, 0, page_bytes[0]);
-    prepare_pages(run, 1, page_bytes[1]);
+    for (uint32_t group = 0; group < program->n_cache_groups; group++)
+        prepare_pages(run, group, n_pages[group], page_bytes[group]);
 
     for (uint32_t i = 0; i < limits.n_adapter_slots; i++) {
         const struct tenon_lora *lora = trial_feature(TENON_LORA_ID);
@@ -273,12 +307,38 @@ struct solo *rig_solo(const struct sketch *s, uint32_t position, uint32_t n_rows
 struct tenon_limits *rig_limits(uint32_t n_positions)
 {
     struct tenon_limits *limits = trial_alloc(1, sizeof(*limits));
-    uint32_t *n_pages = trial_alloc(2, sizeof(*n_pages));
+    uint32_t *n_pages = trial_alloc(SKETCH_GROUPS, sizeof(*n_pages));
 
     n_pages[0] = n_pages[1] = 2 * (n_positions / trial.info->page_tokens + 1);
+    n_pages[2] = RIG_SLOTS;
     *limits = (struct tenon_limits){TENON_LIMITS_SIZE, n_positions,       n_positions, 1,
                                     n_positions,       .n_pages = n_pages};
     return limits;
+}
+
+int rig_measure(const struct sketch *s, const struct tenon_limits *limits, uint64_t *page_bytes)
+{
+    struct tenon_memory memory = {TENON_MEMORY_SIZE, .page_bytes = page_bytes};
+
+    return trial.backend->measure(trial.device, &s->program, limits, &memory, &trial.err);
+}
+
+int rig_submit(struct tenon_instance *instance, const struct solo *solo)
+{
+    return trial.backend->submit(instance, &solo->batch, &trial.err);
+}
+
+void rig_move_page(struct tenon_instance *from, struct tenon_instance *to, uint32_t group,
+                   uint32_t page, uint32_t spare, size_t n_bytes)
+{
+    const struct tenon_backend *backend = trial.backend;
+    uint8_t *bytes = trial_alloc(2, n_bytes);
+
+    trial_ok(backend->copy_page(from, group, page, spare, &trial.err));
+    trial_ok(backend->export_page(from, group, spare, bytes, &trial.err));
+    trial_ok(backend->import_page(to, group, spare, bytes, &trial.err));
+    trial_ok(backend->export_page(to, group, spare, bytes + n_bytes, &trial.err));
+    trial_expect(memcmp(bytes, bytes + n_bytes, n_bytes) == 0);
 }
 
 const struct tenon_result *rig_wait(struct tenon_instance *instance)
@@ -294,7 +354,7 @@ struct outcome rig_step(struct tenon_instance *instance, const struct solo *solo
 {
     struct outcome outcome = {width, trial_alloc(width, sizeof(float))};
 
-    trial_ok(trial.backend->submit(instance, &solo->batch, &trial.err));
+    trial_ok(rig_submit(instance, solo));
     memcpy(outcome.values, rig_wait(instance)->outputs[0], width * sizeof(float));
     return outcome;
 }

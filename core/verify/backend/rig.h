@@ -7,6 +7,7 @@
 #include <tenon/lora.h>
 
 #define RIG_SEQUENCES 4
+#define RIG_SLOTS 4
 
 /* What is computed. Tokens and inputs are functions of the sequence's number and the position. */
 struct workload {
@@ -18,13 +19,17 @@ struct workload {
     enum tenon_kv_type kv_type;
 };
 
-/* How it is computed, none of which may change a bit. Unwritten pages are always full of NaN, and
- * those behind a window are always gone. */
+/* How it is computed, none of which may change a bit. Unwritten pages and slots are always full of
+ * NaN, and pages behind a window are always gone. */
 struct manner {
     uint32_t variant;
     uint32_t chunk_rows; /* of one sequence in one batch; 0 means all */
     bool alone;          /* one sequence in each batch */
     uint64_t page_seed;
+
+    /* Most rows keep their state, in a ring of chunk_rows slots, and the next batch goes on from
+     * any one of them. Otherwise only the last row does, in the slot that was read. */
+    bool rewinds;
 };
 
 /* For each sequence, each output's rows. */
@@ -50,8 +55,8 @@ struct solo {
     struct tenon_batch batch;
     struct tenon_sequence sequence;
     const struct tenon_sequence *list[1];
-    const uint32_t *tables[2];
-    uint32_t *pages; /* of both groups, from first_page on */
+    const uint32_t *tables[SKETCH_GROUPS];
+    uint32_t *pages; /* of both paged groups, from first_page on */
     uint32_t *tokens;
 };
 
@@ -59,12 +64,19 @@ struct solo {
 struct solo *rig_solo(const struct sketch *s, uint32_t position, uint32_t n_rows,
                       uint32_t first_page);
 
-/* Room for one sequence of that length, all of whose rows may be wanted, in twice the pages. */
+/* Room for one sequence of that length, all of whose rows may be wanted, in twice the pages, and
+ * RIG_SLOTS state slots. */
 struct tenon_limits *rig_limits(uint32_t n_positions);
 
+int rig_measure(const struct sketch *s, const struct tenon_limits *limits, uint64_t *page_bytes);
+int rig_submit(struct tenon_instance *instance, const struct solo *solo);
 const struct tenon_result *rig_wait(struct tenon_instance *instance);
 
 /* Submits and waits. Returns a copy of the first output, which has one row of that width. */
 struct outcome rig_step(struct tenon_instance *instance, const struct solo *solo, size_t width);
+
+/* By way of a copy to a spare page. Importing and exporting again must give the same bytes. */
+void rig_move_page(struct tenon_instance *from, struct tenon_instance *to, uint32_t group,
+                   uint32_t page, uint32_t spare, size_t n_bytes);
 
 #endif

@@ -26,8 +26,9 @@ struct sketch *sketch_new(uint64_t seed)
         s->op_list[i] = &s->ops[i].abi;
         s->value_list[i] = &s->values[i];
     }
-    for (uint32_t i = 0; i < 2; i++) {
-        s->groups[i] = (struct tenon_cache_group){TENON_CACHE_GROUP_SIZE, i, i};
+    for (uint32_t i = 0; i < SKETCH_GROUPS; i++) {
+        s->groups[i] =
+            (struct tenon_cache_group){TENON_CACHE_GROUP_SIZE, i, i == TENON_CACHE_WINDOWED};
         s->group_list[i] = &s->groups[i];
     }
 
@@ -213,6 +214,51 @@ operand sketch_pick(struct sketch *s, operand x)
     return add_op(s, TENON_OP_PICK, 0, x.width, &x, 1);
 }
 
+operand sketch_route(struct sketch *s, operand scores, uint32_t n_chosen, bool over_chosen)
+{
+    next_op(s)->route = (struct tenon_route){0, n_chosen, over_chosen};
+    return add_op(s, TENON_OP_ROUTE, TENON_ROUTE_SIZE, 2 * n_chosen, &scores, 1);
+}
+
+operand sketch_experts(struct sketch *s, operand x, operand route, struct sketch_experts experts)
+{
+    struct tenon_experts *op = &next_op(s)->experts;
+    uint32_t n = experts.n_experts;
+
+    op->n_experts = n;
+    op->gate = sketch_matrix(s, experts.types[0], n * experts.inner_width, x.width);
+    op->up = sketch_matrix(s, experts.types[1], n * experts.inner_width, x.width);
+    op->down = sketch_matrix(s, experts.types[2], n * experts.width, experts.inner_width);
+    op->activation = experts.activation;
+    return add_op(s, TENON_OP_EXPERTS, TENON_EXPERTS_SIZE, experts.width, (operand[]){x, route}, 2);
+}
+
+operand sketch_conv1d(struct sketch *s, operand x, uint32_t n_taps,
+                      enum tenon_activation activation)
+{
+    s->program.n_cache_groups = SKETCH_GROUPS;
+    next_op(s)->conv1d =
+        (struct tenon_conv1d){0, 2, sketch_matrix(s, TENON_TYPE_F32, x.width, n_taps), activation};
+    return add_op(s, TENON_OP_CONV1D, TENON_CONV1D_SIZE, x.width, &x, 1);
+}
+
+operand sketch_delta_rule(struct sketch *s, const operand inputs[5], struct tenon_delta_rule rule)
+{
+    struct sketch_tensor *rates = new_tensor(s, TENON_TYPE_F32, 1, rule.n_value_heads, 1);
+
+    /* So that the state fades. */
+    for (uint32_t i = 0; i < rule.n_value_heads; i++)
+        ((float *)rates->bytes)[i] = -fabsf(((float *)rates->bytes)[i]);
+
+    rule.cache_group = 2;
+    rule.rates = &rates->abi;
+    rule.biases = sketch_vector(s, rule.n_value_heads);
+
+    s->program.n_cache_groups = SKETCH_GROUPS;
+    next_op(s)->delta_rule = rule;
+    return add_op(s, TENON_OP_DELTA_RULE, TENON_DELTA_RULE_SIZE, inputs[2].width, inputs, 5);
+}
+
 static operand rms_norm(struct sketch *s, operand x)
 {
     return sketch_norm(s, x,
@@ -263,11 +309,45 @@ struct sketch *sketch_transformer(const struct sketch_type *type)
 {
     struct sketch *s = sketch_new(type->type);
     uint32_t width = type->block_columns == 1 ? 40 : type->block_columns == 32 ? 96 : 256;
-    const struct tenon_tensor *table = sketch_matrix(s, type->type, 77, width);
+    const struct tenon_tensor *table = sketch_matrix(s, type->type, SKETCH_LOGITS, width);
     operand x = sketch_embed(s, (struct tenon_embed){.table = table, .scale = 4});
 
     x = layer(s, x, type->type, false);
     x = layer(s, x, type->type, true);
+    sketch_output(s, sketch_linear(s, rms_norm(s, x), table, false));
+    return s;
+}
+
+static operand delta_net(struct sketch *s, operand x, enum tenon_type type)
+{
+    struct tenon_delta_rule rule = {
+        .n_key_heads = 2, .n_value_heads = 4, .key_width = 8, .value_width = 16, .scale = 0.5F};
+    struct tenon_norm unit = {.kind = TENON_NORM_L2, .group_width = 8, .epsilon = 1e-6F};
+    operand mixed = sketch_conv1d(s, project(s, x, type, 96), 4, TENON_ACT_SILU);
+    operand qk = sketch_norm(s, sketch_columns(mixed, 0, 32), unit);
+    operand a = project(s, x, type, 4);
+    operand b = project(s, x, type, 4);
+    operand inputs[] = {sketch_columns(qk, 0, 16), sketch_columns(qk, 16, 16),
+                        sketch_columns(mixed, 32, 64), a, b};
+    operand out = rms_norm(s, sketch_delta_rule(s, inputs, rule));
+
+    return project(s, sketch_act(s, project(s, x, type, 64), &out, TENON_ACT_SILU), type, x.width);
+}
+
+struct sketch *sketch_hybrid(enum tenon_type type, bool attends)
+{
+    struct sketch *s = sketch_new(type);
+    struct sketch_experts experts = {6, 32, 64, {type, type, type}, TENON_ACT_SILU};
+    const struct tenon_tensor *table = sketch_matrix(s, type, SKETCH_LOGITS, 64);
+    operand x = sketch_embed(s, (struct tenon_embed){.table = table, .scale = 4});
+
+    x = sketch_add(s, x, delta_net(s, rms_norm(s, x), type), 1);
+
+    operand normed = rms_norm(s, x);
+    operand route = sketch_route(s, project(s, normed, TENON_TYPE_F32, experts.n_experts), 3, true);
+
+    x = sketch_add(s, x, sketch_experts(s, normed, route, experts), 1);
+    x = attends ? layer(s, layer(s, x, type, false), type, true) : sketch_pick(s, x);
     sketch_output(s, sketch_linear(s, rms_norm(s, x), table, false));
     return s;
 }

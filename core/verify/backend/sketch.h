@@ -5,6 +5,8 @@
 #include "trial.h"
 
 #define SKETCH_CAPACITY 512
+#define SKETCH_GROUPS 3
+#define SKETCH_LOGITS 77 /* of a whole model */
 
 typedef struct tenon_operand operand;
 
@@ -17,8 +19,8 @@ struct sketch_tensor {
 
 struct sketch_op {
     struct tenon_op abi;
-    operand operands[3];
-    const operand *operand_list[3];
+    operand operands[5];
+    const operand *operand_list[5];
     float frequencies[128];
     union {
         struct tenon_embed embed;
@@ -28,6 +30,10 @@ struct sketch_op {
         struct tenon_attend attend;
         struct tenon_act act;
         struct tenon_add add;
+        struct tenon_route route;
+        struct tenon_experts experts;
+        struct tenon_conv1d conv1d;
+        struct tenon_delta_rule delta_rule;
     };
 };
 
@@ -38,11 +44,11 @@ struct sketch {
     struct sketch_tensor tensors[SKETCH_CAPACITY];
     struct sketch_op ops[SKETCH_CAPACITY];
     struct tenon_value values[SKETCH_CAPACITY];
-    struct tenon_cache_group groups[2];
+    struct tenon_cache_group groups[SKETCH_GROUPS];
 
     const struct tenon_op *op_list[SKETCH_CAPACITY];
     const struct tenon_value *value_list[SKETCH_CAPACITY];
-    const struct tenon_cache_group *group_list[2];
+    const struct tenon_cache_group *group_list[SKETCH_GROUPS];
     uint32_t inputs[SKETCH_CAPACITY];
     uint32_t outputs[SKETCH_CAPACITY];
 };
@@ -54,7 +60,7 @@ struct sketch_type {
     uint32_t block_bytes;
     uint32_t d_offset; /* of the block's floating-point scales */
     uint32_t d_bytes;  /* 2 for each F16, or 1 for an exponent */
-    double typical; /* weight, when d is 1 */
+    double typical;    /* weight, when d is 1 */
     float (*decode)(const uint8_t *block, uint32_t column);
 };
 
@@ -73,7 +79,7 @@ void sketch_fill(const struct sketch_type *type, uint8_t *blocks, size_t n_block
 const float *sketch_weights(const struct tenon_tensor *tensor);
 
 /* It lasts as long as the trial. Group 0 is full. Group 1 is windowed, with the widest window of
- * the ops that use it. */
+ * the ops that use it. Group 2 is recurrent, and is there only if an op uses it. */
 struct sketch *sketch_new(uint64_t seed);
 
 /* Scaled so that a product is about as large as its input. */
@@ -98,8 +104,27 @@ operand sketch_act(struct sketch *s, operand x, const operand *m, enum tenon_act
 operand sketch_add(struct sketch *s, operand a, operand b, float scale);
 operand sketch_concat(struct sketch *s, operand a, operand b);
 operand sketch_pick(struct sketch *s, operand x);
+operand sketch_route(struct sketch *s, operand scores, uint32_t n_chosen, bool over_chosen);
+
+struct sketch_experts {
+    uint32_t n_experts;
+    uint32_t inner_width;
+    uint32_t width;           /* of the output */
+    enum tenon_type types[3]; /* of gate, up and down */
+    enum tenon_activation activation;
+};
+
+/* These make their own tensors. The inputs of the last are q, k, v, a and b. */
+operand sketch_experts(struct sketch *s, operand x, operand route, struct sketch_experts experts);
+operand sketch_conv1d(struct sketch *s, operand x, uint32_t n_taps,
+                      enum tenon_activation activation);
+operand sketch_delta_rule(struct sketch *s, const operand inputs[5], struct tenon_delta_rule rule);
 
 /* Two layers with a tied head, the first with a window, as the core would emit them. */
 struct sketch *sketch_transformer(const struct sketch_type *type);
+
+/* A recurrent layer with experts. If it attends, those two layers follow. Blocks of the type have
+ * at most 32 columns. */
+struct sketch *sketch_hybrid(enum tenon_type type, bool attends);
 
 #endif

@@ -201,8 +201,8 @@ static uint32_t run_each_type(const struct trial_check *check)
 uint32_t conformance_run(const struct conformance *options)
 {
     static const struct trial_check *const lists[] = {
-        trial_contract_checks, trial_op_checks,   trial_attention_checks,
-        trial_exact_checks,    trial_pick_checks, trial_adapter_checks,
+        trial_contract_checks, trial_op_checks,    trial_attention_checks, trial_exact_checks,
+        trial_expert_checks,   trial_state_checks, trial_pick_checks,      trial_adapter_checks,
     };
     uint32_t n_failures = 0;
     bool has_computed = false;

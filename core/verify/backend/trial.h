@@ -22,6 +22,8 @@ struct trial_check {
 extern const struct trial_check trial_op_checks[];
 extern const struct trial_check trial_attention_checks[];
 extern const struct trial_check trial_exact_checks[];
+extern const struct trial_check trial_expert_checks[];
+extern const struct trial_check trial_state_checks[];
 extern const struct trial_check trial_contract_checks[];
 extern const struct trial_check trial_pick_checks[];
 extern const struct trial_check trial_adapter_checks[];
@@ -52,6 +54,16 @@ void trial_succeeded(int status, const char *call);
 #define trial_refused(call, expected)                                                              \
     (trial.err.message[0] = 0, trial_failed((call), expected, #call))
 void trial_failed(int status, int expected, const char *call);
+
+/* Sets a field, expects the call to fail, and puts the field back. */
+#define trial_spoils(call, field, value, status)                                                   \
+    do {                                                                                           \
+        __typeof__(field) good = (field);                                                          \
+        (field) = (value);                                                                         \
+        trial.err.message[0] = '\0';                                                               \
+        trial_failed((call), (status), "with " #field " = " #value ", " #call);                    \
+        (field) = good;                                                                            \
+    } while (0)
 
 #define trial_expect(condition) ((condition) ? (void)0 : trial_fail("expected %s", #condition))
 
