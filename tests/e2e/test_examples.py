@@ -76,6 +76,9 @@ def test_each_passes_verification(prefix, folder, name):
     assert int(re.search(r"(\d+) passed, 0 failed", report)[1]) >= {"plain": 30, "steady": 5}.get(
         name, 8
     )
+    if name == "plain":
+        verdicts = re.findall(r"^(\w+) .*(?:expert|state:)", report, re.MULTILINE)
+        assert len(verdicts) > 20 and set(verdicts) == {"skipped"}
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ static struct tenon_limits limits;
 static struct tenon_memory memory;
 static struct tenon_sequence sequence;
 static struct tenon_batch batch;
-static uint64_t page_bytes[2];
-static uint32_t n_pages[2];
+static uint64_t page_bytes[SKETCH_GROUPS];
+static uint32_t n_pages[SKETCH_GROUPS];
 static uint32_t pages[4];
 static uint32_t tokens[32];
 
@@ -36,7 +36,7 @@ static int open_with(const char *threads, const char *kernels, struct tenon_devi
 
 static int set_up(void **state)
 {
-    static const uint32_t *const tables[] = {pages, pages};
+    static const uint32_t *const tables[] = {pages, pages, NULL};
     static const struct tenon_sequence *const sequences[] = {&sequence, &sequence, &sequence};
 
     (void)state;
@@ -45,7 +45,7 @@ static int set_up(void **state)
     for (uint32_t i = 0; i < COUNT_OF(pages); i++)
         pages[i] = i;
 
-    n_pages[0] = n_pages[1] = N_PAGES;
+    n_pages[0] = n_pages[1] = n_pages[2] = N_PAGES;
     limits = (struct tenon_limits){TENON_LIMITS_SIZE, 32, 4, 2, 64, .n_pages = n_pages};
     memory = (struct tenon_memory){TENON_MEMORY_SIZE, .page_bytes = page_bytes};
     sequence = (struct tenon_sequence){TENON_SEQUENCE_SIZE, 20, 1, 0, .pages = tables};
@@ -206,12 +206,15 @@ TEST(memory_is_touched_only_as_it_is_used)
     size_t before = resident_bytes();
     float logits[N_LOGITS];
 
+    s = sketch_hybrid(TENON_TYPE_Q8_0, true);
+    sequence.write_slots = (const uint32_t[20]){[19] = 1 << 17};
     limits.max_context = 131072;
     limits.max_rows = limits.max_wanted_rows = 65536;
-    n_pages[0] = n_pages[1] = 1 << 18;
+    n_pages[0] = n_pages[1] = n_pages[2] = 1 << 19;
 
     assert_ok(measure());
     assert_true(n_pages[0] * page_bytes[0] > 400 << 20 && memory.scratch_bytes > 64 << 20);
+    assert_true(n_pages[2] * page_bytes[2] > 400 << 20);
     assert_ok(load());
     run(0, 20, logits);
     assert_true(resident_bytes() < before + (48 << 20));
@@ -296,6 +299,70 @@ TEST(malformed_programs_are_refused_with_the_cause)
     assert_spoils(load(), limits.n_pages, NULL, bad, "n_pages");
 }
 
+TEST(malformed_experts_and_recurrent_layers_are_refused_with_the_cause)
+{
+    s = sketch_hybrid(TENON_TYPE_Q8_0, true);
+
+    struct sketch_op *route = first_op(TENON_OP_ROUTE);
+    struct sketch_op *experts = first_op(TENON_OP_EXPERTS);
+    struct sketch_op *conv = first_op(TENON_OP_CONV1D);
+    struct sketch_op *delta = first_op(TENON_OP_DELTA_RULE);
+    struct tenon_tensor *taps = (struct tenon_tensor *)conv->conv1d.weight;
+    int bad = TENON_EINVAL;
+
+    assert_bad_program(route->route.n_chosen, 0, bad, "n_chosen is 0");
+    assert_bad_program(route->route.n_chosen, 7, TENON_ELIMIT, "from 1 to 6");
+    assert_bad_program(route->route.n_chosen, 2, bad, "width is 6, but must be 4");
+    assert_bad_program(experts->operands[1], route->operands[0], bad, "output of a ROUTE");
+    assert_bad_program(experts->operands[1].width, 4, bad, "whole output");
+    assert_bad_program(experts->experts.n_experts, 0, bad, "n_experts is 0, but must be 6");
+    assert_bad_program(experts->experts.up, NULL, bad, "tenon_tensor is missing");
+    assert_bad_program(experts->experts.gate, &s->tensors[0].abi, bad, "not a multiple");
+    assert_bad_program(experts->experts.up, &s->tensors[0].abi, bad, "up's n_rows");
+    assert_bad_program(experts->experts.down, experts->experts.up, bad, "must be 32");
+    assert_bad_program(s->values[experts->abi.output].width, 65, bad, "down's n_rows");
+
+    assert_bad_program(conv->conv1d.cache_group, 0, bad, "group 0 is not recurrent");
+    assert_bad_program(conv->conv1d.cache_group, 3, bad, "no cache group 3");
+    assert_bad_program(conv->conv1d.weight, NULL, bad, "tenon_tensor is missing");
+    assert_bad_program(taps->n_columns, 17, TENON_ELIMIT, "taps is 17");
+    assert_bad_program(taps->type, TENON_TYPE_F16, bad, "weight's type");
+    assert_bad_program(taps->n_rows, 95, bad, "weight's n_rows");
+    assert_bad_program(delta->delta_rule.cache_group, 1, bad, "group 1 is not recurrent");
+    assert_bad_program(delta->delta_rule.rates, NULL, bad, "lacks its rates");
+    assert_bad_program(delta->delta_rule.n_key_heads, 0, bad, "n_key_heads");
+    assert_bad_program(delta->delta_rule.n_key_heads, 4, bad, "q's width");
+    assert_bad_program(delta->delta_rule.value_width, 8, bad, "v's width");
+    assert_bad_program(delta->operands[4].width, 3, bad, "b's width");
+    assert_bad_program(first_op(TENON_OP_ATTEND)->attend.cache_group, 2, bad, "has no pages");
+
+    s = sketch_new(1);
+    sketch_output(s, sketch_conv1d(s, sketch_input(s, 8, TENON_ROWS_WANTED), 4, 0));
+    assert_fails(measure(), bad, "wrong rows");
+}
+
+TEST(batches_whose_slots_clash_are_refused_and_the_next_one_runs)
+{
+    uint32_t writes[2][10] = {{[3] = 1, [9] = 2}, {[9] = 3}};
+    struct tenon_sequence other;
+
+    s = sketch_hybrid(TENON_TYPE_F32, false);
+    sequence.n_rows = 10;
+    other = sequence;
+    sequence.write_slots = writes[0];
+    other.write_slots = writes[1];
+    batch.sequences = (const struct tenon_sequence *[]){&sequence, &other};
+    batch.n_sequences = 2;
+    assert_ok(load());
+
+    assert_spoils(submit(), writes[0][4], 2, TENON_EINVAL, "two rows write state slot 1");
+    assert_spoils(submit(), writes[1][0], 1, TENON_EINVAL, "two rows write state slot 0");
+    assert_spoils(submit(), sequence.read_slot, 3, TENON_EINVAL, "which sequence 1 writes");
+    assert_spoils(submit(), other.read_slot, 1, TENON_EINVAL, "which sequence 0 writes");
+    assert_spoils(submit(), writes[1][0], N_PAGES + 1, TENON_EINVAL, "state slot 8");
+    assert_ok(submit());
+}
+
 TEST(malformed_batches_are_refused_and_the_next_one_runs)
 {
     static const uint32_t slots[20] = {[19] = 1};
@@ -372,6 +439,7 @@ TEST(each_failed_allocation_fails_the_load_cleanly)
 {
     size_t nth = 1;
 
+    s = sketch_hybrid(TENON_TYPE_Q8_0, true);
     for (;; nth++) {
         allocations_until_failure = nth;
         int status = load();
@@ -439,6 +507,8 @@ int main(void)
         CASE(what_it_does_not_do_is_refused_by_name),
         CASE(a_longer_struct_is_taken_only_if_its_new_fields_are_zero),
         CASE(malformed_programs_are_refused_with_the_cause),
+        CASE(malformed_experts_and_recurrent_layers_are_refused_with_the_cause),
+        CASE(batches_whose_slots_clash_are_refused_and_the_next_one_runs),
         CASE(malformed_batches_are_refused_and_the_next_one_runs),
         CASE(a_batch_needs_its_inputs_and_a_row_for_each_position),
         CASE(a_failed_mapping_fails_the_load),

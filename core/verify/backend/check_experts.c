@@ -118,11 +118,11 @@ static void experts_take_any_widths_and_a_type_for_each_matrix(void)
 /* Backends sort rows by expert, and have other kernels for an expert with many. */
 static void no_row_is_turned_away_from_a_crowded_expert(void)
 {
-    struct workload w = {.lengths = {70, 31}, .input_scale = 3};
+    struct workload w = {.lengths = {170, 51}, .input_scale = 3};
     struct sketch_experts experts = {
         3, 32, 20, {TENON_TYPE_Q4_0, TENON_TYPE_Q4_0, TENON_TYPE_Q8_0}, TENON_ACT_SILU};
 
-    check(experts, 32, 2, &w, 19);
+    check(experts, 32, 2, &w, 61);
     check((struct sketch_experts){40, 5, 6, .activation = TENON_ACT_SILU}, 7, 3, &w, 64);
     if (!trial.options->is_thorough)
         return;

@@ -235,6 +235,71 @@ static void try_attention(struct trial *t)
     free(queries);
 }
 
+static void try_gates_and_taps(struct trial *t)
+{
+    size_t n = 1 + t->number % MAX_WIDTH;
+    size_t n_taps = 1 + below(t, 6);
+    float *x = random_floats(t, n_taps * n, below(t, 2) ? 2 : 120);
+    float *panels = random_floats(t, n_taps * round_up(n, PANEL_CHANNELS), 1);
+    float *out = random_floats(t, n + GUARD_FLOATS, 1);
+    const float *rows[6];
+
+    if (below(t, 8) == 0)
+        x[below(t, n)] = below(t, 2) ? NAN : -INFINITY;
+    for (size_t i = 0; i < n_taps; i++)
+        rows[i] = x + i * n;
+
+    t->kernels->convolve(out, rows, panels, n_taps, n);
+    record(t, out, n);
+    t->kernels->decay(out, x, 3 * panels[0], panels[1], n);
+    record(t, out, n);
+    record(t, &(float){t->kernels->exponentiate(out, x, 50, n)}, 1);
+    record(t, out, n + GUARD_FLOATS);
+
+    free(out);
+    free(panels);
+    free(x);
+}
+
+static void try_delta_rule(struct trial *t)
+{
+    size_t key_width = 1 + below(t, MAX_WIDTH);
+    size_t n_columns = 1 + t->number % STRIP_COLUMNS;
+    float *strips = random_floats(t, 2 * key_width * STRIP_COLUMNS, 1);
+    float *keys = random_floats(t, 3 * key_width, 0.2F);
+    float *value = random_floats(t, n_columns, 2);
+    float recalled[2][STRIP_COLUMNS];
+    struct revision r = {
+        .from = strips,
+        .to = strips + below(t, 2) * key_width * STRIP_COLUMNS,
+        .key_width = key_width,
+        .n_columns = n_columns,
+        .query = keys,
+        .key = keys + key_width,
+        .next_key = keys + 2 * key_width,
+        .value = value,
+        .decay = 0.9F,
+        .strength = 0.7F,
+        .scale = 0.3F,
+        .recalled = recalled[0],
+    };
+
+    r.out = random_floats(t, n_columns + GUARD_FLOATS, 1);
+    t->kernels->recall(recalled[0], r.from, r.key, key_width);
+    t->kernels->revise(&r);
+    t->kernels->recall(recalled[1], r.to, r.next_key, key_width);
+
+    record(t, recalled[0], STRIP_COLUMNS);
+    record(t, recalled[1], STRIP_COLUMNS);
+    record(t, strips, 2 * key_width * STRIP_COLUMNS);
+    record(t, r.out, n_columns + GUARD_FLOATS);
+
+    free(r.out);
+    free(value);
+    free(keys);
+    free(strips);
+}
+
 static const struct kind {
     const char *name;
     void (*run)(struct trial *t);
@@ -243,6 +308,8 @@ static const struct kind {
     {"product", try_product, 2 * N_TYPES *MAX_ROWS},
     {"rows", try_rows, 2 * MAX_WIDTH},
     {"attention", try_attention, 300},
+    {"gates and taps", try_gates_and_taps, 2 * MAX_WIDTH},
+    {"delta rule", try_delta_rule, 2 * STRIP_COLUMNS},
 };
 
 static uint64_t digest_of(const struct kernels *kernels, const struct kind *kind, uint32_t number)
