@@ -143,7 +143,7 @@ static void on_update(void *context, const struct generation_update *update)
 }
 
 static int make_prompt(struct talk *talk, const char *text, size_t len, struct tokens *prompt,
-                       struct tenon_error *err)
+                       struct tokens *boundaries, struct tenon_error *err)
 {
     const struct served_text *model = talk->model.text;
     const struct tokenizer_info *info = tokenizer_info(model->tokenizer);
@@ -156,7 +156,7 @@ static int make_prompt(struct talk *talk, const char *text, size_t len, struct t
     if (model->chat_template) {
         if (!add_message(talk, "user", text, len))
             return fail_memory(err);
-        return chat_encode(model->chat_template, &chat, prompt, err);
+        return chat_encode(model->chat_template, &chat, prompt, boundaries, err);
     }
 
     if (info->add_bos && !tokens_push(prompt, info->bos))
@@ -184,7 +184,8 @@ static struct sampling choose_sampling(struct talk *talk)
     return sampling;
 }
 
-static int stream_answer(struct talk *talk, const struct tokens *prompt, struct tenon_error *err)
+static int stream_answer(struct talk *talk, const struct tokens *prompt, struct tokens boundaries,
+                         struct tenon_error *err)
 {
     struct params params = {
         .sampling = choose_sampling(talk),
@@ -193,6 +194,7 @@ static int stream_answer(struct talk *talk, const struct tokens *prompt, struct 
     };
     struct generation_request request = {.text = talk->model.text,
                                          .prompt = prompt,
+                                         .boundaries = boundaries,
                                          .params = &params,
                                          .begins_text = true,
                                          .on_update = on_update,
@@ -227,11 +229,13 @@ int talk_say(struct talk *talk, const char *text, size_t len, struct tenon_error
 {
     size_t n_before = json_array_size(talk->messages);
     struct tokens prompt = {0};
+    struct tokens boundaries = {0};
 
-    int status = make_prompt(talk, text, len, &prompt, err);
+    int status = make_prompt(talk, text, len, &prompt, &boundaries, err);
     if (status == TENON_OK)
-        status = stream_answer(talk, &prompt, err);
+        status = stream_answer(talk, &prompt, boundaries, err);
     tokens_free(&prompt);
+    tokens_free(&boundaries);
 
     /* An answer that was interrupted is remembered as far as it got. */
     bool answered = status == TENON_OK || status == TENON_ECANCELLED;

@@ -174,6 +174,7 @@ static void code_submit(struct codec *codec, struct submit *submit)
     FIELD(codec, submit->arrival);
     FIELD(codec, submit->n_prompt);
     code_tokens(codec, &submit->tokens);
+    code_tokens(codec, &submit->boundaries);
     code_tokens(codec, &submit->trail);
     FIELD(codec, submit->resumed);
     FIELD(codec, submit->role);

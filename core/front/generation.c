@@ -78,6 +78,7 @@ int generation_start(struct served *served, const struct generation_request *req
 
     if (!params_copy(&record->params, request->params) ||
         !tokens_append(&record->tokens, request->prompt->ids, request->prompt->len) ||
+        !tokens_append(&record->boundaries, request->boundaries.ids, request->boundaries.len) ||
         (request->handoff && !pairs_set_all(&record->source, &request->handoff->source)) ||
         !text_stream_init(&generation->stream, &record->params.stop_strings,
                           generation->strip_space)) {

@@ -46,6 +46,7 @@ struct generation_request {
      * for served_text(). */
     const struct served_text *text;
     const struct tokens *prompt;
+    struct tokens boundaries;        /* as in struct submit */
     const struct params *params;     /* a max_tokens past the context is clamped */
     struct adapter_binding *adapter; /* from the adapters of the view with that text, or NULL */
     const struct handoff_request *handoff; /* or NULL */

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "text/boundaries.h"
 #include "text/conversation.h"
 #include "text/effort.h"
 #include "text/jinja/jinja.h"
@@ -9,6 +10,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Put after a message's text, to find where the template wrote its end, if at all. The space shows
  * whether the template trims. */
@@ -132,14 +134,20 @@ struct prompt {
     struct jinja_mark *marks;
     size_t n_marks;
     size_t capacity;
+    size_t opening_len; /* of the system text that was folded into the first message */
 };
 
-static bool mark(struct prompt *prompt, const json_t *value, enum origin origin)
+static bool add_mark(struct prompt *prompt, struct jinja_mark mark)
 {
     if (!array_reserve(prompt->marks, prompt->capacity, prompt->n_marks + 1))
         return false;
-    prompt->marks[prompt->n_marks++] = (struct jinja_mark){.value = value, .origin = origin};
+    prompt->marks[prompt->n_marks++] = mark;
     return true;
+}
+
+static bool mark_as_own(struct prompt *prompt, const json_t *value)
+{
+    return add_mark(prompt, (struct jinja_mark){.value = value, .origin = ORIGIN_TEMPLATE});
 }
 
 static bool set_token(struct prompt *prompt, const struct tokenizer *tokenizer, const char *name,
@@ -154,7 +162,7 @@ static bool set_token(struct prompt *prompt, const struct tokenizer *tokenizer, 
     json_t *spelling = jsonx_string(bytes, len);
 
     return json_object_set_new(prompt->variables, name, spelling) == 0 &&
-           mark(prompt, spelling, ORIGIN_TEMPLATE);
+           mark_as_own(prompt, spelling);
 }
 
 static bool set_variables(struct prompt *prompt, const struct tokenizer *tokenizer,
@@ -179,19 +187,29 @@ static bool set_variables(struct prompt *prompt, const struct tokenizer *tokeniz
            set_token(prompt, tokenizer, "eos_token", info->eos);
 }
 
-/* A known role counts as the template's own word, since many write '<|' + role + '|>'. */
+/* A known role counts as the template's own word, since many write '<|' + role + '|>'. Tags
+ * only have to tell a message from its neighbours. */
 static bool mark_messages(struct prompt *prompt, const json_t *messages)
 {
     for (size_t i = 0; i < json_array_size(messages); i++) {
         const json_t *message = json_array_get(messages, i);
+        struct jinja_mark mark = {
+            .value = message,
+            .origin = conversation_role_is(message, "assistant") ? ORIGIN_ASSISTANT : ORIGIN_USER,
+            .tag = (uint8_t)(1 + i % (JINJA_MAX_TAG - 1)),
+        };
 
-        if (conversation_role_is(message, "assistant") && !mark(prompt, message, ORIGIN_ASSISTANT))
+        if (!add_mark(prompt, mark))
             return false;
         if (conversation_role_is_known(message) &&
-            !mark(prompt, json_object_get(message, "role"), ORIGIN_TEMPLATE))
+            !mark_as_own(prompt, json_object_get(message, "role")))
             return false;
     }
-    return true;
+
+    const json_t *first = json_object_get(json_array_get(messages, 0), "content");
+    struct jinja_mark rest = {first, ORIGIN_USER, JINJA_MAX_TAG, prompt->opening_len};
+
+    return prompt->opening_len == 0 || add_mark(prompt, rest);
 }
 
 static int render(const struct jinja_template *template, struct prompt *prompt, json_t *messages,
@@ -281,10 +299,13 @@ static int render_folding(const struct jinja_template *template, struct prompt *
     for (enum folding folding = FOLD_LATE; folding <= FOLD_ALL; folding++) {
         if (status != TENON_EINVAL || !conversation_needs_folding(messages, folding))
             continue;
+        if (folding == FOLD_ALL && !conversation_opening_len(messages, &prompt->opening_len))
+            return fail_memory(err);
 
         json_t *folded = conversation_fold(messages, folding);
         status =
             folded ? render_joining(template, prompt, folded, render, out, err) : fail_memory(err);
+        prompt->opening_len = 0;
         json_decref(folded);
     }
     return status;
@@ -351,29 +372,20 @@ static int cut_at_mark(struct jinja_output *output, struct tenon_error *err)
                 "continue_final_message is set, but the chat template leaves that message out");
 }
 
-static int tokenize(const struct tokenizer *tokenizer, const struct jinja_output *output,
-                    struct tokens *out, struct tenon_error *err)
+/* A template may write both bos_token and its spelling. */
+static void drop_extra_bos(uint32_t bos, struct tokens *ids, struct tokens *boundaries)
 {
-    uint32_t bos = tokenizer_info(tokenizer)->bos;
-    size_t start = out->len;
-    int status = tokenizer_encode(tokenizer, buf_text(&output->text), output->text.len,
-                                  output->spans, output->n_spans, out, err);
+    uint32_t n_extra = 0;
 
-    if (status != TENON_OK)
-        return status;
-
-    /* A template may write both bos_token and its spelling. */
-    size_t n_extra = 0;
-    while (start + n_extra + 1 < out->len && out->ids[start + n_extra] == bos &&
-           out->ids[start + n_extra + 1] == bos)
+    while (n_extra + 1 < ids->len && ids->ids[n_extra] == bos && ids->ids[n_extra + 1] == bos)
         n_extra++;
+    if (n_extra == 0)
+        return;
 
-    if (n_extra > 0) {
-        out->len -= n_extra;
-        memmove(out->ids + start, out->ids + start + n_extra,
-                (out->len - start) * sizeof(uint32_t));
-    }
-    return TENON_OK;
+    ids->len -= n_extra;
+    memmove(ids->ids, ids->ids + n_extra, ids->len * sizeof *ids->ids);
+    for (size_t i = 0; boundaries && i < boundaries->len; i++)
+        boundaries->ids[i] -= MIN(n_extra, boundaries->ids[i]);
 }
 
 static int render_chat(const struct chat_template *chat_template, const struct chat *chat,
@@ -413,13 +425,20 @@ static int render_chat(const struct chat_template *chat_template, const struct c
 }
 
 int chat_encode(const struct chat_template *chat_template, const struct chat *chat,
-                struct tokens *out, struct tenon_error *err)
+                struct tokens *out, struct tokens *boundaries, struct tenon_error *err)
 {
+    const struct tokenizer *tokenizer = chat_template->tokenizer;
     struct jinja_output output = {0};
     int status = render_chat(chat_template, chat, &output, err);
 
     if (status == TENON_OK)
-        status = tokenize(chat_template->tokenizer, &output, out, err);
+        status = tokenizer_encode(tokenizer, buf_text(&output.text), output.text.len, output.spans,
+                                  output.n_spans, out, err);
+    if (status == TENON_OK && boundaries)
+        status = boundaries_find(tokenizer, &output, out, boundaries, err);
+    if (status == TENON_OK)
+        drop_extra_bos(tokenizer_info(tokenizer)->bos, out, boundaries);
+
     jinja_output_free(&output);
     return status;
 }

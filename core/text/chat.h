@@ -35,11 +35,12 @@ bool chat_template_mentions(const struct chat_template *chat_template, const cha
 /* How the template writes a call, or NULL if it writes none, or in a way that we do not know. */
 const struct tool_format *chat_template_tool_format(const struct chat_template *chat_template);
 
-/* Appends the prompt's ids. Only the template's own text can become control tokens. A conversation
+/* Fills an empty `out` with the prompt's ids, and `boundaries`, unless it is NULL, as
+ * boundaries_find does. Only the template's own text can become control tokens. A conversation
  * that the template refuses is TENON_EINVAL, with the template's message. System messages that it
  * refuses, or would leave out for being late, are first folded into their neighbours, and so are
  * user messages that break its order of turns. */
 int chat_encode(const struct chat_template *chat_template, const struct chat *chat,
-                struct tokens *out, struct tenon_error *err);
+                struct tokens *out, struct tokens *boundaries, struct tenon_error *err);
 
 #endif

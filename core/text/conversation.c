@@ -244,6 +244,20 @@ json_t *conversation_fold(const json_t *messages, enum folding folding)
     return folded;
 }
 
+bool conversation_opening_len(const json_t *messages, size_t *len)
+{
+    struct buf text = {0};
+
+    for (size_t i = 0; is_system(json_array_get(messages, i)); i++)
+        append_content(&text, json_array_get(messages, i));
+
+    bool ok = !text.failed;
+
+    *len = text.len;
+    buf_free(&text);
+    return ok;
+}
+
 static bool joins_previous(const json_t *messages, size_t index)
 {
     const json_t *previous = json_array_get(messages, index - 1);

@@ -28,6 +28,10 @@ bool conversation_needs_folding(const json_t *messages, enum folding folding);
  */
 json_t *conversation_fold(const json_t *messages, enum folding folding);
 
+/* With FOLD_ALL, how many bytes of the first message's text come from the system messages that
+ * opened the conversation. False if memory runs out. */
+bool conversation_opening_len(const json_t *messages, size_t *len);
+
 bool conversation_needs_joining(const json_t *messages);
 
 /* A new array in which each user message has joined a user or tool message before it. NULL if

@@ -2,6 +2,7 @@ libcore_a_SOURCES += \
 	core/text/answer.c core/text/answer.h \
 	core/text/answer_call.c core/text/answer_parser.h \
 	core/text/answer_reader.c core/text/answer_reader.h \
+	core/text/boundaries.c core/text/boundaries.h \
 	core/text/effort.c core/text/effort.h \
 	core/text/infill.c core/text/infill.h \
 	core/text/markup.c core/text/markup.h \

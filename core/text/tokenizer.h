@@ -35,6 +35,12 @@ int tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t
                      const struct span *spans, size_t n_spans, struct tokens *out,
                      struct tenon_error *err);
 
+/* Turns each of `places`, which are rising offsets between a text's characters, into the number of
+ * the text's ids that lie before it. White space just before a place is left out, since its ids
+ * depend on what follows. Text that the vocabulary cannot spell makes later places inexact. */
+int tokenizer_locate(const struct tokenizer *tokenizer, const char *text, const uint32_t *ids,
+                     size_t n_ids, size_t *places, size_t n_places, struct tenon_error *err);
+
 /* The bytes that a token stands for, followed by a NUL. They need not be whole characters. A
  * special token gives its spelling, and an id past the vocabulary gives none. */
 const char *tokenizer_bytes(const struct tokenizer *tokenizer, uint32_t id, size_t *len);

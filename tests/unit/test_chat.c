@@ -103,6 +103,7 @@ struct request {
     const char *variables;
     bool add_generation_prompt;
     bool continue_final_message;
+    bool shows_boundaries;
     const char *template_path;
     long failing_allocation; /* counted from 1 */
 };
@@ -116,7 +117,7 @@ static json_t *parse(const char *text)
     return json;
 }
 
-/* The ids of the last request, with «» around each added token. */
+/* The ids of the last request, with «» around each added token, and ¦ at any boundary. */
 static struct buf shown;
 static bool allocation_failed;
 
@@ -135,11 +136,12 @@ static int encode(struct request request)
     };
     struct chat_template *template;
     struct tokens ids = {0};
+    struct tokens boundaries = {0};
 
     allocations_to_failure = request.failing_allocation - 1;
     int status = chat_template_new(tokenizer, request.template_path, &template, &err);
     if (status == TENON_OK)
-        status = chat_encode(template, &chat, &ids, &err);
+        status = chat_encode(template, &chat, &ids, &boundaries, &err);
     allocation_failed = allocations_to_failure < 0;
     allocations_to_failure = -1;
 
@@ -149,10 +151,13 @@ static int encode(struct request request)
             buf_append_char(&shown, (char)ids.ids[i]);
         else
             buf_printf(&shown, "«%s»", added_tokens[ids.ids[i] - N_CHARS]);
+        if (request.shows_boundaries && tokens_contain(&boundaries, (uint32_t)i + 1))
+            buf_append_text(&shown, "¦");
     }
     assert_true(json_equal(messages, before));
 
     tokens_free(&ids);
+    tokens_free(&boundaries);
     chat_template_free(template);
     json_decref(messages);
     json_decref(before);
@@ -313,6 +318,58 @@ TEST(a_file_replaces_the_models_template)
     assert_fails(ENCODE(HELLO), TENON_EINVAL, "the model's chat template: line 1");
 }
 
+#define BOUNDARIES(...) ENCODE(__VA_ARGS__, .shows_boundaries = true)
+#define OPENING SAY("system", "rules") "," SAY("user", "one")
+#define TWO_TURNS "[" OPENING "," SAY("assistant", "old.reply") "," SAY("user", "two") "]"
+#define ASKING "{% if add_generation_prompt %}<|assistant|><think>{% endif %}"
+
+TEST(boundaries_lie_before_what_is_said_and_never_in_an_answers_header)
+{
+    use_template("<s><s>" EACH("<|{{ m.role }}|> {{ m.content.split('.')[-1] }}</s>") ASKING);
+
+    assert_prompt(BOUNDARIES(TWO_TURNS, .add_generation_prompt = true),
+                  "«<s>»<|system|>¦ rules«</s>»«<|user|>»¦ one«</s>»¦«<|assistant|>» reply«</s>»"
+                  "«<|user|>»¦ two«</s>»¦«<|assistant|>»«<think>»");
+}
+
+TEST(boundaries_need_no_control_tokens)
+{
+    use_template(EACH("{{ m.role[0] }}: {{ m.content | upper | tojson }}\n"));
+
+    assert_prompt(BOUNDARIES(TWO_TURNS),
+                  "s: \"¦RULES\"\nu: \"¦ONE¦\"\na: \"OLD.REPLY\"\nu: \"¦TWO¦\"\n");
+}
+
+TEST(a_folded_system_message_keeps_its_boundary)
+{
+    const char *const expected = "«<|user|>»¦rules¦\n\none«</s>»¦";
+
+    use_template("<|user|>{{ messages[0].content ~ '\n\n' ~ messages[1].content }}</s>");
+    assert_prompt(BOUNDARIES("[" OPENING "]"), expected);
+
+    use_template(EACH(REFUSE_IF("m.role == 'system'") TURN));
+    assert_prompt(BOUNDARIES("[" OPENING "]"), expected);
+    assert_prompt(BOUNDARIES("[" SAY("system", "rules") "]"), "«<|user|>»¦rules«</s>»¦");
+}
+
+TEST(a_list_of_tools_has_a_boundary_on_each_side_and_none_within)
+{
+    use_template(EACH("{{ m.content }}{% if loop.first %} {{ tools | tojson }}{% endif %}</s>"));
+
+    assert_prompt(
+        BOUNDARIES("[" OPENING "]", .tools = "[{\"name\":\"first\"},{\"name\":\"second\"}]"),
+        "rules¦ [{\"name\": \"first\"}, {\"name\": \"second\"}]«</s>»¦one«</s>»¦");
+}
+
+TEST(a_continued_message_ends_at_a_boundary)
+{
+    use_template(EACH(TURN));
+
+    assert_prompt(BOUNDARIES("[" SAY("user", "one") "," SAY("assistant", "so") "]",
+                             .continue_final_message = true),
+                  "«<|user|>»¦one«</s>»¦«<|assistant|>»so¦");
+}
+
 TEST(any_allocation_may_fail)
 {
     long failing = 1;
@@ -374,6 +431,11 @@ int main(void)
         cmocka_unit_test(tools_pick_the_template_for_tools),
         cmocka_unit_test(a_template_that_expects_tools_works_without),
         cmocka_unit_test(a_file_replaces_the_models_template),
+        cmocka_unit_test(boundaries_lie_before_what_is_said_and_never_in_an_answers_header),
+        cmocka_unit_test(boundaries_need_no_control_tokens),
+        cmocka_unit_test(a_folded_system_message_keeps_its_boundary),
+        cmocka_unit_test(a_list_of_tools_has_a_boundary_on_each_side_and_none_within),
+        cmocka_unit_test(a_continued_message_ends_at_a_boundary),
         cmocka_unit_test(any_allocation_may_fail),
     };
 

@@ -16,9 +16,9 @@ static int render(const struct jinja_template *template, struct jinja_output *ou
     json_t *variables = json_loads(variables_text, 0, NULL);
     const json_t *turn = json_object_get(variables, "turn");
     const struct jinja_mark marks[] = {
-        {json_object_get(variables, "eos"), ORIGIN_TEMPLATE},
-        {turn, ORIGIN_ASSISTANT},
-        {json_object_get(turn, "role"), ORIGIN_TEMPLATE},
+        {.value = json_object_get(variables, "eos"), .origin = ORIGIN_TEMPLATE},
+        {.value = turn, .origin = ORIGIN_ASSISTANT},
+        {.value = json_object_get(turn, "role"), .origin = ORIGIN_TEMPLATE},
     };
     int status =
         jinja_render(template, &(struct jinja_input){variables, marks, COUNT(marks)}, out, err);

@@ -25,6 +25,7 @@ TEST(a_submit_arrives_whole)
     struct buf bytes = {0};
 
     sent.submit = (struct submit){.attempt = 1, .arrival = 2, .tokens = {ids, 3, 0}, .n_prompt = 2};
+    sent.submit.boundaries = (struct tokens){ids + 1, 2, 0};
     sent.submit.params = (struct params){
         .sampling = {UINT64_MAX, 3, 4, 0.5F, 0.25F, 0.125F},
         .priority = PRIORITY_HIGH,
@@ -47,6 +48,8 @@ TEST(a_submit_arrives_whole)
     assert_true(received.submit.attempt == 1 && received.submit.arrival == 2 &&
                 received.submit.n_prompt == 2);
     assert_memory_equal(received.submit.tokens.ids, ids, sizeof ids);
+    assert_int_equal(received.submit.boundaries.len, 2);
+    assert_memory_equal(received.submit.boundaries.ids, ids + 1, 2 * sizeof *ids);
     assert_true(params->sampling.seed == UINT64_MAX && params->sampling.min_p == 0.125F);
     assert_true(params->priority == PRIORITY_HIGH && params->max_tokens == 9 &&
                 params->min_tokens == 8);

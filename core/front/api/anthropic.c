@@ -295,7 +295,7 @@ static void count_tokens(struct call *call, const struct field *body)
     struct tokens tokens = {0};
 
     anthropic_read_dialogue(&dialogue, call->text, body);
-    dialogue_encode(&dialogue, &tokens);
+    dialogue_encode(&dialogue, &tokens, NULL);
     buf_printf(&call->reply, "{\"input_tokens\":%zu}", tokens.len);
 
     dialogue_clear(&dialogue);

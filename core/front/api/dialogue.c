@@ -274,7 +274,7 @@ void dialogue_set_format(struct dialogue *dialogue, struct field format, const c
         problem_set_memory(dialogue->problem);
 }
 
-void dialogue_encode(struct dialogue *dialogue, struct tokens *out)
+void dialogue_encode(struct dialogue *dialogue, struct tokens *out, struct tokens *boundaries)
 {
     const struct served_text *text = dialogue->text;
     struct tenon_error err = ERROR_INIT;
@@ -297,9 +297,9 @@ void dialogue_encode(struct dialogue *dialogue, struct tokens *out)
     if (dialogue->problem->kind != PROBLEM_NONE)
         return;
 
-    int status = chat_encode(text->chat_template, &chat, out, &err);
+    int status = chat_encode(text->chat_template, &chat, out, boundaries, &err);
     if (status == TENON_EINVAL && dialogue_complete_tools(dialogue))
-        status = chat_encode(text->chat_template, &chat, out, &err);
+        status = chat_encode(text->chat_template, &chat, out, boundaries, &err);
     if (status != TENON_OK)
         problem_set_error(dialogue->problem, dialogue->key, &err);
 }

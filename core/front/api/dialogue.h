@@ -65,8 +65,9 @@ void dialogue_set_effort(struct dialogue *dialogue, struct field effort);
 /* `format` has a type, and beside it any schema, as Responses and Messages put it. */
 void dialogue_set_format(struct dialogue *dialogue, struct field format, const char *key);
 
-/* Renders and tokenizes into an empty `out`, unless there is a problem already. */
-void dialogue_encode(struct dialogue *dialogue, struct tokens *out);
+/* Renders and tokenizes into an empty `out`, unless there is a problem already. `boundaries` may be
+ * NULL. */
+void dialogue_encode(struct dialogue *dialogue, struct tokens *out, struct tokens *boundaries);
 
 /* dialogue_tools.c */
 

@@ -174,7 +174,7 @@ void dialogue_ask(struct dialogue *dialogue, struct inference *inference)
                     "format that Tenon knows");
 
     if (prompt)
-        dialogue_encode(dialogue, &prompt->tokens);
+        dialogue_encode(dialogue, &prompt->tokens, &prompt->boundaries);
     if (!prompt || prompt->tokens.len == 0 || dialogue->problem->kind != PROBLEM_NONE)
         return;
 

@@ -257,6 +257,7 @@ static int start_choice(struct choice *choice, struct tenon_error *err)
     const struct generation_request request = {
         .text = inference->call->text,
         .prompt = &choice->prompt->tokens,
+        .boundaries = choice->prompt->boundaries,
         .params = &params,
         .adapter = inference->adapter.binding,
         .handoff = choice->index == 0 ? &inference->handoff : NULL,

@@ -22,6 +22,7 @@ void prompt_list_free(struct prompt_list *list)
 {
     for (size_t i = 0; i < list->len; i++) {
         tokens_free(&list->items[i].tokens);
+        tokens_free(&list->items[i].boundaries);
         buf_free(&list->items[i].text);
     }
 

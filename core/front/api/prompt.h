@@ -8,7 +8,8 @@
 
 struct prompt {
     struct tokens tokens;
-    struct buf text; /* only if it is to be echoed */
+    struct tokens boundaries; /* as in struct submit */
+    struct buf text;          /* only if it is to be echoed */
     enum thinking thinking;
 };
 

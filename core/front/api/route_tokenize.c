@@ -9,7 +9,7 @@ static void encode_messages(const struct call *call, const struct field *body, s
     struct dialogue dialogue;
 
     openai_read_dialogue(&dialogue, call->text, body);
-    dialogue_encode(&dialogue, out);
+    dialogue_encode(&dialogue, out, NULL);
     dialogue_clear(&dialogue);
 }
 

@@ -78,10 +78,16 @@ bool jinja_has_literal(const struct jinja_template *template, const char *text)
     return false;
 }
 
+/* A string's byte has its tag above its origin. Strings only ever copy that pair. */
+enum { TAG_SHIFT = 2, ORIGIN_MASK = (1 << TAG_SHIFT) - 1 };
+
+_Static_assert((int)ORIGIN_TEMPLATE <= ORIGIN_MASK && JINJA_MAX_TAG << TAG_SHIFT <= UINT8_MAX,
+               "an origin and a tag share a byte");
+
 struct rendering {
     const struct ast *ast;
     const struct jinja_input *input;
-    struct value marks; /* a dict from address to origin */
+    struct value marks; /* a dict from address to index */
     uint64_t max_steps;
     struct value text;
 };
@@ -89,6 +95,11 @@ struct rendering {
 static struct value address_of(const json_t *json)
 {
     return value_int((int64_t)(uintptr_t)json);
+}
+
+static enum origin tagged(enum origin origin, uint8_t tag)
+{
+    return (enum origin)(origin | (unsigned)tag << TAG_SHIFT);
 }
 
 static struct value import_string(struct vm *vm, struct rendering *rendering, const char *bytes,
@@ -102,31 +113,40 @@ static struct value import_string(struct vm *vm, struct rendering *rendering, co
 }
 
 static struct value import(struct vm *vm, struct rendering *rendering, json_t *json,
-                           enum origin origin)
+                           struct jinja_mark outer)
 {
-    struct value mark = dict_get(vm, rendering->marks, address_of(json));
+    struct value index = dict_get(vm, rendering->marks, address_of(json));
+    struct jinja_mark mark = {.origin = outer.origin, .tag = outer.tag};
     struct value value = NONE;
 
     vm_enter(vm);
     rendering->max_steps += STEPS_PER_VALUE;
-    if (mark.type != VALUE_ABSENT)
-        origin = (enum origin)mark.integer;
+    if (index.type != VALUE_ABSENT)
+        mark = rendering->input->marks[index.integer];
 
+    enum origin origin = tagged(mark.origin, mark.tag);
     if (json_is_object(json)) {
         value = dict_new(vm);
         for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
             const char *key = json_object_iter_key(at);
 
             dict_set(vm, value, import_string(vm, rendering, key, strlen(key), origin),
-                     import(vm, rendering, json_object_iter_value(at), origin));
+                     import(vm, rendering, json_object_iter_value(at), mark));
         }
     } else if (json_is_array(json)) {
         value = LIST_EMPTY;
         for (size_t i = 0; i < json_array_size(json); i++)
-            list_push(vm, &value, import(vm, rendering, json_array_get(json, i), origin));
+            list_push(vm, &value, import(vm, rendering, json_array_get(json, i), mark));
     } else if (json_is_string(json)) {
-        value =
-            import_string(vm, rendering, json_string_value(json), json_string_length(json), origin);
+        const char *text = json_string_value(json);
+        size_t from = mark.tag_from;
+
+        ASSERT(from <= json_string_length(json));
+        value = import_string(vm, rendering, text + from, json_string_length(json) - from, origin);
+        if (from > 0)
+            value = str_concat(
+                vm, import_string(vm, rendering, text, from, tagged(mark.origin, outer.tag)),
+                value);
     } else if (json_is_integer(json)) {
         value = value_int(json_integer_value(json));
     } else if (json_is_real(json)) {
@@ -136,7 +156,7 @@ static struct value import(struct vm *vm, struct rendering *rendering, json_t *j
     }
 
     vm_leave(vm);
-    value.origin = origin;
+    value.origin = mark.origin;
     return value;
 }
 
@@ -146,11 +166,11 @@ static struct value import_globals(struct vm *vm, struct rendering *rendering)
     const struct jinja_input *input = rendering->input;
     struct value symbols = rendering->ast->symbols;
     struct value scope = scope_new(vm, ABSENT);
+    const struct jinja_mark unmarked = {.origin = ORIGIN_USER};
 
     rendering->marks = dict_new(vm);
     for (size_t i = 0; i < input->n_marks; i++)
-        dict_set(vm, rendering->marks, address_of(input->marks[i].value),
-                 value_int(input->marks[i].origin));
+        dict_set(vm, rendering->marks, address_of(input->marks[i].value), value_int((int64_t)i));
 
     for (uint32_t symbol = 0; symbol < dict_len(symbols); symbol++) {
         struct value name = dict_key_at(symbols, symbol);
@@ -158,7 +178,7 @@ static struct value import_globals(struct vm *vm, struct rendering *rendering)
         const struct builtin *function = builtin_find(global_functions, name);
 
         if (json)
-            scope_set(vm, scope, symbol, import(vm, rendering, json, ORIGIN_USER));
+            scope_set(vm, scope, symbol, import(vm, rendering, json, unmarked));
         else if (function)
             scope_set(vm, scope, symbol, function_bind(vm, function, ABSENT));
     }
@@ -181,21 +201,45 @@ static void render(struct vm *vm, void *context)
     eval_body(vm, rendering->ast->body, scope_new(vm, globals), &rendering->text);
 }
 
+static bool export_stretches(const uint8_t *origins, size_t len, struct jinja_output *out)
+{
+    size_t capacity = 0;
+    unsigned last_tag = 0;
+
+    for (size_t at = 0; at < len; at++) {
+        unsigned tag = origins[at] >> TAG_SHIFT;
+
+        if (tag == 0)
+            continue;
+        if (tag != last_tag) {
+            if (!array_reserve(out->stretches, capacity, out->n_stretches + 1))
+                return false;
+            out->stretches[out->n_stretches++] =
+                (struct jinja_stretch){.start = at, .origin = origins[at] & ORIGIN_MASK};
+        }
+        out->stretches[out->n_stretches - 1].end = at + 1;
+        last_tag = tag;
+    }
+    return true;
+}
+
 static bool export(struct value text, struct jinja_output *out)
 {
     const uint8_t *origins = str_origins(text);
     size_t capacity = 0;
 
     for (size_t end = 1; end <= text.len; end++) {
-        if (end < text.len && origins[end] == origins[end - 1])
+        enum origin origin = origins[end - 1] & ORIGIN_MASK;
+
+        if (end < text.len && (origins[end] & ORIGIN_MASK) == origin)
             continue;
         if (!array_reserve(out->spans, capacity, out->n_spans + 1))
             return false;
-        out->spans[out->n_spans++] = (struct span){.end = end, .origin = origins[end - 1]};
+        out->spans[out->n_spans++] = (struct span){.end = end, .origin = origin};
     }
 
     buf_append(&out->text, str_bytes(text), text.len);
-    return !out->text.failed;
+    return !out->text.failed && export_stretches(origins, text.len, out);
 }
 
 int jinja_render(const struct jinja_template *template, const struct jinja_input *input,
@@ -230,6 +274,11 @@ void jinja_output_truncate(struct jinja_output *output, size_t len)
         output->n_spans = 0;
     if (output->n_spans > 0)
         output->spans[output->n_spans - 1].end = output->text.len;
+
+    while (output->n_stretches > 0 && output->stretches[output->n_stretches - 1].start >= len)
+        output->n_stretches--;
+    if (output->n_stretches > 0 && output->stretches[output->n_stretches - 1].end > len)
+        output->stretches[output->n_stretches - 1].end = len;
 }
 
 void jinja_output_trim(struct jinja_output *output)
@@ -254,5 +303,6 @@ void jinja_output_free(struct jinja_output *output)
 {
     buf_free(&output->text);
     free(output->spans);
+    free(output->stretches);
     *output = (struct jinja_output){0};
 }

@@ -12,11 +12,22 @@
 
 struct jinja_template;
 
-/* Gives an origin to one JSON value among the variables, found by its address, and to all that it
- * holds unless that has a mark of its own. What has no mark is ORIGIN_USER. */
+enum { JINJA_MAX_TAG = 63 };
+
+/* Gives an origin and a tag to one JSON value among the variables, found by its address, and to all
+ * that it holds unless that has a mark of its own. What has no mark is ORIGIN_USER, with no tag. */
 struct jinja_mark {
     const json_t *value;
     enum origin origin;
+    uint8_t tag;     /* to find its strings in the output by, or 0 */
+    size_t tag_from; /* of a string: the bytes before keep the tag of what holds it */
+};
+
+/* From a byte with some tag to the last with that tag before a byte with another. */
+struct jinja_stretch {
+    size_t start;
+    size_t end;
+    enum origin origin; /* of the first */
 };
 
 struct jinja_input {
@@ -30,6 +41,8 @@ struct jinja_output {
     struct buf text; /* valid UTF-8 */
     struct span *spans;
     size_t n_spans;
+    struct jinja_stretch *stretches;
+    size_t n_stretches;
 };
 
 /* Errors begin with the template's line. A fault in the template, or its refusal of the input, is
@@ -44,7 +57,7 @@ bool jinja_has_literal(const struct jinja_template *template, const char *text);
 
 void jinja_free(struct jinja_template *template);
 
-/* Keeps the first len bytes, and their spans. */
+/* Keeps the first len bytes, and their spans and stretches. */
 void jinja_output_truncate(struct jinja_output *output, size_t len);
 
 /* Drops the white space at the end, as Python's rstrip() does. */

@@ -11,6 +11,7 @@ libcore_a_SOURCES += \
 	core/text/tokenizer/load_gguf.c \
 	core/text/tokenizer/load_steps.c \
 	core/text/tokenizer/load_tokens.c \
+	core/text/tokenizer/locate.c \
 	core/text/tokenizer/nfc.c core/text/tokenizer/nfc.h \
 	core/text/tokenizer/normalizer.c core/text/tokenizer/normalizer.h \
 	core/text/tokenizer/parts.h \
