@@ -56,7 +56,7 @@ DEVICE void read_plain(Stored &out, struct format format, const uint8_t *row, ui
 DEVICE void read_powers(Stored &out, const uint8_t *block, uint32_t i)
 {
     out.scale = block[0];
-    out.value = ldexpf(12, (int)out.scale - 128);
+    out.value = fminf(ldexpf(12, (int)out.scale - 128), 0x1p127F);
     out.code = read_nibble(block + 1, i);
 }
 
@@ -158,8 +158,11 @@ KERNEL(LANES) scale_channels(ARGUMENT(repack_args) args)
 {
     float largest = 0;
 
-    for (uint32_t column = lane_index(); column < args.matrix.n_columns; column += LANES)
-        largest = fmaxf(largest, fabsf(read_stored(args, blockIdx.x, column).value));
+    for (uint32_t column = lane_index(); column < args.matrix.n_columns; column += LANES) {
+        float size = fabsf(read_stored(args, blockIdx.x, column).value);
+
+        largest = isfinite(size) ? fmaxf(largest, size) : largest;
+    }
 
     largest = reduce_lanes(largest, Most());
     if (lane_index() == 0)
@@ -185,7 +188,8 @@ struct Packer {
 
         ((uint16_t *)&word(piece, 0))[i] = first;
         if (format.bits == 32)
-            ((uint16_t *)&word(SPAN_PIECES + piece, 0))[i] = narrow(value - widen(first));
+            ((uint16_t *)&word(SPAN_PIECES + piece, 0))[i] =
+                isfinite(value) ? narrow(value - widen(first)) : 0;
     }
 
     /* Pieces and columns come in order, so a word's first field is the one with no shift. */
