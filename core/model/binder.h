@@ -1,46 +1,32 @@
 /* binder.h: finds the weights that an architecture names, checks their shapes, and picks the type
  * in which each is handed over.
  *
- * Architectures name modules as GGUF does ("attn_q"). The first error stays in `status`, and from
- * then on every function gives NULL.
+ * The first error stays in `status`, and from then on every function gives NULL.
  */
 #ifndef MODEL_BINDER_H
 #define MODEL_BINDER_H
 
 #include "model/model.h"
+#include "model/naming.h"
 #include "model/weight.h"
 
-enum module_place { MODULE_IN_LAYER, MODULE_IN_TRUNK, MODULE_AT_TOP };
-
-struct module_name {
-    const char *gguf;
-    const char *safetensors;
-    enum module_place place;
-};
-
-/* How an architecture's checkpoints are laid out in safetensors. */
-struct naming {
-    const char *trunk;                 /* "model.", which some checkpoints leave off */
-    const char *layers;                /* "layers." */
-    bool transposed_layers;            /* the layers' matrices are [input, output] */
-    const struct module_name *modules; /* up to a zeroed one */
-    const char *const *buffers; /* endings of the names of tensors that are not weights, to NULL */
-};
-
+/* The tensors that one program is made of. To build another from the same files, change a copy. */
 struct checkpoint {
     struct stored_table tensors;
     const struct naming *naming;
     bool is_gguf;
+
+    uint32_t first_layer; /* the number in the tensors' names of the program's layer 0 */
+    bool is_shared;       /* tensors that the program has no place for are another's */
+
+    /* GGUF numbers a draft head's layers on from the model's own. */
+    uint32_t first_draft_layer;
+    uint32_t n_draft_layers;
 };
 
-/* Some modules are several projections in one matrix: this is `part` of `n_parts` equal runs of
- * rows, each of n_rows. */
-struct module {
-    const char *name;
-    uint32_t layer;
-    uint32_t part;
-    uint32_t n_parts;
-    uint32_t n_rows;
+struct tensor_use {
+    bool is_bound;
+    uint64_t n_rows_taken; /* of a matrix that several modules were merged into */
 };
 
 struct binder {
@@ -49,7 +35,7 @@ struct binder {
     int status;
     struct tenon_error *err;
 
-    bool *used; /* for each stored tensor */
+    struct tensor_use *uses; /* for each stored tensor */
     struct weight_progress progress;
     struct tenon_tensor **weights;
     size_t n_weights;
@@ -63,12 +49,6 @@ struct binder {
          ? (void)((binder)->status = fail((binder)->err, (code), __VA_ARGS__))                     \
          : (void)0)
 
-enum { MODULE_NAME_BYTES = 96 };
-
-/* Writes the usual name of a module, less ".weight". Returns the length of the trunk in it. */
-size_t naming_module(const struct naming *naming, bool is_gguf, struct module module,
-                     char name[MODULE_NAME_BYTES]);
-
 bool checkpoint_is_weight(const struct checkpoint *checkpoint, const struct stored_tensor *tensor);
 
 /* The binder must stay where it is, and it owns the weights. */
@@ -76,12 +56,24 @@ void binder_init(struct binder *binder, const struct checkpoint *checkpoint,
                  const struct program_options *options, struct tenon_error *err);
 void binder_free(struct binder *binder);
 
-/* kind is "weight" or "bias". */
+/* kind is "weight" or "bias", or NULL for a tensor that has only the module's name. */
 bool binder_has(const struct binder *binder, struct module module, const char *kind);
 const struct tenon_tensor *binder_vector(struct binder *binder, struct module module,
                                          const char *kind);
+
+/* Modules that GGUF may merge into one matrix must be bound in the order of their rows there. */
 const struct tenon_tensor *binder_matrix(struct binder *binder, struct module module,
-                                         uint32_t n_columns);
+                                         uint32_t n_columns, bool may_quantize);
+
+/* In F32 whatever is stored, with `map` applied to each value unless it is NULL. */
+const struct tenon_tensor *binder_floats(struct binder *binder, struct module module,
+                                         const char *kind, uint32_t n_columns, float (*map)(float));
+
+/* A matrix [module.n_rows, n_columns] for each expert, one under another. They may be stored so,
+ * or one by one, or else as module.part of the module `fused`, unless that is NULL. */
+const struct tenon_tensor *binder_experts(struct binder *binder, struct module module,
+                                          const char *fused, uint32_t n_experts,
+                                          uint32_t n_columns);
 
 const struct tenon_tensor *binder_position_table(struct binder *binder, uint32_t n_positions,
                                                  uint32_t width);

@@ -3,12 +3,15 @@ libcore_a_SOURCES += \
 	core/model/adapter.h \
 	core/model/adapter/deltas.c \
 	core/model/adapter/files.c core/model/adapter/files.h \
+	core/model/adapter/order.c core/model/adapter/order.h \
 	core/model/adapter/peft.c core/model/adapter/peft.h \
 	core/model/arch/arch.c core/model/arch/arch.h \
+	core/model/arch/gemma3.c \
 	core/model/arch/gpt2.c \
 	core/model/arch/llama.c \
 	core/model/arch/mistral.c \
 	core/model/arch/qwen.c \
+	core/model/arch/qwen3_5.c \
 	core/model/binder.c core/model/binder.h \
 	core/model/builder.c core/model/builder.h \
 	core/model/convert.c core/model/convert.h \
@@ -16,6 +19,7 @@ libcore_a_SOURCES += \
 	core/model/gguf.c core/model/gguf.h \
 	core/model/metadata.c core/model/metadata.h \
 	core/model/model.c core/model/model.h \
+	core/model/naming.c core/model/naming.h \
 	core/model/rope.c core/model/rope.h \
 	core/model/safetensors.c core/model/safetensors.h \
 	core/model/slice.c core/model/slice.h \

@@ -116,6 +116,16 @@ bool metadata_flag(struct metadata *metadata, struct setting setting, bool fallb
     return flag;
 }
 
+size_t metadata_flags(struct metadata *metadata, const char *gguf_name, const uint8_t **flags)
+{
+    struct found found;
+    size_t count = 0;
+
+    if (find(metadata, SETTING(NULL, gguf_name), &found))
+        metadata->status = gguf_get_bools(metadata->gguf, found.key, flags, &count, metadata->err);
+    return count;
+}
+
 const char *metadata_text(struct metadata *metadata, struct setting setting, const char *fallback)
 {
     struct found found;

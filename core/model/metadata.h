@@ -55,6 +55,9 @@ double metadata_positive(struct metadata *metadata, struct setting setting, doub
 bool metadata_flag(struct metadata *metadata, struct setting setting, bool fallback);
 const char *metadata_text(struct metadata *metadata, struct setting setting, const char *fallback);
 
+/* A GGUF array of flags, and its length. */
+size_t metadata_flags(struct metadata *metadata, const char *gguf_name, const uint8_t **flags);
+
 /* Each refuses a setting that is present with any other value. */
 void metadata_expect_number(struct metadata *metadata, struct setting setting, double expected);
 void metadata_expect_flag(struct metadata *metadata, struct setting setting, bool expected);

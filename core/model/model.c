@@ -16,6 +16,7 @@ struct model {
     struct model_info info;
     char *path;
     const struct architecture *architecture;
+    const char *gguf_architecture; /* as the file has it */
     struct hparams hparams;
 
     struct checkpoint checkpoint;
@@ -36,9 +37,6 @@ static int read_hparams(struct model *model, struct metadata *metadata, uint32_t
 {
     struct hparams *hparams = &model->hparams;
 
-    if (metadata_number(metadata, SETTING(NULL, "expert_count"), 0) != 0)
-        metadata_fail(metadata, TENON_EUNSUPPORTED, "mixtures of experts are not supported");
-    metadata_expect_number(metadata, SETTING(NULL, "expert_used_count"), 0);
     metadata_expect_flag(metadata, SETTING("is_causal", "attention.causal"), true);
     for (size_t i = 0; i < COUNT(GGUF_REMARKS); i++)
         metadata_has(metadata, SETTING(NULL, GGUF_REMARKS[i]));
@@ -46,6 +44,14 @@ static int read_hparams(struct model *model, struct metadata *metadata, uint32_t
     hparams->n_vocab =
         metadata_count(metadata, SETTING("vocab_size", "vocab_size"), default_n_vocab);
     model->architecture->read(metadata, hparams);
+
+    if (hparams->experts.n_experts == 0) {
+        if (metadata_number(metadata, SETTING(NULL, "expert_count"), 0) != 0)
+            metadata_fail(metadata, TENON_EUNSUPPORTED,
+                          "mixtures of experts are not supported in the architecture %s",
+                          metadata->prefix);
+        metadata_expect_number(metadata, SETTING(NULL, "expert_used_count"), 0);
+    }
     metadata_refuse_rest(metadata);
     return metadata->status;
 }
@@ -104,7 +110,9 @@ static int read_end_tokens(struct model *model, const json_t *config, struct ten
 
 static int read_config(struct model *model, const json_t *config, struct tenon_error *err)
 {
-    struct metadata metadata = {.json = config, .err = err};
+    /* A checkpoint that also takes images keeps the language model's settings apart. */
+    const json_t *text = jsonx_get(config, "text_config");
+    struct metadata metadata = {.json = json_is_object(text) ? text : config, .err = err};
     const char *name = jsonx_get_text(config, "model_type");
     int status;
 
@@ -113,9 +121,16 @@ static int read_config(struct model *model, const json_t *config, struct tenon_e
 
     if ((status = arch_find(name, &model->architecture, err)) != TENON_OK ||
         (status = folder_check_config(config, err)) != TENON_OK ||
-        (status = read_hparams(model, &metadata, METADATA_REQUIRED)) != TENON_OK)
+        (status = folder_check_config(text, err)) != TENON_OK ||
+        (status = read_hparams(model, &metadata, model->architecture->default_n_vocab)) !=
+            TENON_OK ||
+        (status = read_end_tokens(model, config, err)) != TENON_OK)
         return status;
-    return read_end_tokens(model, config, err);
+
+    metadata.json = config;
+    model->hparams.tied =
+        metadata_flag(&metadata, SETTING("tie_word_embeddings", NULL), model->hparams.tied);
+    return metadata.status == TENON_OK ? read_end_tokens(model, text, err) : metadata.status;
 }
 
 static int read_generation_config(struct model *model, const json_t *config,
@@ -184,6 +199,7 @@ static int find_gguf_architecture(struct model *model, struct tenon_error *err)
         return fail(err, TENON_EUNSUPPORTED, "this is an adapter, not a whole model");
     if (!name)
         return fail(err, TENON_EINVAL, "key general.architecture is missing");
+    model->gguf_architecture = name;
     return arch_find(name, &model->architecture, err);
 }
 
@@ -202,7 +218,7 @@ static int read_gguf(struct model *model, struct tenon_error *err)
     const struct stored_tensor *table = stored_find(tensors, "token_embd.weight");
     uint32_t n_rows = table ? (uint32_t)fmin(fmax((double)table->shape[0], 1), UINT32_MAX) : 1;
 
-    struct metadata shape = {.gguf = model->gguf, .prefix = model->architecture->name, .err = err};
+    struct metadata shape = {.gguf = model->gguf, .prefix = model->gguf_architecture, .err = err};
     struct metadata sampling = {.gguf = model->gguf, .prefix = "general.sampling", .err = err};
     if ((status = read_hparams(model, &shape, n_rows)) != TENON_OK ||
         (status = read_sampling(&sampling, &model->info)) != TENON_OK)
@@ -233,6 +249,8 @@ static int describe(struct model *model, struct tenon_error *err)
 
     checkpoint->naming = model->architecture->naming;
     checkpoint->is_gguf = model->gguf != NULL;
+    checkpoint->first_draft_layer = model->hparams.n_layers;
+    checkpoint->n_draft_layers = model->hparams.n_draft_layers;
 
     info->architecture = model->architecture->name;
     info->n_vocab = model->hparams.n_vocab;
@@ -293,8 +311,7 @@ const struct model_info *model_info(const struct model *model)
 
 struct model_layout model_layout(const struct model *model)
 {
-    return (struct model_layout){model->architecture, model->hparams.head_width,
-                                 model->info.is_gguf};
+    return (struct model_layout){model->architecture, &model->hparams, &model->checkpoint};
 }
 
 static int check_layers(const struct model *model, struct layer_list list, const char *verb,

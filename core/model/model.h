@@ -57,6 +57,9 @@ struct program_options {
      * layers keep their numbers and their adapter sites. */
     struct layer_list skipped;
 
+    /* Layers with a sliding window keep their keys in a windowed group, not in the full one. */
+    bool frees_behind_windows;
+
     /* Optional. Called as weights are read, from any thread and from several at once. */
     void (*on_progress)(void *context, uint64_t read_bytes, uint64_t total_bytes);
     void *context;

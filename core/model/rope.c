@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define THETA SETTING("rope_theta", "rope.freq_base")
+#define LOCAL_THETA SETTING("rope_local_base_freq", "rope.freq_base_swa")
 #define FACTOR SETTING("factor", "rope.scaling.factor")
 #define ROTATED_SHARE SETTING("partial_rotary_factor", NULL)
 #define ORIGINAL_CONTEXT                                                                           \
@@ -139,67 +140,126 @@ static void apply_scaling(struct metadata *metadata, struct stretch stretch, str
                   "RoPE scaling \"%.40s\" is not supported, only linear, llama3 and yarn", name);
 }
 
-/* transformers 5 writes rope_parameters, and earlier versions rope_scaling, which wins. */
-static const json_t *find_parameters(struct metadata *metadata)
+static json_t *find_object(struct metadata *metadata, const json_t *parent, const char *key)
 {
-    json_t *parameters = jsonx_get(metadata->json, "rope_scaling");
+    json_t *object = jsonx_get(parent, key);
+
+    if (object && !json_is_object(object))
+        metadata_fail(metadata, TENON_EINVAL, "rope_scaling and rope_parameters must be objects");
+    return json_object_size(object) > 0 ? object : NULL;
+}
+
+/* transformers 5 writes rope_parameters, and earlier versions rope_scaling, which wins. Only the
+ * former can hold a rope for each type of layer, whose theta then counts either way. */
+static const json_t *find_parameters(struct metadata *metadata, struct rope_style style,
+                                     double *theta)
+{
+    const json_t *config = metadata->json;
+    json_t *scaling = style.is_local ? NULL : find_object(metadata, config, "rope_scaling");
+    json_t *parameters = find_object(metadata, config, "rope_parameters");
     const char *key;
     json_t *value;
 
-    if (!parameters || (json_is_object(parameters) && json_object_size(parameters) == 0))
-        parameters = jsonx_get(metadata->json, "rope_parameters");
-    if (parameters && !json_is_object(parameters))
-        metadata_fail(metadata, TENON_EINVAL, "rope_scaling and rope_parameters must be objects");
+    if (style.layer_type && parameters) {
+        metadata->json = parameters = find_object(metadata, parameters, style.layer_type);
+        if (!parameters)
+            metadata_fail(metadata, TENON_EINVAL, "rope_parameters has no %s", style.layer_type);
+        *theta = metadata_positive(metadata, THETA, *theta);
+    }
+    if (scaling)
+        parameters = scaling;
 
     json_object_foreach (parameters, key, value) {
-        if (json_is_object(value) || strcmp(key, "mrope_section") == 0)
+        if (json_is_object(value) || (!style.has_axes && strcmp(key, "mrope_section") == 0))
             metadata_fail(metadata, TENON_EUNSUPPORTED, "RoPE parameter %s is not supported", key);
     }
     return parameters;
 }
 
-void rope_read(struct metadata *metadata, uint32_t head_width, uint32_t max_context,
-               struct rope *rope)
+static double read_share(struct metadata *metadata, struct rope_style style, double fallback)
+{
+    if (style.rotated_share > 0)
+        return metadata_positive(metadata, ROTATED_SHARE, fallback);
+
+    metadata_expect_number(metadata, ROTATED_SHARE, 1);
+    return 1;
+}
+
+static bool read_width(struct metadata *metadata, struct rope_style style, double share,
+                       struct rope *rope)
+{
+    struct setting count = {NULL, "rope.dimension_count"};
+    double width = floor(rope->head_width * share);
+
+    if (style.rotated_share > 0)
+        width = metadata_number(metadata, count, width);
+    else
+        metadata_expect_number(metadata, count, width);
+
+    if (width >= 2 && width <= fmin(rope->head_width, ROPE_MAX_WIDTH) && fmod(width, 2) == 0) {
+        rope->width = (uint32_t)width;
+        return true;
+    }
+
+    if (style.rotated_share > 0)
+        metadata_fail(metadata, TENON_EINVAL,
+                      "%s makes RoPE turn %g of a head's %u columns, but it needs an even number "
+                      "of them, and at most %d",
+                      metadata_name(metadata, SETTING(ROTATED_SHARE.json, count.gguf)), width,
+                      rope->head_width, ROPE_MAX_WIDTH);
+    metadata_fail(metadata, TENON_EUNSUPPORTED,
+                  "heads are %u wide, but RoPE needs an even width of at most %d", rope->head_width,
+                  ROPE_MAX_WIDTH);
+    return false;
+}
+
+static void set_frequencies(struct metadata *metadata, double theta, struct rope *rope)
+{
+    if (theta <= 1)
+        metadata_fail(metadata, TENON_EINVAL, "%s must be above 1", metadata_name(metadata, THETA));
+
+    /* Each step rounds to float as it did in training: far positions magnify the last bit. */
+    for (uint32_t i = 0; i < rope->width / 2; i++) {
+        float exponent = (float)(2 * i) / (float)rope->width;
+
+        rope->frequencies[i] = 1.0f / (float)pow(theta, (double)exponent);
+    }
+}
+
+void rope_read(struct metadata *metadata, struct rope_style style, uint32_t head_width,
+               uint32_t max_context, struct rope *rope)
 {
     const json_t *config = metadata->json;
     struct stretch stretch;
 
-    *rope = (struct rope){.width = head_width, .max_context = max_context, .scale = 1};
-    if (head_width % 2 != 0 || head_width > ROPE_MAX_WIDTH) {
-        metadata_fail(metadata, TENON_EUNSUPPORTED,
-                      "heads are %u wide, but RoPE needs an even width of at most %d", head_width,
-                      ROPE_MAX_WIDTH);
-        return;
-    }
+    *rope = (struct rope){.head_width = head_width, .max_context = max_context, .scale = 1};
+    double share = read_share(metadata, style, style.rotated_share);
 
-    metadata_expect_number(metadata, ROTATED_SHARE, 1);
-    metadata_expect_number(metadata, SETTING(NULL, "rope.dimension_count"), head_width);
     metadata_expect_number(metadata, SETTING(NULL, "rope.scaling.attn_factor"), 1);
     metadata_expect_flag(metadata, SETTING("rope_interleaved", NULL), false);
     metadata_has(metadata, SETTING(NULL, "rope.scaling.finetuned")); /* only a remark */
-    stretch.theta = metadata_positive(metadata, THETA, 10000);
+    if (style.has_axes)
+        metadata_has(metadata, SETTING(NULL, "rope.dimension_sections"));
+    stretch.theta = metadata_positive(metadata, style.is_local ? LOCAL_THETA : THETA,
+                                      style.theta > 0 ? style.theta : 10000);
     stretch.factor = metadata_number(metadata, SETTING(NULL, "rope.scale_linear"), 0);
 
     /* Where a setting is in both places, these follow transformers in which one counts. */
     bool has_original_context = metadata_has(metadata, ORIGINAL_CONTEXT);
     stretch.original_context = metadata_count(metadata, ORIGINAL_CONTEXT, max_context);
 
-    metadata->json = find_parameters(metadata);
-    metadata_expect_number(metadata, ROTATED_SHARE, 1);
-    stretch.theta = metadata_positive(metadata, THETA, stretch.theta);
+    metadata->json = find_parameters(metadata, style, &stretch.theta);
+    share = read_share(metadata, style, share);
+    stretch.theta = metadata_positive(metadata, SETTING(THETA.json, NULL), stretch.theta);
     stretch.factor = metadata_number(metadata, FACTOR, stretch.factor);
     if (!has_original_context)
         stretch.original_context = metadata_count(metadata, ORIGINAL_CONTEXT, max_context);
-    if (stretch.theta <= 1)
-        metadata_fail(metadata, TENON_EINVAL, "%s must be above 1", metadata_name(metadata, THETA));
 
-    /* Each step rounds to float as it did in training: far positions magnify the last bit. */
-    for (uint32_t i = 0; i < head_width / 2; i++) {
-        float exponent = (float)(2 * i) / (float)head_width;
+    if (read_width(metadata, style, share, rope))
+        set_frequencies(metadata, stretch.theta, rope);
 
-        rope->frequencies[i] = 1.0f / (float)pow(stretch.theta, (double)exponent);
-    }
-
-    apply_scaling(metadata, stretch, rope);
+    /* GGUF's keys for scaling are not meant for a local rope. */
+    if (!metadata->gguf || !style.is_local)
+        apply_scaling(metadata, stretch, rope);
     metadata->json = config;
 }

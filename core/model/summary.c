@@ -13,12 +13,16 @@
 enum { MAX_ATTRIBUTE_BYTES = 128 };
 
 /* Where each op's attributes hold tensors, whose addresses differ from run to run. */
-static const size_t tensor_offsets[][2] = {
+static const size_t tensor_offsets[][3] = {
     [TENON_OP_EMBED] = {offsetof(struct tenon_embed, table)},
     [TENON_OP_NORM] = {offsetof(struct tenon_norm, weight), offsetof(struct tenon_norm, bias)},
     [TENON_OP_LINEAR] = {offsetof(struct tenon_linear, weight),
                          offsetof(struct tenon_linear, bias)},
-    [TENON_OP_PICK] = {0},
+    [TENON_OP_EXPERTS] = {offsetof(struct tenon_experts, gate), offsetof(struct tenon_experts, up),
+                          offsetof(struct tenon_experts, down)},
+    [TENON_OP_CONV1D] = {offsetof(struct tenon_conv1d, weight)},
+    [TENON_OP_DELTA_RULE] = {offsetof(struct tenon_delta_rule, rates),
+                             offsetof(struct tenon_delta_rule, biases)},
 };
 
 static struct digest chain_tensor(struct digest digest, const struct tenon_tensor *tensor)
@@ -72,6 +76,30 @@ struct digest summary_digest(const struct tenon_program *program)
     return digest;
 }
 
+static double n_weights(const struct tenon_tensor *tensor)
+{
+    return (double)tensor->n_rows * (double)tensor->n_columns;
+}
+
+/* The multiplications that an op spends on a row, wherever that lies in its sequence. */
+static double work_per_row(const struct tenon_op *op)
+{
+    const struct tenon_linear *linear = op->attributes;
+    const struct tenon_experts *experts = op->attributes;
+    const struct tenon_delta_rule *rule = op->attributes;
+
+    switch (op->kind) {
+    case TENON_OP_LINEAR:
+        return n_weights(linear->weight);
+    case TENON_OP_EXPERTS:
+        return 3 * n_weights(experts->up) / experts->n_experts * (op->inputs[1]->width / 2.0);
+    case TENON_OP_DELTA_RULE:
+        return 3 * ATTENTION_SLOWNESS * rule->n_value_heads * rule->key_width * rule->value_width;
+    default:
+        return 0;
+    }
+}
+
 double summary_doubling_position(const struct tenon_program *program)
 {
     double per_row = 0;
@@ -79,14 +107,12 @@ double summary_doubling_position(const struct tenon_program *program)
 
     for (uint32_t i = 0; i < program->n_ops; i++) {
         const struct tenon_op *op = program->ops[i];
-        const struct tenon_linear *linear = op->attributes;
         const struct tenon_attend *attend = op->attributes;
 
         if (program->values[op->output]->rows != TENON_ROWS_ALL)
             continue;
-        if (op->kind == TENON_OP_LINEAR)
-            per_row += (double)linear->weight->n_rows * (double)linear->weight->n_columns;
-        else if (op->kind == TENON_OP_ATTEND)
+        per_row += work_per_row(op);
+        if (op->kind == TENON_OP_ATTEND)
             per_position += (double)attend->n_heads * (attend->key_width + attend->value_width);
     }
     return fmax(per_row, 1) / fmax(per_position * ATTENTION_SLOWNESS, 1);

@@ -190,7 +190,7 @@ def test_a_failed_download_is_recognised(refused, file, folder, damage, words):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"model_type": "gemma3"}, '"gemma3" is not supported; these are: gpt2, llama'),
+        ({"model_type": "mamba"}, '"mamba" is not supported; these are: gemma3, gpt2, llama'),
         ({"model_type": None}, "model_type is missing"),
         ({"architectures": ["LlamaForSequenceClassification"]}, "LlamaForSequenceClassification"),
         ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "own Python code"),

@@ -1,7 +1,7 @@
 /* deltas.c: finds each adapter site's two matrices, and reads them as floats. */
 #include "model/adapter/files.h"
+#include "model/adapter/order.h"
 #include "model/adapter/peft.h"
-#include "model/arch/arch.h"
 #include "model/convert.h"
 
 #include <float.h>
@@ -40,18 +40,18 @@ static const struct stored_tensor *claim(struct mapping *m, const char *module, 
     return tensor;
 }
 
+/* The trunk in its names depends on the class of the model that it was trained on. */
 static void find_pair(struct mapping *m, const struct adapter_site *site, struct pair *pair)
 {
-    const struct factor_names *factors = m->adapter->factors;
-    size_t trunk_len = naming_module(m->layout.architecture->naming, m->adapter->gguf != NULL,
-                                     site->module, pair->module);
+    const struct naming *naming = m->layout.architecture->naming;
 
-    /* One that was trained on the model without its head has no trunk in its names. */
-    if (!claim(m, pair->module, factors->down) && !claim(m, pair->module, factors->up))
-        memmove(pair->module, pair->module + trunk_len, strlen(pair->module + trunk_len) + 1);
-
-    pair->down = claim(m, pair->module, factors->down);
-    pair->up = claim(m, pair->module, factors->up);
+    pair->down = pair->up = NULL;
+    for (size_t i = 0; !pair->down && !pair->up; i++) {
+        if (!naming_module(naming, m->adapter->gguf != NULL, site->module, i, pair->module))
+            return;
+        pair->down = claim(m, pair->module, m->adapter->factors->down);
+        pair->up = claim(m, pair->module, m->adapter->factors->up);
+    }
 }
 
 static int check_shape(const struct stored_tensor *tensor, uint64_t n_rows, uint64_t n_columns,
@@ -123,33 +123,62 @@ static int read_floats(struct mapping *m, const struct stored_tensor *tensor, fl
     return status;
 }
 
-/* Where Q and K are interleaved, row i of a head's first half lies at 2i, and that of its second at
- * 2i + 1. The rows of `up` must be in the order of the model's. */
-static int match_row_order(struct mapping *m, const struct adapter_site *site,
-                           struct tenon_delta *delta)
-{
-    const struct model_layout *layout = &m->layout;
-    const char *name = site->module.name;
+typedef size_t gguf_index(const struct model_layout *layout, const char *module, size_t index);
 
-    if (!layout->architecture->interleaved_in_gguf ||
-        layout->is_gguf == (m->adapter->gguf != NULL) ||
-        (strcmp(name, "attn_q") != 0 && strcmp(name, "attn_k") != 0))
+/* A matrix as lines along one of its axes. */
+struct lines {
+    size_t count;
+    size_t stride;
+    size_t n_items; /* in each */
+    size_t item_stride;
+};
+
+/* An adapter in the other format than the model's must take on the model's order. */
+static int match_order(struct mapping *m, const char *module, gguf_index *place, struct lines lines,
+                       float *matrix)
+{
+    bool to_gguf = m->layout.checkpoint->is_gguf;
+
+    if (to_gguf == (m->adapter->gguf != NULL))
         return TENON_OK;
 
-    size_t rank = delta->rank;
-    size_t half = layout->head_width / 2;
-    float *up = arena_alloc(&m->adapter->arena, delta->width * rank, sizeof *up);
-    if (!up)
+    size_t n_bytes = lines.count * lines.n_items * sizeof *matrix;
+    float *old = malloc(n_bytes);
+    if (!old)
         return fail_memory(m->err);
 
-    for (size_t row = 0; row < delta->width; row++) {
-        size_t within = row % layout->head_width;
-        size_t interleaved = row - within + within % half * 2 + within / half;
+    memcpy(old, matrix, n_bytes);
+    for (size_t line = 0; line < lines.count; line++) {
+        size_t in_gguf = place(&m->layout, module, line);
+        float *to = matrix + (to_gguf ? in_gguf : line) * lines.stride;
+        const float *from = old + (to_gguf ? line : in_gguf) * lines.stride;
 
-        memcpy(up + (layout->is_gguf ? interleaved : row) * rank,
-               delta->up + (layout->is_gguf ? row : interleaved) * rank, rank * sizeof *up);
+        for (size_t i = 0; i < lines.n_items; i++)
+            to[i * lines.item_stride] = from[i * lines.item_stride];
     }
-    delta->up = up;
+    free(old);
+    return TENON_OK;
+}
+
+static int read_pair(struct mapping *m, const struct pair *pair, const struct adapter_site *site,
+                     float **down, float **up)
+{
+    struct module module = site->module;
+    size_t rank = pair->down->shape[0];
+    struct lines columns = {site->input_width, 1, rank, site->input_width};
+    struct lines rows = {pair->up->shape[0], rank, rank, 1};
+    int status;
+
+    if ((status = read_floats(m, pair->down, down)) != TENON_OK ||
+        (status = read_floats(m, pair->up, up)) != TENON_OK ||
+        (status = match_order(m, module.name, order_gguf_column, columns, *down)) != TENON_OK ||
+        (status = match_order(m, module.name, order_gguf_row, rows, *up)) != TENON_OK)
+        return status;
+
+    /* Projections that the model stores as one matrix share `down`, and each has its rows of `up`.
+     */
+    for (size_t row = 0; row < module.n_rows; row++)
+        memmove(*up + row * rank, *up + naming_stored_row(module, row) * rank, rank * sizeof **up);
     return TENON_OK;
 }
 
@@ -182,29 +211,30 @@ static int make_delta(struct mapping *m, const struct adapter_site *site,
         return TENON_OK;
 
     if ((status = check_pair(&pair, site, m->err)) != TENON_OK ||
-        (status = read_floats(m, pair.down, &down)) != TENON_OK ||
-        (status = read_floats(m, pair.up, &up)) != TENON_OK)
+        (status = read_pair(m, &pair, site, &down, &up)) != TENON_OK)
         return status;
 
     struct tenon_delta *delta = arena_alloc(&m->adapter->arena, 1, sizeof *delta);
     if (!delta)
         return fail_memory(m->err);
 
-    /* Projections that the model stores as one matrix share `down`, and each has its rows of `up`.
-     */
-    size_t rank = pair.down->shape[0];
     *delta = (struct tenon_delta){
         .size = TENON_DELTA_SIZE,
         .site = site->id,
         .width = site->module.n_rows,
         .down = down,
-        .up = up + (size_t)site->module.part * site->module.n_rows * rank,
-        .rank = (uint32_t)rank,
+        .up = up,
+        .rank = (uint32_t)pair.down->shape[0],
     };
     *out = delta;
+    return find_scale(m, &pair, delta);
+}
 
-    status = find_scale(m, &pair, delta);
-    return status == TENON_OK ? match_row_order(m, site, delta) : status;
+/* Whether it adapts a part of the checkpoint that is not run, such as its vision tower. */
+static bool is_beside_model(const struct mapping *m, const char *name)
+{
+    return strncmp(name, PEFT_PREFIX, strlen(PEFT_PREFIX)) == 0 &&
+           naming_passes_over(m->layout.architecture->naming, name + strlen(PEFT_PREFIX));
 }
 
 static int refuse_rest(const struct mapping *m, const struct model_info *info)
@@ -217,7 +247,7 @@ static int refuse_rest(const struct mapping *m, const struct model_info *info)
 
         if (strcmp(tensor->name, PEFT_HEAD_COPY) == 0)
             status = check_shape(tensor, info->n_vocab, info->width, m->err);
-        else if (!m->used[i])
+        else if (!m->used[i] && !is_beside_model(m, tensor->name))
             status = fail(m->err, TENON_EINVAL,
                           "tensor %.200s has no place in this model: it may be for another",
                           tensor->name);

@@ -33,6 +33,8 @@ static const struct {
 } FOREIGN_TENSORS[] = {
     {"lora_embedding_", "adapters on embeddings are not supported"},
     {"token_embd.", "adapters on embeddings are not supported"},
+    {".experts.", "adapters on routed experts are not supported"},
+    {"_exps.", "adapters on routed experts are not supported"},
     {"lora_magnitude", "DoRA is not supported"},
 };
 

@@ -17,9 +17,15 @@ struct hparams {
     uint32_t n_kv_heads;
     uint32_t head_width;
     uint32_t windows[ARCH_MAX_LAYERS]; /* 0 for a layer that sees everything */
+    bool is_recurrent[ARCH_MAX_LAYERS];
+    uint32_t n_draft_layers; /* of a head that the checkpoint has for predicting further tokens */
 
     struct norm norm;
     struct rope rope;
+    struct rope windowed_rope;  /* if its width is not 0 */
+    struct experts experts;     /* if there are any, ffn_width is that of a shared one */
+    struct delta_net delta_net; /* of the recurrent layers */
+    float attention_scale;
     enum tenon_activation activation;
 
     bool tied;
@@ -43,20 +49,23 @@ struct architecture {
     struct value (*build)(struct program *program, const struct hparams *hparams);
 
     bool interleaved_in_gguf; /* the halves of each head in Q and K */
+    uint32_t default_n_vocab; /* for config.json, where 0 requires one */
 };
 
-/* What an adapter has to know of a model, beside its program. */
+/* What adapters and draft heads have to know of a model. All of it lives as long as the model. */
 struct model_layout {
     const struct architecture *architecture;
-    uint32_t head_width;
-    bool is_gguf;
+    const struct hparams *hparams;
+    const struct checkpoint *checkpoint;
 };
 
 struct model_layout model_layout(const struct model *model);
 
-extern const struct architecture ARCH_GPT2, ARCH_LLAMA, ARCH_MISTRAL, ARCH_QWEN2, ARCH_QWEN3;
+extern const struct architecture ARCH_GEMMA3, ARCH_GPT2, ARCH_LLAMA, ARCH_MISTRAL, ARCH_QWEN2,
+    ARCH_QWEN3, ARCH_QWEN3_MOE, ARCH_QWEN3_5, ARCH_QWEN3_5_MOE;
 
-/* Refuses any other name, with a list of those that there are. */
+/* Takes either of its names, or the first with "_text" after it. Refuses any other, with a list of
+ * those that there are. */
 int arch_find(const char *name, const struct architecture **out, struct tenon_error *err);
 
 /* Settings that several architectures share. */
@@ -64,14 +73,39 @@ uint32_t arch_read_n_layers(struct metadata *metadata, const char *json_name);
 enum tenon_activation arch_read_activation(struct metadata *metadata, const char *json_name,
                                            const char *fallback);
 
+void arch_read_experts(struct metadata *metadata, struct experts *experts);
+
+/* Marks the layers that layer_types gives this type, and refuses any other but full attention. In
+ * GGUF the list is the key `flags`, with n_extra more layers. False if there is no list. */
+bool arch_read_layer_types(struct metadata *metadata, const char *type, const char *flags,
+                           uint32_t n_layers, uint32_t n_extra, bool *marks);
+
 /* Gives the window to the layers that layer_types names, or else to those from first_layer on. */
 void arch_read_windows(struct metadata *metadata, uint32_t first_layer, struct hparams *hparams);
 
-/* Llama's parts, for the architectures that descend from it. A default_head_width of 0 shares the
- * model's width among the heads. */
+/* Llama's parts, for the architectures that descend from it. */
 extern const struct naming LLAMA_NAMING;
+
+/* Whatever hparams already holds is the default for a setting that is left out. */
+void llama_read_sizes(struct metadata *metadata, struct rope_style rope, struct hparams *hparams);
+
+/* The same with Llama's rope. A default_head_width of 0 shares the model's width among the heads.
+ */
 void llama_read_shape(struct metadata *metadata, uint32_t default_head_width,
                       struct hparams *hparams);
+
+/* From the normed stream and its queries, to the heads' results before the output projection. */
+struct value llama_attend(struct program *program, const struct hparams *hparams,
+                          struct value normed, struct value q, uint32_t layer);
+
+/* From the normed stream to what is added to the stream: the gated network, or else the experts. */
+struct value llama_feed_forward(struct program *program, const struct hparams *hparams,
+                                struct value normed);
+
 struct value llama_build(struct program *program, const struct hparams *hparams);
+
+/* Qwen3.5's layer of gated attention and its feed-forward network, which its draft head has too. */
+extern const struct naming QWEN3_5_NAMING;
+layer_builder qwen3_5_attention_layer;
 
 #endif

@@ -88,7 +88,7 @@ static struct value one_layer(struct program *p, const struct hparams *h, struct
 
 static struct value build_gpt2(struct program *p, const struct hparams *h)
 {
-    struct value tokens = build_embed_tokens(p, h->n_vocab, h->width, h->tied);
+    struct value tokens = build_embed_tokens(p, h->n_vocab, h->width, h->tied, 1);
     struct value x = build_add(p, tokens, build_embed_positions(p, h->max_context, h->width));
 
     x = build_layers(p, h, x, h->n_layers, one_layer);

@@ -1,5 +1,6 @@
 /* Qwen2 is Llama with biases on Q, K and V. Qwen3 norms each head of Q and K instead. Both may give
- * their later layers a sliding window. */
+ * their later layers a sliding window. Qwen3-MoE has experts in place of each feed-forward network.
+ */
 #include "model/arch/arch.h"
 
 /* What transformers takes when the setting is left out. */
@@ -25,13 +26,31 @@ static void read_qwen2(struct metadata *m, struct hparams *h)
     h->qkv_bias = true;
 }
 
-static void read_qwen3(struct metadata *m, struct hparams *h)
+static void read_qwen3_attention(struct metadata *m, struct hparams *h)
 {
-    llama_read_shape(m, m->gguf ? 0 : QWEN3_DEFAULT_HEAD_WIDTH, h);
-    read_windows(m, h);
     h->qkv_bias = metadata_flag(m, SETTING("attention_bias", NULL), false);
     h->output_bias = h->qkv_bias;
     h->qk_norm = true;
+}
+
+static void read_qwen3(struct metadata *m, struct hparams *h)
+{
+    llama_read_shape(m, m->gguf ? 0 : QWEN3_DEFAULT_HEAD_WIDTH, h);
+    read_qwen3_attention(m, h);
+    read_windows(m, h);
+}
+
+static void read_qwen3_moe(struct metadata *m, struct hparams *h)
+{
+    arch_read_experts(m, &h->experts);
+    h->experts.over_chosen =
+        metadata_flag(m, SETTING("norm_topk_prob", "expert_weights_norm"), m->gguf != NULL);
+
+    h->ffn_width = h->experts.width; /* no layer has a use for it */
+    llama_read_shape(m, 0, h);
+    read_qwen3_attention(m, h);
+    if (metadata_flag(m, SETTING("use_sliding_window", NULL), false))
+        arch_read_windows(m, 0, h);
 }
 
 const struct architecture ARCH_QWEN2 = {
@@ -39,4 +58,7 @@ const struct architecture ARCH_QWEN2 = {
 };
 const struct architecture ARCH_QWEN3 = {
     "qwen3", "qwen3", &LLAMA_NAMING, read_qwen3, llama_build, .interleaved_in_gguf = false,
+};
+const struct architecture ARCH_QWEN3_MOE = {
+    "qwen3_moe", "qwen3moe", &LLAMA_NAMING, read_qwen3_moe, .build = llama_build,
 };
