@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "sched/handoff.h"
+#include "sched/marks.h"
 #include "sched/pages.h"
 #include "sched/request.h"
 #include "sched/restore.h"
@@ -70,6 +71,8 @@ static void preempt(struct sched *sched, struct sequence *victim)
 
     restore_forget(sched, victim);
     victim->n_swapped = restore_save(sched, victim);
+    if (victim->n_swapped == 0)
+        marks_stop(sched, victim);
     victim->preempted = true;
     stop_running(sched, victim);
     admit_requeue(sched, victim);
@@ -182,6 +185,16 @@ static uint32_t pages_lacking(const struct sched *sched, struct sequence *waitin
     return pages_to_book(sched, waiting) - pages_count_shared(sched, waiting);
 }
 
+static bool would_have_seats(const struct sched *sched, const struct sequence *waiting)
+{
+    const struct sequence *sequence;
+    uint32_t n_seats = sched->tails.n_free_seats;
+
+    TAILQ_FOREACH (sequence, &sched->running, link)
+        n_seats += yields_to(sched, sequence, waiting) ? sequence->tail.n_seats : 0;
+    return tail_seats_wanted(sched, waiting) <= n_seats;
+}
+
 /* Whether it would have its pages if all that yield to it were gone. */
 static bool would_fit(struct sched *sched, struct sequence *waiting)
 {
@@ -189,7 +202,7 @@ static bool would_fit(struct sched *sched, struct sequence *waiting)
     bool fits = pages_lacking(sched, waiting) <= pages_spare(sched) + n_freed;
 
     count_yielding(sched, waiting, 1);
-    return fits;
+    return fits && would_have_seats(sched, waiting);
 }
 
 /* A sequence that has outgrown its booking needs one more page. Someone has then made progress
@@ -225,7 +238,9 @@ static bool make_room(struct sched *sched, struct sequence *head)
 {
     for (;;) {
         struct sequence *victim = choose_victim(sched, head);
-        bool has_slot = has_free_slot(sched) || request_is_in(head->request, DESTINATION_PENDING);
+        bool has_slot =
+            (has_free_slot(sched) || request_is_in(head->request, DESTINATION_PENDING)) &&
+            tail_seats_wanted(sched, head) <= sched->tails.n_free_seats;
 
         if (!has_slot && !victim)
             return false;
@@ -254,15 +269,17 @@ static void give_pages(struct sched *sched, struct sequence *sequence)
     /* The pages that it shares come off the booking again at once. */
     pages_book(sched, sequence, pages_to_book(sched, sequence));
     pages_catch_up(sched, sequence);
+    if (sched_has_tails(sched))
+        tail_sit(sched, sequence);
 }
 
 static void reserve(struct sched *sched, struct sequence *sequence)
 {
+    give_pages(sched, sequence);
+
     heap_remove(&sched->queue, &sequence->in_queue);
     TAILQ_INSERT_TAIL(&sched->reserved, sequence, link);
     sequence->reserved = true;
-
-    give_pages(sched, sequence);
     handoff_reserve(sched, sequence);
 }
 
@@ -299,6 +316,8 @@ void admit_all(struct sched *sched)
 {
     struct sequence *head;
 
+    if (sched->tails.has_lost)
+        tail_mend_all(sched);
     grow_running(sched);
 
     /* The head of the queue waits for room, and is not overtaken. Its victims queue behind it. */

@@ -6,7 +6,7 @@
 #include "sched/state.h"
 
 /* Afterwards every running sequence that is not idle has pages, or a booking, for all of its
- * tokens. */
+ * tokens, unless its tail has just been lost. */
 void admit_all(struct sched *sched);
 
 /* Puts a sequence in the queue or takes it out, after it has become idle or stopped being so. */

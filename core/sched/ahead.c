@@ -1,5 +1,6 @@
 #include "sched/ahead.h"
 
+#include "sched/loans.h"
 #include "sched/pages.h"
 #include "sched/plan.h"
 
@@ -17,7 +18,7 @@ static bool needs_page(const struct sched *sched, const struct sequence *sequenc
            sequence->n_pages + sequence->n_booked;
 }
 
-static bool can_follow(const struct sched *sched)
+static bool can_follow(struct sched *sched)
 {
     const struct plan *plan = sched->plan;
     uint32_t max_run =
@@ -28,10 +29,14 @@ static bool can_follow(const struct sched *sched)
         plan->n_before >= max_run)
         return false;
 
+    loans_begin(sched);
     for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
         const struct sequence *sequence = plan->entries[i].sequence;
 
         if (sequence->steering || !(plan->batch.picks[i]->work & TENON_PICK_DRAW))
+            return false;
+        if (sched->tails.window && !is_last_pick(sequence) &&
+            loans_promise_rows(sched, sequence, sequence_n_known(sequence), 1) == 0)
             return false;
         n_pages += needs_page(sched, sequence);
     }
@@ -64,5 +69,6 @@ void ahead_fill(struct sched *sched)
 
     ahead->is_all_streams = true;
     ahead->n_before = plan->n_before + 1;
+    loans_take(sched, ahead, plan);
     offload_plan(sched, ahead);
 }

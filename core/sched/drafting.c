@@ -1,6 +1,7 @@
 #include "sched/drafting.h"
 
 #include "base/log.h"
+#include "sched/loans.h"
 #include "sched/pages.h"
 #include "sched/plan.h"
 
@@ -198,6 +199,9 @@ static void give_rows(struct sched *sched, bool with_prefill)
 
     for (struct plan_entry *entry = plan->entries; entry < plan->entries + n_streams; entry++) {
         uint32_t n = book_rows(sched, entry->sequence, MIN(entry->draft.n_rows, max_rows));
+
+        if (sched_has_tails(sched))
+            n = loans_promise_drafts(sched, entry->sequence, n, with_prefill);
 
         entry->draft.n_rows = n;
         max_rows -= n;

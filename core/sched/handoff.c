@@ -59,8 +59,8 @@ bool handoff_add(struct sched *sched, struct request *request, const struct subm
 static void forget(struct sched *sched, struct handoff *handoff)
 {
     if (handoff->state == SOURCE_HELD) {
-        for (uint32_t i = handoff->list_len; i-- > 0;)
-            kv_unref(&sched->pool, handoff->list[i].page);
+        pages_unref_list(sched, handoff->list, handoff->list_len);
+        sched->tails.n_free_seats += handoff->n_seats;
         sched->n_holds--;
         sched->is_stirred = true;
     } else {
@@ -100,17 +100,13 @@ static void start_clock(struct sched *sched, struct handoff *handoff, enum hando
     heap_push(&sched->expiries, &handoff->by_expiry);
 }
 
-void handoff_hold_if_computed(struct sched *sched, struct sequence *sequence)
+static void begin_hold(struct sched *sched, struct sequence *sequence)
 {
     struct request *request = sequence->request;
     struct handoff *handoff = request->handoff;
 
-    if (!request_is_in(request, SOURCE_PENDING) || sequence->n_computed < request->n_prompt)
-        return;
-
-    handoff->list_len = pages_list(sequence, 0, handoff->n_pages, handoff->list);
-    for (uint32_t i = 0; i < handoff->list_len; i++)
-        kv_ref(&sched->pool, handoff->list[i].page);
+    handoff->list_len = pages_list(sched, sequence, handoff->n_pages, handoff->list);
+    pages_ref_list(sched, handoff->list, handoff->list_len);
 
     request->handoff = NULL;
     handoff->request = NULL;
@@ -122,6 +118,32 @@ void handoff_hold_if_computed(struct sched *sched, struct sequence *sequence)
     tell(sched, handoff, HANDOFF_SOURCE_HELD, handoff->n_pages);
 }
 
+void handoff_hold_if_computed(struct sched *sched, struct sequence *sequence)
+{
+    if (request_is_in(sequence->request, SOURCE_PENDING) &&
+        sequence->n_computed >= sequence->request->n_prompt)
+        begin_hold(sched, sequence);
+}
+
+void handoff_hold_if_reached(struct sched *sched, struct sequence *sequence)
+{
+    struct handoff *handoff = sequence->request->handoff;
+    struct tail *tail = &sequence->tail;
+    uint32_t boundary = tail->position / sched->pool.page_tokens;
+
+    if (!request_is_in(sequence->request, SOURCE_PENDING) || boundary < handoff->n_pages)
+        return;
+
+    /* Full pages are of no use without their tail. */
+    if (boundary > handoff->n_pages || tail->n_seats < 2 ||
+        (sched->tails.state && tail->anchor == KV_NONE))
+        handoff->n_pages = 0;
+
+    handoff->n_seats = handoff->n_pages > 0;
+    tail->n_seats -= handoff->n_seats;
+    begin_hold(sched, sequence);
+}
+
 void handoff_reserve(struct sched *sched, struct sequence *sequence)
 {
     struct handoff *handoff = sequence->request->handoff;
@@ -129,9 +151,9 @@ void handoff_reserve(struct sched *sched, struct sequence *sequence)
     /* A prompt that is scored takes no pages, and a resumed request may have found more. */
     handoff->n_pages = MIN(handoff->n_pages, pages_reusable(sched, sequence));
     handoff->n_pages = MAX(handoff->n_pages, sequence->n_published);
-    pages_cover(sched, sequence, handoff->n_pages * sched->pool.page_tokens);
-    handoff->list_len =
-        pages_list(sequence, sequence->n_published, handoff->n_pages, handoff->list);
+    if (handoff->n_pages > sequence->n_published)
+        handoff->list_len = pages_make_room(
+            sched, sequence, handoff->n_pages * sched->pool.page_tokens, false, handoff->list);
 
     sequence->request->awaits_transfer = true;
     start_clock(sched, handoff, DESTINATION_RESERVED);
@@ -142,8 +164,9 @@ static void activate(struct sched *sched, struct handoff *handoff, uint32_t n_fi
 {
     struct request *request = handoff->request;
     struct sequence *sequence = &request->sequences[0];
-    uint32_t n_tokens =
-        MIN(n_filled, handoff->n_pages - sequence->n_published) * sched->pool.page_tokens;
+    uint32_t n_tokens = pages_end_fill(sched, sequence, handoff->n_pages * sched->pool.page_tokens,
+                                       n_filled, handoff->list_len, RANK_KEPT) -
+                        sequence->n_computed;
 
     heap_remove(&sched->expiries, &handoff->by_expiry);
     handoff->state = DESTINATION_ACTIVE;

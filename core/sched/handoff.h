@@ -20,6 +20,7 @@ struct handoff {
     uint32_t n_pages; /* that can move */
     struct digest salt;
     uint32_t *tokens; /* for a source */
+    uint32_t n_seats; /* of a hold */
     uint32_t list_len;
     struct group_page list[]; /* what a source holds, or a destination lacks */
 };
@@ -34,6 +35,9 @@ void handoff_leave(struct sched *sched, struct request *request);
 
 /* After a step: begins the hold, if this is a source whose prompt is now computed. */
 void handoff_hold_if_computed(struct sched *sched, struct sequence *sequence);
+
+/* In place of that for a model with tails, which is called while the tail can still be had. */
+void handoff_hold_if_reached(struct sched *sched, struct sequence *sequence);
 
 /* For a pending destination that has just been given its booking. */
 void handoff_reserve(struct sched *sched, struct sequence *sequence);

@@ -91,6 +91,13 @@ static uint32_t take_free(struct kv_pool *pool)
     return page;
 }
 
+static void make_free(struct kv_pool *pool, uint32_t page)
+{
+    pool->pages[page].older = pool->last_freed;
+    pool->last_freed = page + 1;
+    pool->n_free++;
+}
+
 static uint32_t evict(struct kv_pool *pool)
 {
     ASSERT(pool->n_cached > 0);
@@ -164,9 +171,7 @@ void kv_unref(struct kv_pool *pool, uint32_t page)
 
     if (entry->published)
         unpublish(pool, page);
-    entry->older = pool->last_freed;
-    pool->last_freed = page + 1;
-    pool->n_free++;
+    make_free(pool, page);
 }
 
 uint32_t kv_publish(struct kv_pool *pool, uint32_t page, const struct kv_name *name)
@@ -202,6 +207,23 @@ void kv_discard_cached(struct kv_pool *pool)
 {
     while (pool->oldest)
         kv_discard(pool, pool->oldest - 1);
+}
+
+void kv_evict(struct kv_pool *pool, uint32_t page)
+{
+    kv_make_oldest(pool, page);
+    evict(pool);
+    make_free(pool, page);
+}
+
+void kv_make_oldest(struct kv_pool *pool, uint32_t page)
+{
+    leave_cache(pool, page);
+    pool->pages[page].older = 0;
+    pool->pages[page].newer = pool->oldest;
+    *(pool->oldest ? &pool->pages[pool->oldest - 1].older : &pool->newest) = page + 1;
+    pool->oldest = page + 1;
+    pool->n_cached++;
 }
 
 void kv_visit_cached(const struct kv_pool *pool,

@@ -89,6 +89,10 @@ uint32_t kv_publish(struct kv_pool *pool, uint32_t page, const struct kv_name *n
 void kv_discard(struct kv_pool *pool, uint32_t page);
 void kv_discard_cached(struct kv_pool *pool);
 
+/* For an owner with its own order of eviction. Each takes a cached page. */
+void kv_evict(struct kv_pool *pool, uint32_t page);
+void kv_make_oldest(struct kv_pool *pool, uint32_t page);
+
 /* Visits the cached pages, most recently used first, for as long as `visit` returns true. */
 void kv_visit_cached(const struct kv_pool *pool,
                      bool (*visit)(void *context, const struct kv_name *name, uint32_t page),

@@ -10,6 +10,8 @@ libcore_a_SOURCES += \
 	core/sched/groups.c core/sched/groups.h \
 	core/sched/handoff.c core/sched/handoff.h \
 	core/sched/kv.c core/sched/kv.h \
+	core/sched/loans.c core/sched/loans.h \
+	core/sched/marks.c core/sched/marks.h \
 	core/sched/message.h \
 	core/sched/offload.c core/sched/offload.h \
 	core/sched/outbox.c core/sched/outbox.h \
@@ -24,11 +26,13 @@ libcore_a_SOURCES += \
 	core/sched/row.c core/sched/row.h \
 	core/sched/rules.h \
 	core/sched/sched.c core/sched/sched.h \
+	core/sched/snapshots.c core/sched/snapshots.h \
 	core/sched/state.h \
 	core/sched/stats.h \
 	core/sched/steering.c core/sched/steering.h \
 	core/sched/step.c \
 	core/sched/survey.c core/sched/survey.h \
-	core/sched/store.h
+	core/sched/store.h \
+	core/sched/tail.c core/sched/tail.h
 
 UNIT_TESTS += tests/unit/test_pick

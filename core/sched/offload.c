@@ -10,6 +10,7 @@ bool offload_init(struct offload *offload, const struct sched *sched)
     size_t n_rows = sched->limits.max_wanted_rows;
     size_t n_vocab = sched->settings.n_vocab;
     size_t table_len = kv_pages_needed(&sched->pool, sched->limits.max_context);
+    size_t n_tables = (size_t)sched->limits.max_sequences * (sched->tails.window ? 2 : 1);
 
     *offload = (struct offload){
         .picks = calloc(n_rows, sizeof *offload->picks),
@@ -17,7 +18,7 @@ bool offload_init(struct offload *offload, const struct sched *sched)
         .masks = calloc(n_rows * TENON_MASK_WORDS(n_vocab), sizeof *offload->masks),
         .biased = calloc(n_vocab, sizeof *offload->biased),
         .biases = calloc(n_vocab, sizeof *offload->biases),
-        .tables = calloc(sched->limits.max_sequences * table_len, sizeof *offload->tables),
+        .tables = calloc(n_tables * table_len, sizeof *offload->tables),
     };
 
     for (size_t i = 0; offload->picks && offload->list && i < n_rows; i++)
@@ -123,6 +124,13 @@ static void ask_entry(struct sched *sched, struct offload *offload, const struct
         ask_draws(sched, offload, entry, next - request->n_prompt, picks + i);
 }
 
+/* Returns the end of the copy. */
+static uint32_t *copy_table(const uint32_t **table, size_t len, uint32_t *copy)
+{
+    *table = memcpy(copy, *table, len * sizeof *copy);
+    return copy + len;
+}
+
 void offload_plan(struct sched *sched, struct plan *plan)
 {
     struct offload *offload = &plan->offload;
@@ -137,10 +145,10 @@ void offload_plan(struct sched *sched, struct plan *plan)
 
     for (uint32_t i = 0; i < plan->batch.n_sequences; i++) {
         struct plan_entry *entry = &plan->entries[i];
-        size_t table_len = entry->sequence->n_pages;
 
-        entry->pages = memcpy(table, entry->sequence->pages, table_len * sizeof *table);
-        table += table_len;
+        table = copy_table(&entry->pages[0], entry->sequence->n_pages, table);
+        if (sched->tails.window)
+            table = copy_table(&entry->pages[1], entry->sequence->tail.end, table);
 
         ask_entry(sched, offload, entry, picks);
         picks += entry->abi.n_wanted;

@@ -126,6 +126,7 @@ int outbox_roll_back(struct sched *sched, struct sequence *sequence, const struc
     steering_wind_back(sequence->steering, n_tokens);
     steering_recall(ruling->author, ruling->note);
 
+    tail_cut(sched, sequence, sequence_n_known(sequence) - n_tokens - 1);
     sequence->tokens.len -= n_tokens;
     sequence->next_wanted = sequence_n_known(sequence) - 1;
     pages_cut(sched, sequence, sequence->next_wanted);

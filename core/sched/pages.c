@@ -61,6 +61,15 @@ static uint32_t find(const struct sched *sched, struct sequence *sequence, uint3
     return kv_find(&sched->pool, &name);
 }
 
+uint32_t pages_count_found(const struct sched *sched, struct sequence *sequence)
+{
+    uint32_t n = sequence->n_published;
+
+    while (find(sched, sequence, n) != KV_NONE)
+        n++;
+    return n;
+}
+
 uint32_t pages_count_shared(const struct sched *sched, struct sequence *sequence)
 {
     uint32_t n = 0;
@@ -69,7 +78,13 @@ uint32_t pages_count_shared(const struct sched *sched, struct sequence *sequence
     /* Whoever holds a page holds all those before it. */
     while ((page = find(sched, sequence, n)) != KV_NONE && sched->pool.pages[page].n_holders > 0)
         n++;
-    return n;
+
+    if (n == 0 || !sched_has_tails(sched))
+        return n;
+
+    uint32_t n_usable =
+        snapshots_search(sched, sequence, 0, pages_count_found(sched, sequence), false);
+    return MIN(n, n_usable);
 }
 
 void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_tokens)
@@ -84,12 +99,12 @@ void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_to
     pages_publish(sched, sequence);
 }
 
-void pages_catch_up(struct sched *sched, struct sequence *sequence)
+void pages_share(struct sched *sched, struct sequence *sequence, uint32_t end)
 {
-    uint32_t n_before = sequence->n_published;
     uint32_t page;
 
-    while ((page = find(sched, sequence, sequence->n_published)) != KV_NONE) {
+    while (sequence->n_published < end &&
+           (page = find(sched, sequence, sequence->n_published)) != KV_NONE) {
         uint32_t index = sequence->n_published++;
 
         kv_ref(&sched->pool, page);
@@ -100,7 +115,14 @@ void pages_catch_up(struct sched *sched, struct sequence *sequence)
             append(sched, sequence, page);
         }
     }
+}
 
+void pages_catch_up(struct sched *sched, struct sequence *sequence)
+{
+    uint32_t n_before = sequence->n_published;
+
+    pages_share(sched, sequence,
+                sched_has_tails(sched) ? tail_catch_up(sched, sequence) : UINT32_MAX);
     if (sequence->n_published == n_before)
         return;
 
@@ -167,16 +189,76 @@ void pages_cut(struct sched *sched, struct sequence *sequence, uint32_t n_tokens
     sequence->n_computed = n_full * sched->pool.page_tokens;
 }
 
-uint32_t pages_list(const struct sequence *sequence, uint32_t first, uint32_t end,
+uint32_t pages_list(const struct sched *sched, const struct sequence *sequence, uint32_t end,
                     struct group_page *list)
 {
-    for (uint32_t index = first; index < end; index++)
-        list[index - first] = (struct group_page){0, index, sequence->pages[index]};
-    return end - first;
+    uint32_t len = 0;
+
+    for (uint32_t index = 0; index < end; index++) {
+        list[len++] = (struct group_page){0, index, sequence->pages[index]};
+        len += tail_list(sched, &sequence->tail, index, end, list + len);
+    }
+    return len;
+}
+
+uint32_t pages_make_room(struct sched *sched, struct sequence *sequence, uint32_t n_tokens,
+                         bool shares, struct group_page *list)
+{
+    uint32_t n_missing = 0;
+
+    if (sched_has_tails(sched)) {
+        tail_begin_fill(sched, sequence, n_tokens, shares);
+        if (shares)
+            pages_share(sched, sequence, n_tokens / sched->pool.page_tokens);
+    }
+    pages_cover(sched, sequence, n_tokens);
+
+    uint32_t len = pages_list(sched, sequence, kv_pages_needed(&sched->pool, n_tokens), list);
+    for (uint32_t i = 0; i < len; i++) {
+        if (!sched_pool(sched, list[i].group)->pages[list[i].page].published)
+            list[n_missing++] = list[i];
+    }
+    return n_missing;
+}
+
+uint32_t pages_end_fill(struct sched *sched, struct sequence *sequence, uint32_t n_tokens,
+                        uint32_t n_filled, uint32_t n_listed, enum rank rank)
+{
+    bool is_filling = sequence->tail.condition == TAIL_FILLING;
+
+    if (n_filled >= n_listed) {
+        if (is_filling)
+            tail_end_fill(sched, sequence, rank);
+        return n_tokens;
+    }
+
+    if (!is_filling)
+        return sequence->n_computed + n_filled * sched->pool.page_tokens;
+    tail_lose(sched, &sequence->tail);
+    return sequence->n_computed;
+}
+
+void pages_ref_list(struct sched *sched, const struct group_page *list, uint32_t len)
+{
+    for (const struct group_page *item = list; item < list + len; item++)
+        kv_ref(item->group == 0 ? &sched->pool : &sched->tails.pools[item->group - 1].kv,
+               item->page);
+}
+
+void pages_unref_list(struct sched *sched, const struct group_page *list, uint32_t len)
+{
+    for (const struct group_page *item = list + len; item > list;) {
+        item--;
+        if (item->group == 0)
+            kv_unref(&sched->pool, item->page);
+        else
+            snapshots_unref(&sched->tails.pools[item->group - 1], item->page);
+    }
 }
 
 void pages_release(struct sched *sched, struct sequence *sequence)
 {
+    tail_release(sched, sequence);
     while (sequence->n_pages > 0)
         kv_unref(&sched->pool, sequence->pages[--sequence->n_pages]);
 

@@ -19,8 +19,14 @@ uint32_t pages_reusable(const struct sched *sched, const struct sequence *sequen
 /* The name of a page whose tokens are all known. */
 struct kv_name pages_name(const struct sched *sched, struct sequence *sequence, uint32_t index);
 
+/* How many of its first pages it has or could find in the cache, were full pages all it needed. */
+uint32_t pages_count_found(const struct sched *sched, struct sequence *sequence);
+
 /* How many pages a sequence that has none would share with those that are running. */
 uint32_t pages_count_shared(const struct sched *sched, struct sequence *sequence);
+
+/* Takes its next full pages from the cache, up to `end` of them in all. */
+void pages_share(struct sched *sched, struct sequence *sequence, uint32_t end);
 
 /* Skips what the cache, or another sequence, has computed. */
 void pages_catch_up(struct sched *sched, struct sequence *sequence);
@@ -38,9 +44,24 @@ void pages_announce_removal(void *context, struct digest key);
  */
 void pages_cut(struct sched *sched, struct sequence *sequence, uint32_t n_tokens);
 
-/* Lists its pages from index `first` to before `end`, and returns how many those are. */
-uint32_t pages_list(const struct sequence *sequence, uint32_t first, uint32_t end,
+/* Lists the pages of all groups that it needs to go on from the end of its page end - 1, or
+ * from its last token if that is sooner, and returns how many it listed. */
+uint32_t pages_list(const struct sched *sched, const struct sequence *sequence, uint32_t end,
                     struct group_page *list);
+
+/* Makes room for the n_tokens that come from elsewhere, and lists what is missing of them. With
+ * `shares` that leaves out whatever the cache has. */
+uint32_t pages_make_room(struct sched *sched, struct sequence *sequence, uint32_t n_tokens,
+                         bool shares, struct group_page *list);
+
+/* The first n_filled of that list have their bytes. Returns the tokens that it can now count as
+ * computed. A tail comes whole, as a snapshot of that rank, or is lost. */
+uint32_t pages_end_fill(struct sched *sched, struct sequence *sequence, uint32_t n_tokens,
+                        uint32_t n_filled, uint32_t n_listed, enum rank rank);
+
+/* Adds a holder to each page of a list, or takes one away. */
+void pages_ref_list(struct sched *sched, const struct group_page *list, uint32_t len);
+void pages_unref_list(struct sched *sched, const struct group_page *list, uint32_t len);
 
 /* Gives back its pages and its booking. */
 void pages_release(struct sched *sched, struct sequence *sequence);

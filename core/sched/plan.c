@@ -1,5 +1,7 @@
 #include "sched/plan.h"
 
+#include "sched/loans.h"
+#include "sched/marks.h"
 #include "sched/pages.h"
 #include "sched/request.h"
 #include "sched/restore.h"
@@ -19,12 +21,15 @@ bool plan_init(struct plan *plan, const struct sched *sched)
     plan->sequences = calloc(limits->max_sequences, sizeof *plan->sequences);
     plan->prefills = calloc(limits->max_sequences, sizeof *plan->prefills);
     plan->tokens = calloc(limits->max_rows, sizeof *plan->tokens);
+    plan->write_slots = calloc(limits->max_rows, sizeof *plan->write_slots);
+    plan->loans = calloc(limits->max_rows, sizeof *plan->loans);
     plan->batch = (struct tenon_batch){
         .size = TENON_BATCH_SIZE,
         .tokens = plan->tokens,
         .sequences = plan->sequences,
     };
     return plan->entries && plan->sequences && plan->prefills && plan->tokens &&
+           plan->write_slots && plan->loans &&
            (!sched->settings.device_picks || offload_init(&plan->offload, sched));
 }
 
@@ -35,11 +40,14 @@ void plan_clear(struct plan *plan)
     free(plan->sequences);
     free(plan->prefills);
     free(plan->tokens);
+    free(plan->write_slots);
+    free(plan->loans);
     *plan = (struct plan){0};
 }
 
-void plan_reset(struct plan *plan)
+void plan_reset(struct sched *sched, struct plan *plan)
 {
+    loans_return(sched, plan);
     plan->batch.n_rows = 0;
     plan->batch.n_sequences = 0;
     plan->n_wanted = 0;
@@ -68,6 +76,8 @@ static uint32_t extend(struct sched *sched, struct plan_entry *entry, uint32_t m
     uint32_t n = MIN(max_rows, sequence_n_known(sequence) - start);
     n = MIN(n, sched->limits.max_rows - plan->batch.n_rows);
     n = MIN(n, first_wanted - start + sched->limits.max_wanted_rows - plan->n_wanted);
+    if (sched->tails.window)
+        n = loans_promise_rows(sched, sequence, start, n);
 
     plan_add_rows(plan, entry, n, start + n - MIN(start + n, first_wanted));
     return n;
@@ -78,11 +88,11 @@ struct plan_entry *plan_open_entry(struct plan *plan, struct sequence *sequence)
     struct plan_entry *entry = &plan->entries[plan->batch.n_sequences];
 
     entry->sequence = sequence;
-    entry->pages = sequence->pages;
+    entry->pages[0] = sequence->pages;
     entry->abi = (struct tenon_sequence){
         .size = TENON_SEQUENCE_SIZE,
         .position = sequence->n_computed,
-        .pages = &entry->pages,
+        .pages = entry->pages,
         .adapter_slot = sequence->request->params.adapter_slot,
     };
     draft_empty(&entry->draft);
@@ -189,6 +199,9 @@ static void add_prefills(struct sched *sched, uint32_t n_prefills)
         struct plan_entry *entry =
             prefills[i] == oldest && oldest_entry ? oldest_entry : find_leader(sched, prefills[i]);
 
+        if (entry && entry->sequence != prefills[i] && sched->tails.keeps)
+            marks_follow(sched, entry->sequence, prefills[i]);
+
         if (entry) {
             extend_prefill(sched, entry, budget, 0, UINT32_MAX);
         } else {
@@ -224,6 +237,20 @@ static void write_rows(struct sched *sched)
     }
 }
 
+/* Takes what it can from the caches. Returns whether it may then have rows. */
+static bool get_ready(struct sched *sched, struct sequence *sequence)
+{
+    if (sequence->tail.condition == TAIL_WHOLE) {
+        pages_catch_up(sched, sequence);
+        if (sequence->awaits_load)
+            restore_load(sched, sequence);
+    }
+
+    sched->tails.has_lost |= sequence->tail.condition == TAIL_LOST;
+    return sequence->tail.condition == TAIL_WHOLE && !sequence->awaits_load &&
+           sequence->restoring_until == 0;
+}
+
 void plan_fill(struct sched *sched)
 {
     struct plan *plan = sched->plan;
@@ -231,15 +258,12 @@ void plan_fill(struct sched *sched)
     uint32_t n_ready = 0;
     uint32_t n_prefills = 0;
 
+    loans_begin(sched);
+
     /* Streams get their rows first. */
     TAILQ_FOREACH (sequence, &sched->running, link) {
-        if (sequence_is_idle(sequence) || sequence->restoring_until > 0)
-            continue;
-
-        pages_catch_up(sched, sequence);
-        if (sequence->awaits_load)
-            restore_load(sched, sequence);
-        if (sequence->awaits_load || sequence->restoring_until > 0)
+        if (sequence_is_idle(sequence) || sequence->restoring_until > 0 ||
+            !get_ready(sched, sequence))
             continue;
 
         n_ready++;
@@ -254,9 +278,10 @@ void plan_fill(struct sched *sched)
         }
     }
 
-    plan->is_all_streams = plan->load.n_streams == n_ready;
+    plan->is_all_streams = plan->load.n_streams == n_ready && !sched->tails.has_lost;
     drafting_plan(sched, n_prefills > 0);
     if (n_prefills > 0)
         add_prefills(sched, n_prefills);
     write_rows(sched);
+    loans_take(sched, plan, NULL);
 }

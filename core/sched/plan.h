@@ -9,7 +9,7 @@ bool plan_init(struct plan *plan, const struct sched *sched);
 void plan_clear(struct plan *plan);
 
 void plan_fill(struct sched *sched);
-void plan_reset(struct plan *plan);
+void plan_reset(struct sched *sched, struct plan *plan);
 
 /* The place for a sequence's entry, which counts once plan_keep_entry() has found rows in it. */
 struct plan_entry *plan_open_entry(struct plan *plan, struct sequence *sequence);

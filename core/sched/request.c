@@ -4,6 +4,7 @@
 #include "sched/admit.h"
 #include "sched/beam.h"
 #include "sched/handoff.h"
+#include "sched/marks.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -45,6 +46,7 @@ static void request_free(struct sched *sched, struct request *request)
         tokens_free(&sequence->tokens);
         free(sequence->pages);
         free(sequence->keys);
+        tail_clear(&sequence->tail);
     }
 
     if (request->rules)
@@ -77,6 +79,7 @@ static bool sequence_init(struct sched *sched, struct sequence *sequence, struct
     sequence->pages = reallocarray(NULL, most_pages, sizeof *sequence->pages);
     sequence->keys = reallocarray(NULL, most_pages, sizeof *sequence->keys);
     return sequence->stops && sequence->pages && sequence->keys &&
+           tail_init(&sequence->tail, &sched->tails, most_pages) &&
            array_reserve(sequence->tokens.ids, sequence->tokens.capacity, most_tokens);
 }
 
@@ -128,6 +131,8 @@ static bool request_init(struct sched *sched, struct request *request, const str
     for (uint32_t i = 0; i < request->n_sequences; i++) {
         if (!sequence_init(sched, &request->sequences[i], request, params))
             return false;
+        if (sched_has_tails(sched))
+            marks_from_submit(sched, &request->sequences[i], submit);
     }
 
     if (params->n_beams > 0 && !(request->search = beam_search_new(params)))
@@ -236,6 +241,7 @@ void request_end(struct sched *sched, struct request *request, enum event_kind k
         struct sequence *sequence = &request->sequences[i];
 
         n_kept = MAX(n_kept, sequence->n_published);
+        marks_stop(sched, sequence);
         admit_release(sched, sequence);
         heap_remove(&sched->queue, &sequence->in_queue);
     }

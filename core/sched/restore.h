@@ -5,7 +5,7 @@
 #include "sched/state.h"
 
 /* Swaps its pages out if that is cheaper than computing them again. Returns the tokens saved. */
-uint32_t restore_save(struct sched *sched, const struct sequence *sequence);
+uint32_t restore_save(struct sched *sched, struct sequence *sequence);
 
 /* Asks the store for what the cache in memory did not have, if the store has it. */
 void restore_begin(struct sched *sched, struct sequence *sequence);

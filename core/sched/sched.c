@@ -53,8 +53,8 @@ static bool allocate(struct sched *sched)
            sched->grammar_mask && sched->questions && sched->asked && sched->drafts &&
            edit_init(&sched->edit, settings->n_vocab) &&
            kv_init(&sched->pool, sched->limits.n_pages[0], settings->page_tokens) &&
-           plan_init(sched->plan, sched) && plan_init(sched->ahead, sched) &&
-           find_line_breaks(sched);
+           snapshots_init(sched) && plan_init(sched->plan, sched) &&
+           plan_init(sched->ahead, sched) && find_line_breaks(sched);
 }
 
 static void keep_on_disk(void *context, const struct kv_name *name, uint32_t page)
@@ -122,6 +122,7 @@ void sched_free(struct sched *sched)
     heap_clear(&sched->deadlines);
     heap_clear(&sched->expiries);
     kv_clear(&sched->pool);
+    snapshots_clear(&sched->tails);
     plan_clear(sched->plan);
     plan_clear(sched->ahead);
     tokens_free(&sched->line_breaks);
@@ -301,7 +302,8 @@ uint64_t sched_wake_ns(const struct sched *sched)
 
 struct sched_counts sched_counts(const struct sched *sched)
 {
-    return (struct sched_counts){
+    const struct tails *tails = &sched->tails;
+    struct sched_counts counts = {
         .n_requests = sched->n_requests,
         .n_running = sched->n_running,
         .n_queued = (uint32_t)sched->queue.len,
@@ -309,9 +311,14 @@ struct sched_counts sched_counts(const struct sched *sched)
         .n_free_pages = sched->pool.n_free,
         .n_cached_pages = sched->pool.n_cached,
         .n_booked_pages = sched->n_booked,
-        .n_free = {sched->pool.n_free},
-        .n_cached = {sched->pool.n_cached},
+        .n_taken_seats = tails->n_seats - tails->n_free_seats,
     };
+
+    for (uint32_t group = 0; group <= tails->n_pools; group++) {
+        counts.n_free[group] = sched_pool(sched, group)->n_free;
+        counts.n_cached[group] = sched_pool(sched, group)->n_cached;
+    }
+    return counts;
 }
 
 const struct sched_stats *sched_stats(const struct sched *sched)
@@ -321,6 +328,6 @@ const struct sched_stats *sched_stats(const struct sched *sched)
 
 const struct kv_pool *sched_pool(const struct sched *sched, uint32_t group)
 {
-    ASSERT(group == 0);
-    return &sched->pool;
+    ASSERT(group <= sched->tails.n_pools);
+    return group == 0 ? &sched->pool : &sched->tails.pools[group - 1].kv;
 }

@@ -10,6 +10,7 @@
 #include "sched/pace.h"
 #include "sched/pick.h"
 #include "sched/sched.h"
+#include "sched/tail.h"
 
 #include <sys/queue.h>
 
@@ -35,6 +36,7 @@ struct sequence {
     uint32_t n_booked;    /* more that the pool has promised it */
     struct digest *keys;  /* of its first n_keys pages */
     uint32_t n_keys;
+    struct tail tail;
 
     bool running;
     bool reserved;
@@ -42,6 +44,7 @@ struct sequence {
     struct heap_node in_queue;
 
     uint32_t n_swapped;       /* tokens that the store holds for it */
+    uint32_t n_moving;        /* the pages in its latest list for the store */
     uint32_t restoring_until; /* if not 0, the store is filling its pages up to this token */
     bool awaits_load;         /* another is reading its next pages from disk */
     bool preempted;           /* at any time */
@@ -84,9 +87,10 @@ struct request {
 
 struct plan_entry {
     struct tenon_sequence abi;
-    const uint32_t *pages;     /* the one cache group's table, which abi.pages points to */
-    struct sequence *sequence; /* NULL once its request has ended */
-    struct draft draft;        /* its n_rows are the entry's last */
+    const uint32_t *pages[MAX_CACHE_GROUPS]; /* what abi.pages points to */
+    uint32_t *loans;                         /* its part of the plan's */
+    struct sequence *sequence;               /* NULL once its request has ended */
+    struct draft draft;                      /* its n_rows are the entry's last */
 };
 
 struct plan {
@@ -101,6 +105,8 @@ struct plan {
 
     struct offload offload;
     uint32_t *tokens;
+    uint32_t *write_slots; /* these two by row, for a recurrent model */
+    uint32_t *loans;       /* a slot that the plan holds, or KV_NONE */
     const struct tenon_sequence **sequences;
     struct sequence **prefills;
 };
@@ -137,6 +143,7 @@ struct sched {
     struct kv_pool pool;
     uint32_t n_booked; /* never more than the pages that are free or cached */
     uint64_t next_pressure_notice_ns;
+    struct tails tails;
 
     struct pace pace;
     struct plan plans[2];
@@ -159,6 +166,11 @@ struct sched {
     struct draft **drafts;
     struct tenon_error error;
 };
+
+static inline bool sched_has_tails(const struct sched *sched)
+{
+    return sched->tails.n_pools > 0;
+}
 
 static inline uint32_t sequence_n_known(const struct sequence *sequence)
 {

@@ -18,6 +18,7 @@ struct sched_counts {
     /* By group. Those of group 0 are the two above. */
     uint32_t n_free[MAX_CACHE_GROUPS];
     uint32_t n_cached[MAX_CACHE_GROUPS];
+    uint32_t n_taken_seats;
 };
 
 /* By depth: the token after the last pick is at 0. */

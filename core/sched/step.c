@@ -24,8 +24,10 @@ const struct tenon_batch *sched_plan(struct sched *sched, uint64_t now_ns)
     plan->start_ns = now_ns;
 
     sched_mind_deadlines(sched, now_ns);
-    admit_all(sched);
-    plan_fill(sched);
+    do {
+        admit_all(sched);
+        plan_fill(sched);
+    } while (plan->batch.n_sequences == 0 && sched->tails.has_lost);
     offload_plan(sched, plan);
 
     sched->is_stirred = false;
@@ -44,14 +46,21 @@ const struct tenon_batch *sched_plan_ahead(struct sched *sched, uint64_t now_ns)
 
 void sched_drop_ahead(struct sched *sched)
 {
-    plan_reset(sched->ahead);
+    struct plan *ahead = sched->ahead;
+
+    /* The backend may have got as far as to write a state in place. */
+    for (uint32_t i = 0; sched->tails.state && i < ahead->batch.n_sequences; i++) {
+        if (ahead->entries[i].sequence)
+            tail_lose(sched, &ahead->entries[i].sequence->tail);
+    }
+    plan_reset(sched, ahead);
 }
 
 static void next_plan(struct sched *sched, uint64_t now_ns)
 {
     struct plan *ended = sched->plan;
 
-    plan_reset(ended);
+    plan_reset(sched, ended);
     if (sched->ahead->batch.n_sequences > 0) {
         sched->plan = sched->ahead;
         sched->ahead = ended;
@@ -80,13 +89,21 @@ static void commit_entry(struct sched *sched, struct plan_entry *entry,
 
     sequence->n_computed += entry->abi.n_rows - entry->draft.n_rows;
     pages_publish(sched, sequence);
-    handoff_hold_if_computed(sched, sequence);
+    if (sched_has_tails(sched))
+        tail_advance(sched, entry);
+    else
+        handoff_hold_if_computed(sched, sequence);
 
     for (uint32_t i = 0; progress == PROGRESS_MORE && i < entry->abi.n_wanted; i++) {
         struct wanted_row row = find_row(sched, result, first_wanted + i);
 
         progress = advance(sched, sequence, &entry->draft, &row);
+        if (progress == PROGRESS_MORE && entry->draft.n_rows > 0 && sched_has_tails(sched))
+            tail_advance(sched, entry);
     }
+
+    if (progress != PROGRESS_ENDED && sched->tails.window)
+        tail_trim(sched, &sequence->tail);
 
     drafting_settle(sched, entry);
     if (progress != PROGRESS_ENDED)
@@ -147,8 +164,9 @@ void sched_abort(struct sched *sched, const struct tenon_error *err)
 
 void sched_lose_pages(struct sched *sched)
 {
-    plan_reset(sched->plan);
-    plan_reset(sched->ahead);
+    plan_reset(sched, sched->plan);
+    plan_reset(sched, sched->ahead);
+    snapshots_lose(&sched->tails);
     handoff_expire(sched, SCHED_NEVER);
     admit_start_over(sched);
     kv_discard_cached(&sched->pool);

@@ -82,13 +82,25 @@ uint32_t survey_cached_tokens(const struct sched *sched, const struct submit *su
     const struct digest *salt = &submit->params.salt;
     uint32_t page_tokens = sched->pool.page_tokens;
     struct kv_name name = {.key = digest_chain(sched->settings.identity, salt, sizeof *salt)};
+    uint32_t gaps[MAX_CACHE_GROUPS - 1] = {
+        0}; /* the boundary after each pool's last missing page */
     uint32_t n_cached = 0;
 
-    for (; n_cached + page_tokens < submit->tokens.len; n_cached += page_tokens) {
-        name.tokens = submit->tokens.ids + n_cached;
+    for (uint32_t end = 1; (size_t)end * page_tokens < submit->tokens.len; end++) {
+        bool has_tail = true;
+
+        name.tokens = submit->tokens.ids + (size_t)(end - 1) * page_tokens;
         name.key = digest_chain(name.key, name.tokens, page_tokens * sizeof *name.tokens);
         if (kv_find(&sched->pool, &name) == KV_NONE)
             break;
+
+        for (uint32_t i = 0; i < sched->tails.n_pools; i++) {
+            const struct tail_pool *pool = &sched->tails.pools[i];
+
+            gaps[i] = kv_find(&pool->kv, &name) == KV_NONE ? end : gaps[i];
+            has_tail &= gaps[i] <= snapshots_first(pool, end);
+        }
+        n_cached = has_tail ? end * page_tokens : n_cached;
     }
     return n_cached;
 }

@@ -33,6 +33,11 @@ uint64_t model_cache_entry(const uint64_t *cached, uint32_t position, uint32_t t
     return model_mix(entry, position);
 }
 
+uint64_t model_stored(uint64_t entry, uint32_t group)
+{
+    return group == 0 ? entry : model_mix(entry, group);
+}
+
 void model_logits(uint64_t entry, float *logits)
 {
     for (int id = 0; id < N_VOCAB; id++)

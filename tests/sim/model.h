@@ -18,6 +18,10 @@ uint64_t model_mix(uint64_t digest, uint64_t value);
 
 /* cached is [position]. */
 uint64_t model_cache_entry(const uint64_t *cached, uint32_t position, uint32_t token);
+
+/* What a group stores of that entry: a window for its position, and a state after it. */
+uint64_t model_stored(uint64_t entry, uint32_t group);
+
 void model_logits(uint64_t entry, float *logits);
 float model_hidden(uint32_t position, uint32_t token);
 

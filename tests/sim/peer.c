@@ -19,6 +19,45 @@ static void compute_pages(const struct handoff_view *view, uint64_t *entries)
         entries[i] = model_cache_entry(entries, i, view->tokens[i]);
 }
 
+static bool is_state(const struct rig *rig, const struct group_page *item)
+{
+    return rig->device.groups.is_recurrent && item->group + 1 == groups_count(rig->device.groups);
+}
+
+static struct page content_of(const struct rig *rig, const struct group_page *item,
+                              const uint64_t *entries)
+{
+    struct page page = rig->device.pages[item->group][item->page];
+
+    entries += (size_t)item->index * PAGE_TOKENS;
+    for (uint32_t i = 0; i < PAGE_TOKENS; i++)
+        page.entries[is_state(rig, item) ? 0 : i] = model_stored(entries[i], item->group);
+    return page;
+}
+
+/* Both ends must list the very same pages, since only bytes pass between them. */
+static void check_list(const struct rig *rig, const struct handoff_view *view)
+{
+    struct cache_groups groups = rig->device.groups;
+    uint32_t len = 0;
+
+    for (uint32_t index = view->first_missing; index < view->n_pages; index++) {
+        for (uint32_t group = 0; group < groups_count(groups); group++) {
+            if (group > 0 &&
+                index + groups_span(groups, group, PAGE_TOKENS, rig->limits.max_context) <
+                    view->n_pages)
+                continue;
+
+            EXPECT(rig,
+                   len < view->list_len && view->list[len].group == group &&
+                       view->list[len].index == index,
+                   "a handoff does not list the pages that it should");
+            len++;
+        }
+    }
+    EXPECT(rig, len == view->list_len, "a handoff lists too many pages");
+}
+
 static void fill(struct rig *rig, uint64_t id, uint32_t n_pages)
 {
     struct handoff_view view = view_of(rig, id);
@@ -27,14 +66,14 @@ static void fill(struct rig *rig, uint64_t id, uint32_t n_pages)
     if (view.state != DESTINATION_RESERVED)
         return;
 
+    check_list(rig, &view);
     compute_pages(&view, entries);
-    for (uint32_t i = view.first_missing; i < view.n_pages && n_pages > 0; i++, n_pages--) {
-        const struct kv_page *page =
-            &sched_pool(rig->sched, 0)->pages[view.list[i - view.first_missing].page];
+    for (uint32_t i = 0; i < view.list_len && i < n_pages; i++) {
+        const struct group_page *item = &view.list[i];
+        const struct kv_page *page = &sched_pool(rig->sched, item->group)->pages[item->page];
 
         EXPECT(rig, page->n_holders == 1 && !page->published, "a shared page is to be filled");
-        memcpy(&rig->device.pages[view.list[i - view.first_missing].page],
-               entries + (size_t)i * PAGE_TOKENS, sizeof(struct page));
+        rig->device.pages[item->group][item->page] = content_of(rig, item, entries);
     }
 }
 
@@ -110,12 +149,14 @@ static void check_hold(const struct rig *rig, const struct handoff_view *view)
 {
     uint64_t entries[CONTEXT];
 
+    check_list(rig, view);
     compute_pages(view, entries);
-    for (uint32_t i = 0; i < view->n_pages; i++)
-        EXPECT(rig,
-               memcmp(&rig->device.pages[view->list[i].page], entries + (size_t)i * PAGE_TOKENS,
-                      sizeof(struct page)) == 0,
+    for (const struct group_page *item = view->list; item < view->list + view->list_len; item++) {
+        struct page page = content_of(rig, item, entries);
+
+        EXPECT(rig, memcmp(&rig->device.pages[item->group][item->page], &page, sizeof page) == 0,
                "a held page has lost its content");
+    }
 }
 
 void peer_check(const struct rig *rig)

@@ -1,5 +1,6 @@
 #include "rig.h"
 
+#include "../unit/random.h"
 #include "../unit/unit.h"
 #include "base/clock.h"
 #include "peer.h"
@@ -123,13 +124,14 @@ struct rig *rig_new(void)
     struct rig *rig = calloc(1, sizeof *rig);
 
     ASSERT(rig);
-    rig->n_pages = MAX_PAGES;
+    rig->n_pages = rig->n_window_pages = rig->n_slots = MAX_PAGES;
+    rig->n_snapshots = 16;
     rig->limits = (struct tenon_limits){
         .max_rows = MAX_ROWS,
         .max_wanted_rows = MAX_ROWS,
         .max_sequences = 16,
         .max_context = CONTEXT,
-        .n_pages = &rig->n_pages,
+        .n_pages = rig->pool_sizes,
     };
     rig->policy = (struct sched_policy){
         .queue = MAX_CLIENTS,
@@ -152,6 +154,8 @@ void rig_start(struct rig *rig)
     struct tenon_error err = ERROR_INIT;
     struct sched_settings settings = {
         .limits = &rig->limits,
+        .groups = rig->device.groups,
+        .n_snapshots = rig->n_snapshots,
         .page_tokens = PAGE_TOKENS,
         .n_vocab = N_VOCAB,
         .doubling_position = 48, /* not quite what the device does, as in life */
@@ -165,6 +169,10 @@ void rig_start(struct rig *rig)
         .device_picks = rig->device_picks,
         .sink = {on_output, on_notice, NULL, peer_on_handoff, peer_on_kv, rig},
     };
+
+    rig->pool_sizes[0] = rig->n_pages;
+    rig->pool_sizes[1] = rig->device.groups.window > 0 ? rig->n_window_pages : rig->n_slots;
+    rig->pool_sizes[2] = rig->n_slots;
 
     device_init(&rig->device);
     fake_plugins_init(&rig->plugins);
@@ -188,10 +196,12 @@ struct client *rig_submit_as(struct rig *rig, enum handoff_role role, uint64_t h
                             .arrival = rig->n_clients,
                             .params = params,
                             .n_prompt = n_prompt,
+                            .boundaries = rig->boundaries,
                             .role = role,
                             .handoff = {handoff, 0}};
     char index[16];
 
+    rig->boundaries = (struct tokens){0};
     snprintf(index, sizeof index, "%u", rig->n_clients - 1);
     assert_true(rig->plugins.right_percent == 0 ||
                 pairs_set(&submit.params.fields, "client", index));
@@ -289,10 +299,42 @@ static void check_after_planning(const struct rig *rig, const struct tenon_batch
 
 static void submit_batch(struct rig *rig, const struct tenon_batch *batch)
 {
-    const char *fault = device_compute(&rig->device, sched_pool(rig->sched, 0), batch,
-                                       &rig->computed[rig->n_submitted++ % 2]);
+    size_t place = rig->n_submitted++ % 2;
+    const char *fault = device_compute(&rig->device, rig->sched, batch, &rig->computed[place]);
 
     EXPECT(rig, !fault, fault);
+    rig->batch_digests[place] = device_digest_batch(&rig->device, batch);
+}
+
+static void run_ahead(struct rig *rig)
+{
+    if (!(rig->in_flight = sched_plan_ahead(rig->sched, rig->now_ns)))
+        return;
+
+    submit_batch(rig, rig->in_flight);
+    if (random_below(&rig->device.dice, 100) < rig->drop_percent) {
+        sched_drop_ahead(rig->sched);
+        rig->in_flight = NULL;
+        rig->n_dropped++;
+    }
+}
+
+/* Between steps nothing is lent, so nothing is held but for a seat. */
+static void check_tail_pools(const struct rig *rig)
+{
+    struct sched_counts counts = sched_counts(rig->sched);
+    uint32_t n_snapshots = rig->policy.prefix_cache ? rig->n_snapshots : 0;
+
+    for (uint32_t group = 1; group < groups_count(rig->device.groups); group++) {
+        uint32_t span =
+            groups_span(rig->device.groups, group, PAGE_TOKENS, rig->limits.max_context);
+        uint32_t n_held = rig->pool_sizes[group] - counts.n_free[group] - counts.n_cached[group];
+
+        EXPECT(rig, rig->in_flight || n_held <= counts.n_taken_seats * (span + 1),
+               "a window's page or a slot has leaked");
+        EXPECT(rig, counts.n_cached[group] <= n_snapshots * span,
+               "snapshots are past their budget");
+    }
 }
 
 void rig_lose_pages(struct rig *rig)
@@ -319,11 +361,12 @@ uint32_t rig_step(struct rig *rig, bool fails)
         submit_batch(rig, batch);
     }
 
-    const struct computed *computed = &rig->computed[(rig->n_submitted - 1) % 2];
+    size_t place = (rig->n_submitted - 1) % 2;
     uint32_t n_rows = batch->n_rows;
 
-    if ((rig->in_flight = sched_plan_ahead(rig->sched, rig->now_ns)))
-        submit_batch(rig, rig->in_flight);
+    run_ahead(rig);
+    EXPECT(rig, rig->batch_digests[place] == device_digest_batch(&rig->device, batch),
+           "a batch has changed while it was in flight");
 
     rig->n_rows += n_rows;
     rig->now_ns += rig->step_ns;
@@ -338,10 +381,11 @@ uint32_t rig_step(struct rig *rig, bool fails)
         error_set(&err, TENON_EINTERNAL, "the step failed");
         sched_abort(rig->sched, &err);
     } else {
-        sched_commit(rig->sched, &computed->result, rig->now_ns);
+        sched_commit(rig->sched, &rig->computed[place].result, rig->now_ns);
     }
     rig->aborting = rig->is_late = false;
     EXPECT(rig, !rig->plugins.fault, rig->plugins.fault);
+    check_tail_pools(rig);
     return n_rows;
 }
 
@@ -383,6 +427,8 @@ void rig_finish(struct rig *rig)
     struct sched_counts counts = sched_counts(rig->sched);
     EXPECT(rig, counts.n_requests == 0 && counts.n_running == 0, "a request is left");
     EXPECT(rig, counts.n_free_pages + counts.n_cached_pages == rig->n_pages, "a page has leaked");
+    EXPECT(rig, counts.n_taken_seats == 0, "a seat has leaked");
+    check_tail_pools(rig);
     EXPECT(rig, counts.n_booked_pages == 0, "a booking has leaked");
     EXPECT(rig, rig->policy.prefix_cache || counts.n_cached_pages == 0, "pages are cached unasked");
     EXPECT(rig, device_is_empty(&rig->device), "swapped pages have leaked");

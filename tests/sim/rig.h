@@ -45,22 +45,30 @@ struct client {
 struct rig {
     uint64_t seed;
     uint32_t n_pages;
+    uint32_t n_window_pages; /* these three matter only with the device's groups */
+    uint32_t n_slots;
+    uint32_t n_snapshots;
     struct tenon_limits limits;
     struct sched_policy policy;
     struct device device;
     struct fake_plugins plugins;
     bool device_picks;
-    uint64_t step_ns; /* what a step costs, beside its rows */
-    uint64_t row_ns;  /* what a row costs at position 0, and again for each 32 positions */
+    uint32_t drop_percent; /* of the batches that run ahead: their submit fails, but only late */
+    uint64_t step_ns;      /* what a step costs, beside its rows */
+    uint64_t row_ns;       /* what a row costs at position 0, and again for each 32 positions */
 
     struct sched *sched;
+    uint32_t pool_sizes[MAX_CACHE_GROUPS];
+    struct tokens boundaries; /* the next submit takes them */
     uint64_t now_ns;
     bool draining;
     bool aborting;
     const struct tenon_batch *in_flight;
     bool is_late; /* the batch that is ending was in flight while commands came */
     struct computed computed[2];
+    uint64_t batch_digests[2];
     uint64_t n_submitted;
+    uint64_t n_dropped;
     struct client clients[MAX_CLIENTS];
     uint64_t n_rows; /* computed so far */
     struct digest announced[MAX_PAGES];

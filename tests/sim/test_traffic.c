@@ -6,8 +6,9 @@
 #include "peer.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
-enum { N_STEMS = 3, QUICK_SEEDS = 1000 };
+enum { N_STEMS = 3, QUICK_SEEDS = 4000, N_MODEL_KINDS = 4 };
 
 static uint64_t first_seed;
 static uint64_t n_seeds = QUICK_SEEDS;
@@ -20,6 +21,27 @@ static bool chance(uint64_t *dice, uint32_t percent)
 static uint32_t between(uint64_t *dice, uint32_t low, uint32_t high)
 {
     return low + random_below(dice, high - low + 1);
+}
+
+/* The kind of model has a bit for a window, and one for a state. Seeds in a row differ otherwise.
+ */
+static uint32_t model_kind(uint64_t seed)
+{
+    return seed / 12 % N_MODEL_KINDS;
+}
+
+static void draw_groups(struct rig *rig, uint64_t *dice)
+{
+    struct cache_groups *groups = &rig->device.groups;
+
+    if (model_kind(rig->seed) & 1)
+        groups->window = between(dice, 1, chance(dice, 85) ? 24 : 2 * CONTEXT);
+    groups->is_recurrent = model_kind(rig->seed) & 2;
+
+    uint32_t seat_pages = groups_span(*groups, 1, PAGE_TOKENS, CONTEXT) + 1;
+    rig->n_window_pages = seat_pages + between(dice, 0, chance(dice, 30) ? seat_pages : 200);
+    rig->n_slots = between(dice, 2, chance(dice, 30) ? 6 : 60);
+    rig->n_snapshots = between(dice, 0, chance(dice, 40) ? 4 : 40);
 }
 
 static struct rig *draw_rig(uint64_t *dice, uint64_t seed)
@@ -49,6 +71,8 @@ static struct rig *draw_rig(uint64_t *dice, uint64_t seed)
     rig->policy.run_ahead = chance(dice, 80);
     rig->device_picks = chance(dice, 50);
     rig->policy.handoff_ms = between(dice, 1, 2000);
+    rig->drop_percent = chance(dice, 50) ? 5 : 0;
+    draw_groups(rig, dice);
     rig_start(rig);
     return rig;
 }
@@ -98,7 +122,15 @@ static struct params draw_params(uint64_t *dice, uint32_t room, uint64_t now_ns)
     return params;
 }
 
-/* Prompts begin with part of one of a few stems, which differ only in their first page. */
+/* Mostly in order and within the prompt, but the scheduler must not count on that. */
+static void draw_boundaries(struct rig *rig, uint64_t *dice, uint32_t n_prompt)
+{
+    for (uint32_t at = between(dice, 0, 30); at < n_prompt + 8; at += between(dice, 0, 20))
+        assert_true(tokens_push(&rig->boundaries, chance(dice, 3) ? (uint32_t)*dice : at));
+}
+
+/* Prompts begin with part of one of a few stems, which differ only in their first page, or with an
+ * earlier prompt and its answer. */
 static void arrive(struct rig *rig, uint64_t *dice)
 {
     uint32_t prompt[CONTEXT];
@@ -109,6 +141,14 @@ static void arrive(struct rig *rig, uint64_t *dice)
     for (uint32_t i = 0; i < n_prompt; i++)
         prompt[i] = random_below(i < n_stem ? &stem : dice, N_VOCAB);
     prompt[0] = random_below(dice, N_STEMS);
+
+    if (rig->n_clients > 0 && chance(dice, 25)) {
+        const struct client *earlier = &rig->clients[random_below(dice, rig->n_clients)];
+
+        memcpy(prompt, earlier->prompt,
+               MIN(n_prompt, earlier->n_prompt + earlier->n_tokens) * sizeof *prompt);
+    }
+    draw_boundaries(rig, dice, n_prompt);
 
     struct params params = draw_params(dice, CONTEXT - n_prompt, rig->now_ns);
     if (rig->seed % 3 > 0 && chance(dice, 50))
@@ -138,6 +178,7 @@ struct reached {
     uint64_t n_moves;
     uint64_t n_rollbacks;
     uint64_t n_steps_ahead;
+    uint64_t n_dropped;
     uint64_t n_deep_drafts;
     uint64_t n_handoff_events[HANDOFF_EXPIRED + 1];
     uint64_t n_applied[CANCEL_DESTINATION + 1];
@@ -181,7 +222,7 @@ static void run_seed(uint64_t seed, struct reached *reached)
             device_finish_restore(&rig->device, rig->sched);
         if (random_below(&dice, 400) == 0)
             rig_lose_pages(rig);
-        if (random_below(&dice, 2500) == 0)
+        if (random_below(&dice, 1200) == 0)
             rig_drain(rig, between(&dice, 0, 300) * NS_PER_MS);
 
         if (rig_step(rig, random_below(&dice, 300) == 0) == 0)
@@ -199,6 +240,7 @@ static void run_seed(uint64_t seed, struct reached *reached)
     const struct sched_stats *stats = sched_stats(rig->sched);
     reached->n_rollbacks += stats->n_rollbacks;
     reached->n_steps_ahead += stats->n_steps_ahead;
+    reached->n_dropped += rig->n_dropped;
     reached->n_deep_drafts += stats->drafts[0].n_accepted[3];
     rig_finish(rig);
 }
@@ -209,27 +251,38 @@ static void expect_reached(const char *what, uint64_t count)
     assert_true(n_seeds < QUICK_SEEDS || count >= 100);
 }
 
+/* The traffic must reach every state, or passing would mean little. */
+static void expect_all_reached(const struct reached *reached)
+{
+    for (int kind = EVENT_SESSION_REQUESTED; kind <= EVENT_SESSION_RECLAIMED; kind++)
+        expect_reached(events_kind_name(kind), reached->n_events[kind]);
+    expect_reached("records moved", reached->n_moves);
+    expect_reached("rollbacks", reached->n_rollbacks);
+    expect_reached("steps run ahead", reached->n_steps_ahead);
+    expect_reached("such steps dropped", reached->n_dropped);
+    expect_reached("fourth drafts accepted", reached->n_deep_drafts);
+    expect_reached("sources held", reached->n_handoff_events[HANDOFF_SOURCE_HELD]);
+    expect_reached("destinations reserved",
+                   reached->n_handoff_events[HANDOFF_DESTINATION_RESERVED]);
+    expect_reached("handoffs expired", reached->n_handoff_events[HANDOFF_EXPIRED]);
+    expect_reached("sources released", reached->n_applied[RELEASE_SOURCE]);
+    expect_reached("sources cancelled", reached->n_applied[CANCEL_SOURCE]);
+    expect_reached("destinations activated", reached->n_applied[ACTIVATE_DESTINATION]);
+    expect_reached("destinations cancelled", reached->n_applied[CANCEL_DESTINATION]);
+}
+
 TEST(every_request_ends_once_with_its_solo_output_and_nothing_leaks)
 {
-    struct reached reached = {0};
+    static const char *const names[N_MODEL_KINDS] = {"plain", "windowed", "recurrent", "mixed"};
+    struct reached reached[N_MODEL_KINDS] = {0};
 
     for (uint64_t seed = first_seed; seed < first_seed + n_seeds; seed++)
-        run_seed(seed, &reached);
+        run_seed(seed, &reached[model_kind(seed)]);
 
-    /* The traffic must reach every state, or passing would mean little. */
-    for (int kind = EVENT_SESSION_REQUESTED; kind <= EVENT_SESSION_RECLAIMED; kind++)
-        expect_reached(events_kind_name(kind), reached.n_events[kind]);
-    expect_reached("records moved", reached.n_moves);
-    expect_reached("rollbacks", reached.n_rollbacks);
-    expect_reached("steps run ahead", reached.n_steps_ahead);
-    expect_reached("fourth drafts accepted", reached.n_deep_drafts);
-    expect_reached("sources held", reached.n_handoff_events[HANDOFF_SOURCE_HELD]);
-    expect_reached("destinations reserved", reached.n_handoff_events[HANDOFF_DESTINATION_RESERVED]);
-    expect_reached("handoffs expired", reached.n_handoff_events[HANDOFF_EXPIRED]);
-    expect_reached("sources released", reached.n_applied[RELEASE_SOURCE]);
-    expect_reached("sources cancelled", reached.n_applied[CANCEL_SOURCE]);
-    expect_reached("destinations activated", reached.n_applied[ACTIVATE_DESTINATION]);
-    expect_reached("destinations cancelled", reached.n_applied[CANCEL_DESTINATION]);
+    for (int kind = 0; kind < N_MODEL_KINDS; kind++) {
+        print_message("%s models:\n", names[kind]);
+        expect_all_reached(&reached[kind]);
+    }
 }
 
 int main(int argc, char **argv)
