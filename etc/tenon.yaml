@@ -49,6 +49,7 @@ models:
     # threads: auto
     # context: auto             # the most tokens in one request, prompt and answer together
     # kv_tokens: auto           # the KV pool, which all requests share
+    # snapshot_mib: auto        # cached windows and recurrent state, if the model has any
     # kv_events: 127.0.0.1:5557 # tell routers what is cached, with its tokens
     # kv_events_replay: 127.0.0.1:5558
     # kv_type: f16              # or, on the CPU, q8_0: about half the memory

@@ -28,9 +28,10 @@ struct tenon_instance {
     uint64_t due_ns; /* on the monotonic clock, if the device sleeps */
 };
 
-static uint64_t page_bytes(const struct tenon_device *device)
+/* A profile has one figure for the cache, which is the full group's. */
+static uint64_t page_bytes(const struct tenon_device *device, uint32_t group)
 {
-    return device->profile.facts.kv_bytes_per_token * device->profile.page_tokens;
+    return group > 0 ? 0 : device->profile.facts.kv_bytes_per_token * device->profile.page_tokens;
 }
 
 static int32_t open_device(const struct tenon_host *host, struct tenon_device **out,
@@ -90,7 +91,7 @@ static int32_t measure(struct tenon_device *device, const struct tenon_program *
     (void)limits;
     memory->weight_bytes = memory->scratch_bytes = 0;
     for (uint32_t i = 0; i < program->n_cache_groups; i++)
-        memory->page_bytes[i] = page_bytes(device);
+        memory->page_bytes[i] = page_bytes(device, i);
     return check_program(program, err);
 }
 
@@ -188,8 +189,8 @@ static int32_t copy_page(struct tenon_instance *instance, uint32_t group, uint32
 static int32_t export_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
                            void *out, struct tenon_error *err)
 {
-    (void)group, (void)page, (void)err;
-    memset(out, 0, page_bytes(instance->device));
+    (void)page, (void)err;
+    memset(out, 0, page_bytes(instance->device, group));
     return TENON_OK;
 }
 

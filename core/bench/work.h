@@ -4,15 +4,16 @@
 
 #include <tenon/backend.h>
 
-/* A multiply and an add are two operations. Only products and attention are counted. */
+/* A multiply and an add are two operations. Only products, attention and the delta rule are
+ * counted. */
 struct work {
     double read_bytes;
     double int8_operations; /* products with quantized weights */
     double float_operations;
 };
 
-/* token_bytes is what one position takes in the KV cache. */
+/* page_bytes is by cache group. Rows are taken to choose their experts at random. */
 void work_add(struct work *work, const struct tenon_program *program,
-              const struct tenon_batch *batch, double token_bytes);
+              const struct tenon_batch *batch, const uint64_t *page_bytes, uint32_t page_tokens);
 
 #endif

@@ -46,6 +46,16 @@ PRINTF_LIKE(2) static void print_row(const char *label, const char *format, ...)
     free(text);
 }
 
+static void print_pool(const char *label, const char *unit, const json_t *pool)
+{
+    double size = get_number(pool, "size");
+
+    if (size > 0)
+        print_row(label, "%.0f %s, %.0f%% in use, %.0f%% cached", size, unit,
+                  percent(get_number(pool, "used"), size),
+                  percent(get_number(pool, "cached"), size));
+}
+
 static void print_engine(const json_t *model)
 {
     const json_t *backend = json_object_get(model, "backend");
@@ -65,6 +75,8 @@ static void print_engine(const json_t *model)
               n_pages * get_number(kv, "page_tokens"),
               percent(get_number(kv, "used_pages"), n_pages),
               percent(get_number(kv, "cached_pages"), n_pages), get_number(model, "context"));
+    print_pool("windows", "pages", json_object_get(kv, "window_pages"));
+    print_pool("state", "slots", json_object_get(kv, "state_slots"));
 }
 
 static void print_traffic(const json_t *model)

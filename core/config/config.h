@@ -11,6 +11,9 @@ struct text_list {
     size_t len;
 };
 
+/* `auto`, for a number that may also be 0. */
+#define CONFIG_AUTO UINT32_MAX
+
 enum quantize { QUANTIZE_AUTO, QUANTIZE_NONE, QUANTIZE_Q8_0, QUANTIZE_Q4_0 };
 enum kv_type { KV_TYPE_F16, KV_TYPE_Q8_0 };
 
@@ -88,6 +91,7 @@ struct model_config {
     struct listen_address kv_events_replay;
     uint32_t request_timeout_ms; /* 0 is none */
     bool prefix_cache;
+    uint32_t snapshot_mib; /* or CONFIG_AUTO */
     uint32_t swap_mib;
     uint32_t swap_disk_mib;
     uint32_t disk_cache_mib;

@@ -326,7 +326,7 @@ int value_count_or_auto(struct reader *reader, const struct key *key, const stru
     if (strcasecmp(node->text, "auto") != 0)
         return value_count(reader, key, node, field);
 
-    *(uint32_t *)field = 0;
+    *(uint32_t *)field = key->min > 0 ? 0 : CONFIG_AUTO;
     return TENON_OK;
 }
 

@@ -46,7 +46,7 @@ value_fn value_secret_file;
 
 value_fn value_bool;
 value_fn value_count;         /* uint32_t */
-value_fn value_count_or_auto; /* uint32_t, with auto as 0 */
+value_fn value_count_or_auto; /* uint32_t, with auto as 0, or CONFIG_AUTO if 0 is in range */
 value_fn value_factor;        /* a double, from 1 / max to max */
 value_fn value_choice;        /* an enum */
 value_fn value_layers;        /* struct layer_range */

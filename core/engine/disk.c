@@ -22,11 +22,14 @@ enum { MAX_FILES = 1 << 22 };
 
 struct disk {
     const struct page_io *io;
-    struct page_folder folder;
+    struct page_folder folders[MAX_CACHE_GROUPS]; /* one folder, as each group's files see it */
     char *path;
 
     /* The pool's own map, with a file for each page. Tokens are compared when a file is read. */
     struct kv_pool index;
+    uint64_t *file_bytes; /* by entry */
+    uint64_t n_bytes;
+    uint64_t max_bytes;
 
     bool direct; /* jobs run at once, not on the worker */
     uint64_t n_unwritten_bytes;
@@ -39,6 +42,7 @@ enum chore_kind { CHORE_WRITE, CHORE_TOUCH, CHORE_REMOVE };
 struct chore {
     struct job job;
     struct disk *disk;
+    const struct page_folder *folder;
     enum chore_kind kind;
     struct digest key;
     uint64_t stamp_ns;
@@ -60,36 +64,31 @@ static uint32_t find(const struct disk *disk, struct digest key)
     return kv_find(&disk->index, &name);
 }
 
-bool disk_has(const struct disk *disk, struct digest key)
+/* Pages of different groups have the same key, but their files must not. */
+static struct digest file_key(uint32_t group, struct digest key)
 {
-    return find(disk, key) != KV_NONE;
+    return group > 0 ? digest_chain(key, &group, sizeof group) : key;
 }
 
-/* As the most recently used, which may evict another. */
-static void index_add(struct disk *disk, struct digest key)
+bool disk_has(const struct disk *disk, uint32_t group, struct digest key)
 {
-    struct kv_name name = index_name(key);
-    uint32_t entry = find(disk, key);
-
-    if (entry != KV_NONE)
-        kv_ref(&disk->index, entry);
-    else
-        entry = kv_publish(&disk->index, kv_take(&disk->index), &name);
-    kv_unref(&disk->index, entry);
+    return find(disk, file_key(group, key)) != KV_NONE;
 }
 
 static void index_remove(struct disk *disk, struct digest key)
 {
     uint32_t entry = find(disk, key);
 
-    if (entry != KV_NONE)
+    if (entry != KV_NONE) {
+        disk->n_bytes -= disk->file_bytes[entry];
         kv_discard(&disk->index, entry);
+    }
 }
 
 static void do_chore(struct job *job)
 {
     struct chore *chore = (struct chore *)job;
-    const struct page_folder *folder = &chore->disk->folder;
+    const struct page_folder *folder = chore->folder;
     struct kv_name name = {chore->key, chore->tokens};
 
     if (chore->kind == CHORE_WRITE)
@@ -107,7 +106,7 @@ static void end_chore(struct job *job)
     struct disk *disk = chore->disk;
 
     if (chore->kind == CHORE_WRITE)
-        disk->n_unwritten_bytes -= disk->folder.page_bytes;
+        disk->n_unwritten_bytes -= chore->folder->page_bytes;
 
     if (chore->err.status != TENON_OK) {
         index_remove(disk, chore->key);
@@ -119,13 +118,15 @@ static void end_chore(struct job *job)
     free(chore);
 }
 
-static struct chore *chore_new(struct disk *disk, enum chore_kind kind, struct digest key)
+static struct chore *chore_new(struct disk *disk, const struct page_folder *folder,
+                               enum chore_kind kind, struct digest key)
 {
     struct chore *chore =
-        malloc(sizeof *chore + (kind == CHORE_WRITE ? page_file_bytes(&disk->folder) : 0));
+        malloc(sizeof *chore + (kind == CHORE_WRITE ? page_file_bytes(folder) : 0));
 
     if (chore)
-        *chore = (struct chore){{do_chore, end_chore, NULL}, disk, kind, key, 0, ERROR_INIT};
+        *chore =
+            (struct chore){{do_chore, end_chore, NULL}, disk, folder, kind, key, 0, ERROR_INIT};
     return chore;
 }
 
@@ -141,65 +142,83 @@ static void start_chore(struct chore *chore)
 
 static void remove_file(struct disk *disk, struct digest key)
 {
-    struct chore *chore = chore_new(disk, CHORE_REMOVE, key);
+    struct chore *chore = chore_new(disk, disk->folders, CHORE_REMOVE, key);
 
+    index_remove(disk, key);
     if (chore)
         start_chore(chore);
 }
 
-static void on_evict(void *disk, const struct kv_name *name, uint32_t entry)
+void disk_drop(struct disk *disk, uint32_t group, struct digest key)
 {
-    (void)entry;
-    remove_file(disk, name->key);
+    remove_file(disk, file_key(group, key));
 }
 
-void disk_drop(struct disk *disk, struct digest key)
+/* As the most recently used, which may evict others. */
+static void index_add(struct disk *disk, struct digest key, uint64_t n_bytes)
 {
+    struct kv_pool *index = &disk->index;
+    struct kv_name name = index_name(key);
+
     index_remove(disk, key);
-    remove_file(disk, key);
+    while (index->n_free == 0 || disk->n_bytes + n_bytes > disk->max_bytes)
+        remove_file(disk, index->pages[index->oldest - 1].key);
+
+    uint32_t entry = kv_publish(index, kv_take(index), &name);
+
+    kv_unref(index, entry);
+    disk->file_bytes[entry] = n_bytes;
+    disk->n_bytes += n_bytes;
 }
 
-static void keep_stamped(struct disk *disk, const struct kv_name *name, uint32_t page,
-                         uint64_t stamp_ns)
+static void keep_stamped(struct disk *disk, uint32_t group, const struct kv_name *name,
+                         uint32_t page, uint64_t stamp_ns)
 {
     const struct page_io *io = disk->io;
-    bool is_new = !disk_has(disk, name->key);
+    const struct page_folder *folder = &disk->folders[group];
+    struct digest key = file_key(group, name->key);
+    bool is_new = find(disk, key) == KV_NONE;
 
     if (is_new && disk->n_unwritten_bytes > MAX_UNWRITTEN_BYTES)
         return;
 
-    struct chore *chore = chore_new(disk, is_new ? CHORE_WRITE : CHORE_TOUCH, name->key);
+    struct chore *chore = chore_new(disk, folder, is_new ? CHORE_WRITE : CHORE_TOUCH, key);
     if (!chore ||
-        (is_new && !io->export_page(io->context, page, chore->tokens + io->page_tokens))) {
+        (is_new && !io->export_page(io->context, group, page, chore->tokens + io->page_tokens))) {
         free(chore);
         return;
     }
 
     if (is_new) {
         memcpy(chore->tokens, name->tokens, io->page_tokens * sizeof *chore->tokens);
-        disk->n_unwritten_bytes += io->page_bytes;
+        disk->n_unwritten_bytes += folder->page_bytes;
     }
     chore->stamp_ns = stamp_ns;
-    index_add(disk, name->key);
+    index_add(disk, key, page_file_bytes(folder));
     start_chore(chore);
 }
 
 /* Stamps rise even within a millisecond, since leaves come just before their roots and must go
  * first. */
-void disk_keep(struct disk *disk, const struct kv_name *name, uint32_t page)
+void disk_keep(struct disk *disk, uint32_t group, const struct kv_name *name, uint32_t page)
 {
     disk->last_stamp_ns = MAX(disk->last_stamp_ns + 1, clock_unix_ms() * NS_PER_MS);
-    keep_stamped(disk, name, page, disk->last_stamp_ns);
+    keep_stamped(disk, group, name, page, disk->last_stamp_ns);
 }
 
-bool disk_read(const struct disk *disk, const struct kv_name *name, void *out)
+bool disk_read(const struct disk *disk, uint32_t group, const struct kv_name *name, void *out)
 {
-    return page_file_read(&disk->folder, name, out);
+    struct kv_name file = {file_key(group, name->key), name->tokens};
+
+    return page_file_read(&disk->folders[group], &file, out);
 }
 
+/* Of one group. */
 struct flush {
     struct disk *disk;
-    uint32_t n_left;
+    uint32_t group;
+    uint64_t max_files;
+    uint64_t n_files;
     uint64_t deadline_ns;
 };
 
@@ -207,23 +226,47 @@ struct flush {
 static bool flush_page(void *context, const struct kv_name *name, uint32_t page)
 {
     struct flush *flush = context;
+    struct disk *disk = flush->disk;
 
-    keep_stamped(flush->disk, name, page, flush->disk->last_stamp_ns + flush->n_left);
-    return --flush->n_left > 0 && clock_now_ns() < flush->deadline_ns;
+    if (flush->n_files == flush->max_files)
+        return false;
+
+    keep_stamped(disk, flush->group, name, page,
+                 disk->last_stamp_ns + disk->index.n_pages - flush->n_files++);
+    return clock_now_ns() < flush->deadline_ns;
 }
 
-void disk_flush(struct disk *disk, const struct kv_pool *pool)
+/* A prefix is no use without some of each group. So each gets an equal part of the room and the
+ * time that are left, and the full group, which can use any amount, goes last. */
+void disk_flush(struct disk *disk, const struct sched *sched)
 {
-    struct flush flush = {disk, disk->index.n_pages, clock_now_ns() + MAX_FLUSH_NS};
+    uint64_t end_ns = clock_now_ns() + MAX_FLUSH_NS;
+    uint64_t room_bytes = disk->max_bytes;
+    uint64_t room_files = disk->index.n_pages;
 
     disk->direct = true;
     disk->last_stamp_ns = MAX(disk->last_stamp_ns, clock_unix_ms() * NS_PER_MS);
-    kv_visit_cached(pool, flush_page, &flush);
+
+    for (uint32_t n_left = disk->io->n_groups; n_left > 0; n_left--) {
+        uint64_t file_bytes = page_file_bytes(&disk->folders[n_left - 1]);
+        uint64_t now_ns = MIN(clock_now_ns(), end_ns);
+        struct flush flush = {
+            .disk = disk,
+            .group = n_left - 1,
+            .max_files = howmany(MIN(room_bytes / file_bytes, room_files), n_left),
+            .deadline_ns = now_ns + (end_ns - now_ns) / n_left,
+        };
+
+        kv_visit_cached(sched_pool(sched, flush.group), flush_page, &flush);
+        room_bytes -= flush.n_files * file_bytes;
+        room_files -= flush.n_files;
+    }
 }
 
 struct found_file {
     uint64_t stamp_ns;
     struct digest key;
+    uint64_t n_bytes;
 };
 
 static int compare_stamps(const void *left, const void *right)
@@ -232,6 +275,15 @@ static int compare_stamps(const void *left, const void *right)
     const struct found_file *b = right;
 
     return (a->stamp_ns > b->stamp_ns) - (a->stamp_ns < b->stamp_ns);
+}
+
+static bool is_file_size(const struct disk *disk, uint64_t n_bytes)
+{
+    for (uint32_t group = 0; group < disk->io->n_groups; group++) {
+        if (n_bytes == page_file_bytes(&disk->folders[group]))
+            return true;
+    }
+    return false;
 }
 
 /* A page's file of another size is torn, or for another model. Files with other names are left
@@ -252,42 +304,51 @@ static int list_files(struct disk *disk, struct tenon_error *err)
         struct stat info;
 
         if (!page_file_parse_name(entry->d_name, &key) ||
-            fstatat(disk->folder.fd, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+            fstatat(disk->folders->fd, entry->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
 
-        if ((uint64_t)info.st_size != page_file_bytes(&disk->folder))
-            page_file_remove(&disk->folder, key);
+        if (!is_file_size(disk, (uint64_t)info.st_size))
+            page_file_remove(disk->folders, key);
         else if ((ok = array_reserve(files, capacity, n + 1)))
-            files[n++] = (struct found_file){
-                (uint64_t)info.st_mtim.tv_sec * NS_PER_S + (uint64_t)info.st_mtim.tv_nsec, key};
+            files[n++] = (struct found_file){(uint64_t)info.st_mtim.tv_sec * NS_PER_S +
+                                                 (uint64_t)info.st_mtim.tv_nsec,
+                                             key, (uint64_t)info.st_size};
     }
     closedir(folder);
 
     if (n > 0)
         qsort(files, n, sizeof *files, compare_stamps);
     for (size_t i = 0; i < n; i++)
-        index_add(disk, files[i].key);
+        index_add(disk, files[i].key, files[i].n_bytes);
     free(files);
     return ok ? TENON_OK : fail_memory(err);
 }
 
-static int disk_init(struct disk *disk, uint64_t max_bytes, struct tenon_error *err)
+static int disk_init(struct disk *disk, struct tenon_error *err)
 {
-    uint64_t max_files = MIN(max_bytes / page_file_bytes(&disk->folder), MAX_FILES);
+    uint64_t max_files = 0;
     int status;
 
-    if (max_files == 0)
-        return fail(err, TENON_ELIMIT, "disk_cache_mib has no room for one page");
-    if (!disk->path || !kv_init(&disk->index, (uint32_t)max_files, 1))
+    for (uint32_t group = 0; group < disk->io->n_groups; group++) {
+        uint64_t n_fitting = disk->max_bytes / page_file_bytes(&disk->folders[group]);
+
+        if (n_fitting == 0)
+            return fail(err, TENON_ELIMIT, "disk_cache_mib has no room for one %s",
+                        group > 0 ? "snapshot" : "page");
+        max_files = MAX(max_files, MIN(n_fitting, MAX_FILES));
+    }
+
+    disk->file_bytes = calloc(max_files + 1, sizeof *disk->file_bytes);
+    if (!disk->path || !disk->file_bytes || !kv_init(&disk->index, (uint32_t)max_files, 1))
         return fail_memory(err);
     disk->index.caches = true;
-    disk->index.on_evict = on_evict;
-    disk->index.context = disk;
 
     if ((status = file_make_folders(disk->path, err)) != TENON_OK)
         return status;
-    if ((disk->folder.fd = open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+    if ((disk->folders->fd = open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_errno(err, "cannot open %s", disk->path);
+    for (uint32_t group = 1; group < disk->io->n_groups; group++)
+        disk->folders[group].fd = disk->folders->fd;
 
     disk->direct = true;
     status = list_files(disk, err);
@@ -305,14 +366,16 @@ int disk_open(const char *path, uint64_t max_bytes, struct digest identity,
 
     disk->io = io;
     disk->path = strdup(path);
-    disk->folder = (struct page_folder){
-        .fd = -1,
-        .identity = digest_chain_text(identity, "page file"),
-        .page_tokens = io->page_tokens,
-        .page_bytes = io->page_bytes,
-    };
+    disk->max_bytes = max_bytes;
+    for (uint32_t group = 0; group < io->n_groups; group++)
+        disk->folders[group] = (struct page_folder){
+            .fd = -1,
+            .identity = digest_chain_text(identity, "page file"),
+            .page_tokens = io->page_tokens,
+            .page_bytes = io->page_bytes[group],
+        };
 
-    int status = disk_init(disk, max_bytes, err);
+    int status = disk_init(disk, err);
     if (status == TENON_OK)
         *out = disk;
     else
@@ -325,8 +388,9 @@ void disk_free(struct disk *disk)
     if (!disk)
         return;
 
-    if (disk->folder.fd >= 0)
-        close(disk->folder.fd);
+    if (disk->folders->fd >= 0)
+        close(disk->folders->fd);
+    free(disk->file_bytes);
     kv_clear(&disk->index);
     free(disk->path);
     free(disk);

@@ -45,13 +45,15 @@ struct page_origin identity_origin(const struct setup *setup)
     struct digest model[] = {summary_digest(setup->computed),
                              program_weights_digest(setup->program)};
     uint64_t layout[] = {setup->limits.kv_type, device->page_tokens};
+    struct digest sizes = digest_chain((struct digest){setup->groups.window, 0}, setup->page_bytes,
+                                       sizeof setup->page_bytes);
     struct digest build = digest_chain((struct digest){0}, layout, sizeof layout);
 
     build = digest_chain_text(build, PACKAGE_VERSION);
     build = digest_chain_text(build, plugin->name);
     build = digest_chain_text(build, plugin->version);
     return (struct page_origin){
-        .model = digest_chain((struct digest){setup->page_bytes, 0}, model, sizeof model),
+        .model = digest_chain(sizes, model, sizeof model),
         .build = digest_chain_text(build, device->numerics_id),
     };
 }

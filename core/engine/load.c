@@ -51,7 +51,8 @@ static void send_progress(void *context, uint64_t read_bytes, uint64_t total_byt
     pthread_mutex_lock(&engine->progress_lock);
     engine->status->n_beats++;
 
-    if (!engine->status->n_pages && clock_now_ns() - engine->progress_sent_ns >= PROGRESS_GAP_NS) {
+    if (!engine->status->n_pages[0] &&
+        clock_now_ns() - engine->progress_sent_ns >= PROGRESS_GAP_NS) {
         engine->progress_sent_ns = clock_now_ns();
         engine_send_notice(engine, &notice);
         notice.kind = EVENT_MODEL_PREPARATION_PROGRESS;
@@ -62,26 +63,26 @@ static void send_progress(void *context, uint64_t read_bytes, uint64_t total_byt
 }
 
 /* A page that cannot be moved is recomputed, and a lost device shows in the next step. */
-static bool export_page(void *context, uint32_t page, void *out)
+static bool export_page(void *context, uint32_t group, uint32_t page, void *out)
 {
     struct engine *engine = context;
+    const struct backend *backend = &engine->setup.backend;
     struct tenon_error err = ERROR_INIT;
 
     if (engine->chain)
-        return chain_move_page(engine->chain, page, NULL, out, &err) == TENON_OK;
-    return backend_export_page(&engine->setup.backend, engine->instance, page, out, &err) ==
-           TENON_OK;
+        return chain_move_page(engine->chain, group, page, NULL, out, &err) == TENON_OK;
+    return backend_export_page(backend, engine->instance, group, page, out, &err) == TENON_OK;
 }
 
-static bool import_page(void *context, uint32_t page, const void *bytes)
+static bool import_page(void *context, uint32_t group, uint32_t page, const void *bytes)
 {
     struct engine *engine = context;
+    const struct backend *backend = &engine->setup.backend;
     struct tenon_error err = ERROR_INIT;
 
     if (engine->chain)
-        return chain_move_page(engine->chain, page, bytes, NULL, &err) == TENON_OK;
-    return backend_import_page(&engine->setup.backend, engine->instance, page, bytes, &err) ==
-           TENON_OK;
+        return chain_move_page(engine->chain, group, page, bytes, NULL, &err) == TENON_OK;
+    return backend_import_page(backend, engine->instance, group, page, bytes, &err) == TENON_OK;
 }
 
 static void on_restored(void *context, uint64_t sequence, uint32_t n_pages)
@@ -111,13 +112,15 @@ static struct paging paging_of(const struct engine *engine)
 
     if (engine->chain)
         return chain_paging(engine->chain);
-    return (struct paging){&setup->limits, setup->backend.info->page_tokens, setup->page_bytes};
+    return (struct paging){&setup->limits, setup->backend.info->page_tokens, setup->n_snapshots,
+                           setup->page_bytes};
 }
 
 static struct page_io make_page_io(struct engine *engine)
 {
     return (struct page_io){
         .page_tokens = paging_of(engine).page_tokens,
+        .n_groups = groups_count(engine->setup.groups),
         .page_bytes = paging_of(engine).page_bytes,
         .export_page = export_page,
         .import_page = import_page,
@@ -171,6 +174,8 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
 
     struct sched_settings sched = {
         .limits = paging.limits,
+        .groups = setup->groups,
+        .n_snapshots = paging.n_snapshots,
         .page_tokens = paging.page_tokens,
         .n_vocab = model_info(setup->model)->n_vocab,
         .doubling_position = summary_doubling_position(program_abi(setup->program)),
@@ -183,7 +188,7 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
         .hidden_width = model_info(setup->model)->width,
         .device_picks = !engine->chain && backend_feature(&setup->backend, TENON_PICKS_ID) != NULL,
         .stopwatch_ns = clock_now_ns,
-        .transfer.bytes_per_token = paging.page_bytes / paging.page_tokens,
+        .transfer.bytes_per_token = paging.page_bytes[0] / paging.page_tokens,
         .sink = {.output = steps_keep_output,
                  .notice = engine_send_notice,
                  .dump = engine->dump ? write_dump : NULL,
@@ -204,13 +209,19 @@ static void publish_status(struct engine *engine)
     const struct setup *setup = &engine->setup;
     const struct strategy_set *drafters = &setup->plugins.strategies.drafters;
     struct engine_status *status = engine->status;
+    struct paging paging = paging_of(engine);
 
-    status->page_tokens = paging_of(engine).page_tokens;
-    status->n_pages = paging_of(engine).limits->n_pages[0];
+    status->page_tokens = paging.page_tokens;
+    status->groups = setup->groups;
+    status->n_snapshots = paging.n_snapshots;
     status->weight_bytes = setup->memory.weight_bytes;
     status->scratch_bytes = setup->memory.scratch_bytes;
-    status->pool_bytes = setup->n_pages * setup->page_bytes;
-    status->counts.n_free_pages = status->n_pages;
+    status->pool_bytes = setup_pool_bytes(setup, 0);
+    status->tail_bytes = setup_pool_bytes(setup, 1);
+    status->wanted_tail_bytes = setup->wanted_tail_bytes;
+
+    for (uint32_t group = 0; group < groups_count(setup->groups); group++)
+        status->counts.n_free[group] = status->n_pages[group] = paging.limits->n_pages[group];
 
     for (uint32_t i = 0; i < drafters->len; i++)
         snprintf(status->drafter_names[i], sizeof status->drafter_names[i], "%s",
@@ -361,8 +372,7 @@ void load_clear(struct engine *engine)
     if (engine->sched)
         sched_cancel_all(engine->sched);
     compiler_free(engine->compiler);
-    tiers_free(engine->tiers,
-               engine->sched && !engine->failed ? sched_pool(engine->sched, 0) : NULL);
+    tiers_free(engine->tiers, engine->failed ? NULL : engine->sched);
     dump_free(engine->dump);
     chain_free(engine->chain);
     follower_free(engine->follower);

@@ -11,6 +11,7 @@ libcore_a_SOURCES += \
 	core/engine/page_file.c core/engine/page_file.h \
 	core/engine/page_io.h \
 	core/engine/plugins.c core/engine/plugins.h \
+	core/engine/pools.c core/engine/pools.h \
 	core/engine/protocol.c core/engine/protocol.h \
 	core/engine/settings.h \
 	core/engine/setup.c core/engine/setup.h \

@@ -1,4 +1,5 @@
-/* page_file.h: one KV page as a file of the disk tier. These block, and any thread may call them.
+/* page_file.h: one KV page or state slot as a file of the disk tier. These block, and any thread
+ * may call them.
  *
  * A file is a header, the page's tokens, and the page as its backend exports it. The header has the
  * format's version, a name for the engine's identity, the page's key, and a checksum of the rest.
@@ -9,7 +10,7 @@
 #include "base/error.h"
 #include "sched/kv.h"
 
-/* What the files of one engine have in common. */
+/* What the files of one engine's cache group have in common. */
 struct page_folder {
     int fd;
     struct digest identity; /* not the secret one */

@@ -141,6 +141,7 @@ static void code_load(struct codec *codec, struct engine_settings *settings,
     FIELD(codec, settings->threads);
     FIELD(codec, settings->context);
     FIELD(codec, settings->kv_tokens);
+    FIELD(codec, settings->snapshot_mib);
     FIELD(codec, settings->step_tokens);
     FIELD(codec, settings->max_running);
     FIELD(codec, settings->logit_rows);

@@ -17,6 +17,7 @@ struct engine_settings {
     uint32_t threads;
     uint32_t context; /* never 0; the engine shortens it if the pool is smaller */
     uint32_t kv_tokens;
+    uint32_t snapshot_mib;
     uint32_t step_tokens;
     uint32_t max_running;
     uint32_t logit_rows;

@@ -2,25 +2,14 @@
 
 #include "engine/adapters.h"
 #include "engine/models/models.h"
+#include "engine/pools.h"
 #include "loader/lexicon.h"
 #include "loader/resolve.h"
-
-#include <tenon/timing.h>
 
 #include <stdio.h>
 #include <sys/param.h>
 
-#define MIB (1024.0 * 1024.0)
-
-enum {
-    DEFAULT_STEP_TOKENS = 512,
-    MAX_PAGES = 1 << 26,
-
-    /* Of the memory that the weights leave, what a pool takes unless kv_tokens is set. A CPU's is
-     * shared with the rest of the machine. */
-    CPU_POOL_PERCENT = 50,
-    GPU_POOL_PERCENT = 90,
-};
+enum { DEFAULT_STEP_TOKENS = 512 };
 
 static int choose_backend(struct setup *setup, const struct engine_settings *settings,
                           const struct notice_sink *sink, struct tenon_error *err)
@@ -72,82 +61,37 @@ void setup_choose_limits(struct setup *setup, const struct engine_settings *sett
         .max_sequences = MIN(rows, settings->max_running),
         .max_context = settings->context,
         .kv_type = settings->kv_type == KV_TYPE_Q8_0 ? TENON_KV_Q8_0 : TENON_KV_F16,
-        .n_pages = &setup->n_pages,
+        .n_pages = setup->n_pages,
         .n_adapter_slots = adapters_are_taken_by(&setup->backend) ? settings->adapter_slots : 0,
     };
 }
 
-static int size_pool(struct setup *setup, const struct engine_settings *settings,
-                     struct models_plan others, const struct notice_sink *sink,
-                     struct tenon_error *err)
+bool setup_has_slots(const struct setup *setup, uint32_t group)
 {
-    const struct tenon_device_info *device = setup->backend.info;
-    uint64_t fixed_bytes =
-        setup->memory.weight_bytes + setup->memory.scratch_bytes + others.fixed_bytes;
-    uint64_t spare_bytes = device->free_bytes - MIN(device->free_bytes, fixed_bytes);
-    uint64_t wanted = howmany((uint64_t)settings->kv_tokens, device->page_tokens);
-
-    if (settings->kv_tokens == 0) {
-        bool on_gpu = setup->backend.table->device_kind == TENON_DEVICE_GPU ||
-                      backend_feature(&setup->backend, TENON_TIMING_ID);
-
-        wanted = howmany((uint64_t)settings->context, device->page_tokens) * settings->max_running;
-        spare_bytes = spare_bytes / 100 * (on_gpu ? GPU_POOL_PERCENT : CPU_POOL_PERCENT);
-        spare_bytes /= settings->n_models;
-    }
-
-    uint64_t fitting = MIN(spare_bytes / MAX(setup->page_bytes + others.page_bytes, 1), MAX_PAGES);
-    uint64_t least = settings->needs_whole_context
-                         ? MIN(wanted, howmany((uint64_t)settings->context, device->page_tokens))
-                         : 1;
-    if (fitting < least)
-        return fail(err, TENON_ENOMEM,
-                    "the model needs %.0f MiB and room for its KV cache, but %s has %.0f MiB free: "
-                    "use a smaller or more quantized model",
-                    (double)fixed_bytes / MIB, device->description,
-                    (double)device->free_bytes / MIB);
-
-    setup->n_pages = (uint32_t)MIN(wanted, fitting);
-    uint64_t pool_tokens = (uint64_t)setup->n_pages * device->page_tokens;
-    setup->limits.max_context = (uint32_t)MIN(settings->context, pool_tokens);
-
-    if (pool_tokens < MAX(settings->context, settings->kv_tokens)) {
-        char message[160];
-
-        snprintf(message, sizeof message,
-                 "%s %ju KV tokens, and the context is %u of the %u wanted",
-                 fitting < wanted ? "free memory has room for only" : "kv_tokens gives",
-                 (uintmax_t)pool_tokens, setup->limits.max_context, settings->context);
-        sink->emit(sink->context,
-                   &(struct notice){.kind = EVENT_MODEL_MEMORY_PRESSURE, .message = message});
-    }
-    return TENON_OK;
+    return setup->groups.is_recurrent && group + 1 == groups_count(setup->groups);
 }
 
-static void report_memory(const struct setup *setup, struct models_plan others,
-                          const struct notice_sink *sink)
+uint32_t setup_run_len(const struct setup *setup, uint32_t group, uint32_t page_tokens)
 {
-    const char *quantized = setup->quantize_to == TENON_TYPE_Q8_0   ? " (quantize: q8_0)"
-                            : setup->quantize_to == TENON_TYPE_Q4_0 ? " (quantize: q4_0)"
-                                                                    : "";
-    uint64_t others_bytes = others.fixed_bytes + others.page_bytes * setup->n_pages;
-    char drafters[64] = "";
-    char message[320];
+    return setup_has_slots(setup, group) ? 1
+                                         : howmany(page_tokens, setup->backend.info->page_tokens);
+}
 
-    if (others_bytes > 0)
-        snprintf(drafters, sizeof drafters, ", drafters' models up to %.0f MiB",
-                 (double)others_bytes / MIB);
+uint32_t setup_first_page(const struct setup *setup, uint32_t group, uint32_t position,
+                          uint32_t page_tokens)
+{
+    uint32_t window = setup->groups.window;
 
-    snprintf(message, sizeof message,
-             "weights %.0f MiB%s, scratch %.0f MiB, KV cache up to %.0f MiB for %ju tokens, "
-             "context %u%s",
-             (double)setup->memory.weight_bytes / MIB, quantized,
-             (double)setup->memory.scratch_bytes / MIB,
-             (double)(setup->n_pages * setup->page_bytes) / MIB,
-             (uintmax_t)setup->n_pages * setup->backend.info->page_tokens,
-             setup->limits.max_context, drafters);
-    sink->emit(sink->context,
-               &(struct notice){.kind = EVENT_MODEL_MEMORY_ALLOCATION_SUMMARY, .message = message});
+    return group > 0 && position >= window ? (position + 1 - window) / page_tokens : 0;
+}
+
+uint64_t setup_pool_bytes(const struct setup *setup, uint32_t first_group)
+{
+    uint64_t n_bytes = 0;
+
+    for (uint32_t group = first_group; group < MAX_CACHE_GROUPS; group++)
+        n_bytes += setup->n_pages[group] * setup->page_bytes[group];
+    return n_bytes;
 }
 
 static int open_plugins(struct setup *setup, const struct engine_settings *settings,
@@ -215,18 +159,16 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
         return status;
 
     const struct tenon_program *program = setup->computed;
-    ASSERT(program->n_cache_groups == 1);
+
+    setup->groups = groups_of(program);
+    ASSERT(program->n_cache_groups == groups_count(setup->groups));
 
     setup->memory =
-        (struct tenon_memory){.size = TENON_MEMORY_SIZE, .page_bytes = &setup->page_bytes};
+        (struct tenon_memory){.size = TENON_MEMORY_SIZE, .page_bytes = setup->page_bytes};
     if (backend_measure(&setup->backend, program, &setup->limits, &setup->memory, err) != TENON_OK)
         return error_wrap(err, "the %s backend cannot run %s", setup->backend.library->name,
                           settings->path);
-
-    struct models_plan others = models_plan(setup->models);
-    if ((status = size_pool(setup, settings, others, sink, err)) == TENON_OK)
-        report_memory(setup, others, sink);
-    return status;
+    return pools_plan(setup, settings, sink, err);
 }
 
 void setup_clear(struct setup *setup)

@@ -17,10 +17,14 @@ struct engine_status {
     uint64_t n_beats;
 
     uint32_t page_tokens;
-    uint32_t n_pages;
+    struct cache_groups groups;
+    uint32_t n_pages[MAX_CACHE_GROUPS];
+    uint32_t n_snapshots; /* the most that are kept */
     uint64_t weight_bytes;
     uint64_t scratch_bytes;
-    uint64_t pool_bytes;
+    uint64_t pool_bytes; /* of all groups */
+    uint64_t tail_bytes; /* of those after the first, and what they would take given the memory */
+    uint64_t wanted_tail_bytes;
     char drafter_names[MAX_DRAFTERS + 1][64]; /* those of stats.drafts; empty if there is none */
 
     struct sched_counts counts;

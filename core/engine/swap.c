@@ -21,11 +21,14 @@ struct swapped {
     struct swap *swap;
     uint64_t sequence;
     uint64_t n_bytes;
+    uint32_t n_pages;
     bool on_disk;
 
     /* The worker's, from swap_out() on. After a failed write there is neither. */
     char *bytes;
     int fd;
+
+    uint64_t starts[]; /* of each page among the bytes, and then their end */
 };
 
 #define SWAPPED_OF(job, member) ((struct swapped *)((char *)(job)-offsetof(struct swapped, member)))
@@ -36,9 +39,9 @@ static bool fits_on_disk(const struct swap *swap, uint64_t n_bytes)
            swap->n_unwritten_bytes + n_bytes <= MAX_UNWRITTEN_BYTES;
 }
 
-uint64_t swap_cost_ns(const struct swap *swap, uint32_t n_pages)
+uint64_t swap_cost_ns(const struct swap *swap, const struct group_page *pages, uint32_t n_pages)
 {
-    uint64_t n_bytes = (uint64_t)n_pages * swap->io->page_bytes;
+    uint64_t n_bytes = page_io_bytes(swap->io, pages, n_pages);
 
     if (n_bytes <= swap->memory_room_bytes)
         return n_bytes * MEMORY_NS_PER_BYTE;
@@ -114,13 +117,16 @@ bool swap_out(struct swap *swap, uint64_t sequence, const struct group_page *pag
               uint32_t n_pages)
 {
     const struct page_io *io = swap->io;
-    uint64_t n_bytes = (uint64_t)n_pages * io->page_bytes;
-    struct swapped *swapped = malloc(sizeof *swapped);
-    char *bytes = malloc(n_bytes);
-    bool ok = swapped && bytes && swap_cost_ns(swap, n_pages) != UINT64_MAX;
+    uint64_t n_bytes = page_io_bytes(io, pages, n_pages);
+    struct swapped *swapped = calloc(1, sizeof *swapped + (n_pages + 1) * sizeof *swapped->starts);
+    char *bytes = malloc(n_bytes + 1);
+    bool ok = swapped && bytes && swap_cost_ns(swap, pages, n_pages) != UINT64_MAX;
 
-    for (uint32_t i = 0; ok && i < n_pages; i++)
-        ok = io->export_page(io->context, pages[i].page, bytes + i * io->page_bytes);
+    for (uint32_t i = 0; ok && i < n_pages; i++) {
+        ok =
+            io->export_page(io->context, pages[i].group, pages[i].page, bytes + swapped->starts[i]);
+        swapped->starts[i + 1] = swapped->starts[i] + io->page_bytes[pages[i].group];
+    }
     if (!ok) {
         free(swapped);
         free(bytes);
@@ -133,6 +139,7 @@ bool swap_out(struct swap *swap, uint64_t sequence, const struct group_page *pag
         .swap = swap,
         .sequence = sequence,
         .n_bytes = n_bytes,
+        .n_pages = n_pages,
         .on_disk = n_bytes > swap->memory_room_bytes,
         .bytes = bytes,
         .fd = -1,
@@ -171,12 +178,12 @@ void swap_forget(struct swap *swap, uint64_t sequence)
     }
 }
 
-bool swap_read(const struct swapped *swapped, uint32_t index, void *out)
+bool swap_read(const struct swapped *swapped, uint32_t index, void *out, size_t len)
 {
-    size_t len = swapped->swap->io->page_bytes;
-    uint64_t offset = (uint64_t)index * len;
+    ASSERT(index < swapped->n_pages && swapped->starts[index + 1] - swapped->starts[index] == len);
 
-    ASSERT(offset < swapped->n_bytes);
+    uint64_t offset = swapped->starts[index];
+
     if (!swapped->bytes)
         return swapped->fd >= 0 && pread(swapped->fd, out, len, (off_t)offset) == (ssize_t)len;
 

@@ -5,7 +5,6 @@
 #define ENGINE_SWAP_H
 
 #include "engine/page_io.h"
-#include "sched/groups.h"
 
 #include <sys/queue.h>
 
@@ -23,7 +22,7 @@ struct swap {
 };
 
 /* As struct page_store says. */
-uint64_t swap_cost_ns(const struct swap *swap, uint32_t n_pages);
+uint64_t swap_cost_ns(const struct swap *swap, const struct group_page *pages, uint32_t n_pages);
 bool swap_out(struct swap *swap, uint64_t sequence, const struct group_page *pages,
               uint32_t n_pages);
 void swap_forget(struct swap *swap, uint64_t sequence);
@@ -31,7 +30,7 @@ void swap_forget(struct swap *swap, uint64_t sequence);
 /* NULL if there is none. It stays valid for the jobs that the worker got before swap_forget(). */
 const struct swapped *swap_find(const struct swap *swap, uint64_t sequence);
 
-/* On the worker. */
-bool swap_read(const struct swapped *swapped, uint32_t index, void *out);
+/* On the worker. `index` counts in the list that swap_out() had. */
+bool swap_read(const struct swapped *swapped, uint32_t index, void *out, size_t len);
 
 #endif

@@ -31,7 +31,7 @@ struct transfer {
 
     const struct swapped *swapped; /* from its page `first` on, or NULL for the disk tier */
     uint32_t first;
-    struct digest *keys;
+    struct digest *keys; /* these two from the sequence's start */
     uint32_t *tokens;
 
     struct group_page *pages;
@@ -39,7 +39,7 @@ struct transfer {
     uint32_t n_done;
 
     char *bytes;
-    uint32_t round_pages;
+    size_t round_bytes;
     uint32_t n_read;
     bool read_failed;
     struct arena arena;
@@ -51,27 +51,40 @@ static void transfer_free(struct transfer *transfer)
     free(transfer);
 }
 
+static struct kv_name name_of(const struct transfer *transfer, uint32_t at)
+{
+    size_t index = transfer->pages[at].index;
+
+    return (struct kv_name){transfer->keys[index],
+                            transfer->tokens + index * transfer->tiers->host.io.page_tokens};
+}
+
+static bool read_page(const struct transfer *transfer, uint32_t at, void *out, size_t len)
+{
+    if (transfer->swapped)
+        return swap_read(transfer->swapped, transfer->first + at, out, len);
+
+    struct kv_name name = name_of(transfer, at);
+    return disk_read(transfer->tiers->disk, transfer->pages[at].group, &name, out);
+}
+
 static void read_round(struct job *job)
 {
     struct transfer *transfer = (struct transfer *)job;
     const struct page_io *io = &transfer->tiers->host.io;
-    uint32_t n = MIN(transfer->round_pages, transfer->n_pages - transfer->n_done);
+    size_t n_bytes = 0;
 
-    for (transfer->n_read = 0; transfer->n_read < n; transfer->n_read++) {
-        size_t index = transfer->n_done + transfer->n_read;
-        char *out = transfer->bytes + transfer->n_read * io->page_bytes;
+    transfer->n_read = 0;
+    for (uint32_t at = transfer->n_done; at < transfer->n_pages; at++, transfer->n_read++) {
+        size_t len = io->page_bytes[transfer->pages[at].group];
 
-        if (transfer->swapped) {
-            transfer->read_failed =
-                !swap_read(transfer->swapped, transfer->first + (uint32_t)index, out);
-        } else {
-            struct kv_name name = {transfer->keys[index],
-                                   transfer->tokens + index * io->page_tokens};
+        if (n_bytes + len > transfer->round_bytes)
+            break;
 
-            transfer->read_failed = !disk_read(transfer->tiers->disk, &name, out);
-        }
+        transfer->read_failed = !read_page(transfer, at, transfer->bytes + n_bytes, len);
         if (transfer->read_failed)
             break;
+        n_bytes += len;
     }
 }
 
@@ -80,18 +93,24 @@ static void import_round(struct job *job)
     struct transfer *transfer = (struct transfer *)job;
     struct tiers *tiers = transfer->tiers;
     const struct page_io *io = &tiers->host.io;
+    const char *bytes = transfer->bytes;
     bool ok = true;
 
     if (transfer->forgotten) {
         transfer_free(transfer);
         return;
     }
-    if (transfer->read_failed && !transfer->swapped)
-        disk_drop(tiers->disk, transfer->keys[transfer->n_done + transfer->n_read]);
+    if (transfer->read_failed && !transfer->swapped) {
+        uint32_t at = transfer->n_done + transfer->n_read;
+
+        disk_drop(tiers->disk, transfer->pages[at].group, name_of(transfer, at).key);
+    }
 
     for (size_t i = 0; ok && i < transfer->n_read; i++) {
-        ok = io->import_page(io->context, transfer->pages[transfer->n_done].page,
-                             transfer->bytes + i * io->page_bytes);
+        const struct group_page *page = &transfer->pages[transfer->n_done];
+
+        ok = io->import_page(io->context, page->group, page->page, bytes);
+        bytes += io->page_bytes[page->group];
         transfer->n_done += ok;
     }
 
@@ -108,7 +127,7 @@ static void import_round(struct job *job)
 static struct transfer *transfer_new(struct tiers *tiers, uint64_t sequence,
                                      const struct group_page *pages, uint32_t n_pages)
 {
-    size_t page_bytes = tiers->host.io.page_bytes;
+    const struct page_io *io = &tiers->host.io;
     struct transfer *transfer = calloc(1, sizeof *transfer);
 
     if (!transfer)
@@ -118,9 +137,12 @@ static struct transfer *transfer_new(struct tiers *tiers, uint64_t sequence,
     transfer->tiers = tiers;
     transfer->sequence = sequence;
     transfer->n_pages = n_pages;
-    transfer->round_pages = (uint32_t)MIN(n_pages, ROUND_BYTES / page_bytes + 1);
+    transfer->round_bytes = MIN(page_io_bytes(io, pages, n_pages), ROUND_BYTES);
+    for (uint32_t i = 0; i < n_pages; i++)
+        transfer->round_bytes = MAX(transfer->round_bytes, io->page_bytes[pages[i].group]);
+
     transfer->pages = arena_copy(&transfer->arena, pages, n_pages * sizeof *pages);
-    transfer->bytes = arena_alloc(&transfer->arena, transfer->round_pages, page_bytes);
+    transfer->bytes = arena_alloc(&transfer->arena, transfer->round_bytes + 1, 1);
     return transfer;
 }
 
@@ -158,9 +180,10 @@ static bool start_load(void *context, uint64_t sequence, const struct digest *ke
     if (!transfer)
         return false;
 
-    size_t n_tokens = (size_t)n_pages * transfer->tiers->host.io.page_tokens;
-    tokens += (size_t)pages->index * transfer->tiers->host.io.page_tokens;
-    transfer->keys = arena_copy(&transfer->arena, keys + pages->index, n_pages * sizeof *keys);
+    size_t n_keys = pages[n_pages - 1].index + 1;
+    size_t n_tokens = n_keys * transfer->tiers->host.io.page_tokens;
+
+    transfer->keys = arena_copy(&transfer->arena, keys, n_keys * sizeof *keys);
     transfer->tokens = arena_copy(&transfer->arena, tokens, n_tokens * sizeof *tokens);
     return transfer_start(transfer, transfer->keys && transfer->tokens);
 }
@@ -182,8 +205,7 @@ static void forget(void *context, uint64_t sequence)
 
 static uint64_t cost_of_swap(void *context, const struct group_page *pages, uint32_t n_pages)
 {
-    (void)pages;
-    return swap_cost_ns(&((struct tiers *)context)->swap, n_pages);
+    return swap_cost_ns(&((struct tiers *)context)->swap, pages, n_pages);
 }
 
 static bool save_to_swap(void *context, uint64_t sequence, const struct group_page *pages,
@@ -196,15 +218,15 @@ static void keep_on_disk(void *context, uint32_t group, const struct kv_name *na
 {
     struct tiers *tiers = context;
 
-    if (tiers->disk && group == 0)
-        disk_keep(tiers->disk, name, page);
+    if (tiers->disk)
+        disk_keep(tiers->disk, group, name, page);
 }
 
 static bool is_on_disk(void *context, uint32_t group, const struct kv_name *name)
 {
     const struct tiers *tiers = context;
 
-    return tiers->disk && group == 0 && disk_has(tiers->disk, name->key);
+    return tiers->disk && disk_has(tiers->disk, group, name->key);
 }
 
 /* Each configured model has a folder, named by a hash since a model's name may be any text. */
@@ -234,7 +256,6 @@ int tiers_new(const struct tiers_host *host, const struct engine_settings *setti
         return fail_memory(err);
 
     tiers->host = *host;
-    tiers->host.io.page_bytes = MAX(host->io.page_bytes, 1);
     tiers->swap = (struct swap){
         .io = &tiers->host.io,
         .memory_room_bytes = settings->swap_mib * MIB_BYTES,
@@ -263,14 +284,14 @@ int tiers_new(const struct tiers_host *host, const struct engine_settings *setti
     return TENON_OK;
 }
 
-void tiers_free(struct tiers *tiers, const struct kv_pool *pool)
+void tiers_free(struct tiers *tiers, const struct sched *sched)
 {
     if (!tiers)
         return;
 
     worker_free(tiers->host.io.worker);
-    if (tiers->disk && pool)
-        disk_flush(tiers->disk, pool);
+    if (tiers->disk && sched)
+        disk_flush(tiers->disk, sched);
 
     disk_free(tiers->disk);
     arena_free(&tiers->arena);

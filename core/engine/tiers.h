@@ -5,7 +5,7 @@
 
 #include "engine/page_io.h"
 #include "engine/settings.h"
-#include "sched/store.h"
+#include "sched/sched.h"
 
 struct event_base;
 struct tiers;
@@ -23,9 +23,9 @@ struct tiers_host {
 int tiers_new(const struct tiers_host *host, const struct engine_settings *settings,
               struct tiers **out, struct tenon_error *err);
 
-/* Every sequence must have been forgotten. First writes the cached pages of `pool`, unless that is
- * NULL, to the disk tier. */
-void tiers_free(struct tiers *tiers, const struct kv_pool *pool);
+/* Every sequence must have been forgotten. First writes the pages that `sched` has cached,
+ * unless that is NULL, to the disk tier. */
+void tiers_free(struct tiers *tiers, const struct sched *sched);
 
 const struct page_store *tiers_store(const struct tiers *tiers);
 

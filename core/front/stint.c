@@ -90,7 +90,7 @@ static void become_ready(struct stint *stint, const struct message *ready)
     stint_read_status(stint, &status);
     stint->was_ready = true;
     stint->context = ready->ready.context;
-    stint->pool_tokens = (uint64_t)status.n_pages * status.page_tokens;
+    stint->pool_tokens = (uint64_t)status.n_pages[0] * status.page_tokens;
     stint->takes_adapters = ready->ready.takes_adapters;
     explain_choice(stint);
 

@@ -153,13 +153,13 @@ int backend_check_result(const struct tenon_batch *batch, uint32_t n_outputs,
 }
 
 int backend_export_page(const struct backend *backend, struct tenon_instance *instance,
-                        uint32_t page, void *out, struct tenon_error *err)
+                        uint32_t group, uint32_t page, void *out, struct tenon_error *err)
 {
-    return CALL(backend, err, export_page(instance, 0, page, out, err));
+    return CALL(backend, err, export_page(instance, group, page, out, err));
 }
 
 int backend_import_page(const struct backend *backend, struct tenon_instance *instance,
-                        uint32_t page, const void *bytes, struct tenon_error *err)
+                        uint32_t group, uint32_t page, const void *bytes, struct tenon_error *err)
 {
-    return CALL(backend, err, import_page(instance, 0, page, bytes, err));
+    return CALL(backend, err, import_page(instance, group, page, bytes, err));
 }

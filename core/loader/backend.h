@@ -39,10 +39,9 @@ int backend_wait(const struct backend *backend, struct tenon_instance *instance,
 int backend_check_result(const struct tenon_batch *batch, uint32_t n_outputs,
                          const struct tenon_result *result, struct tenon_error *err);
 
-/* Of the first cache group. */
 int backend_export_page(const struct backend *backend, struct tenon_instance *instance,
-                        uint32_t page, void *out, struct tenon_error *err);
+                        uint32_t group, uint32_t page, void *out, struct tenon_error *err);
 int backend_import_page(const struct backend *backend, struct tenon_instance *instance,
-                        uint32_t page, const void *bytes, struct tenon_error *err);
+                        uint32_t group, uint32_t page, const void *bytes, struct tenon_error *err);
 
 #endif

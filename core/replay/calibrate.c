@@ -1,6 +1,7 @@
 #include "replay/calibrate.h"
 
 #include "base/clock.h"
+#include "bench/rehearsal.h"
 #include "model/summary.h"
 
 #include <tenon/picks.h>
@@ -38,7 +39,7 @@ struct shape {
 
 struct calibration {
     const struct setup *setup;
-    struct tenon_instance *instance;
+    struct rehearsal rehearsal;
     uint32_t page_tokens;
 
     struct shape shapes[MAX_SHAPES];
@@ -48,15 +49,8 @@ struct calibration {
     const struct shape *deep_decode;
     const struct shape *deep_prefill;
 
-    uint32_t *tokens; /* [max_rows] */
-    uint32_t *pages;  /* 0, 1, 2... */
-    uint32_t n_pages;
-
-    /* Each is [max_sequences]. */
-    struct tenon_sequence *sequences;
-    const struct tenon_sequence **list;
-    const uint32_t **tables;
-    const struct tenon_pick **picks; /* or NULL, if the host picks */
+    uint32_t n_pages;                /* of the full group: the most that a shape takes */
+    const struct tenon_pick **picks; /* [max_sequences], or NULL if the host picks */
 };
 
 static uint32_t pages_for(const struct calibration *calibration, const struct shape *shape)
@@ -81,9 +75,9 @@ static uint32_t next_count(uint32_t count, uint32_t most)
 static void choose_shapes(struct calibration *calibration)
 {
     const struct tenon_limits *limits = &calibration->setup->limits;
-    uint32_t n_pages = calibration->setup->n_pages;
+    uint32_t n_pages = calibration->setup->n_pages[0];
     uint32_t most_rows = MIN(limits->max_rows, limits->max_context);
-    uint32_t most_streams = MIN(MIN(limits->max_sequences, most_rows), n_pages);
+    uint32_t most_streams = MIN(MIN(calibration->setup->n_seats, most_rows), n_pages);
 
     calibration->prefills = calibration->shapes;
     for (uint32_t n = 1; n > 0; n = next_count(n, most_rows))
@@ -104,84 +98,30 @@ static void choose_shapes(struct calibration *calibration)
         calibration, (struct shape){.n_sequences = 1, .n_rows = n_rows, .position = position});
 }
 
-static bool allocate(struct calibration *calibration)
+/* Where the device can, it picks, as it would in serving. */
+static bool ask_for_picks(struct calibration *calibration)
 {
     static const struct tenon_pick greedy = {TENON_PICK_SIZE, TENON_PICK_DRAW, .top_p = 1};
     const struct setup *setup = calibration->setup;
     uint32_t n_sequences = setup->limits.max_sequences;
-    bool device_picks = backend_feature(&setup->backend, TENON_PICKS_ID) != NULL;
 
-    calibration->tokens = calloc(setup->limits.max_rows, sizeof *calibration->tokens);
-    calibration->pages = calloc(calibration->n_pages + 1, sizeof *calibration->pages);
-    calibration->sequences = calloc(n_sequences, sizeof *calibration->sequences);
-    calibration->list = calloc(n_sequences, sizeof *calibration->list);
-    calibration->tables = calloc(n_sequences, sizeof *calibration->tables);
-    calibration->picks = device_picks ? calloc(n_sequences, sizeof *calibration->picks) : NULL;
-    if (!calibration->tokens || !calibration->pages || !calibration->sequences ||
-        !calibration->list || !calibration->tables || (device_picks && !calibration->picks))
-        return false;
+    if (!backend_feature(&setup->backend, TENON_PICKS_ID))
+        return true;
 
-    /* Unlike each other, or all would go to the same experts. */
-    for (uint32_t i = 0; i < setup->limits.max_rows; i++)
-        calibration->tokens[i] = (i + 1) * 7919 % model_info(setup->model)->n_vocab;
-    for (uint32_t i = 0; i < calibration->n_pages; i++)
-        calibration->pages[i] = i;
-    for (uint32_t i = 0; device_picks && i < n_sequences; i++)
+    calibration->picks = calloc(n_sequences, sizeof *calibration->picks);
+    for (uint32_t i = 0; calibration->picks && i < n_sequences; i++)
         calibration->picks[i] = &greedy;
-    return true;
+    calibration->rehearsal.batch.picks = calibration->picks;
+    return calibration->picks != NULL;
 }
 
 static int run_shape(struct calibration *calibration, const struct shape *shape,
                      struct tenon_error *err)
 {
-    const struct backend *backend = &calibration->setup->backend;
-    const struct tenon_result *result;
-    const struct tenon_batch batch = {
-        .size = TENON_BATCH_SIZE,
-        .n_rows = shape->n_sequences * shape->n_rows,
-        .n_sequences = shape->n_sequences,
-        .tokens = calibration->tokens,
-        .sequences = calibration->list,
-        .picks = calibration->picks,
-    };
+    struct rehearsal_shape batch = {shape->n_sequences, shape->n_rows, shape->n_wanted,
+                                    shape->position};
 
-    for (uint32_t i = 0; i < shape->n_sequences; i++) {
-        calibration->tables[i] = calibration->pages + (size_t)i * pages_for(calibration, shape);
-        calibration->list[i] = &calibration->sequences[i];
-        calibration->sequences[i] = (struct tenon_sequence){
-            .size = TENON_SEQUENCE_SIZE,
-            .n_rows = shape->n_rows,
-            .n_wanted = shape->n_wanted,
-            .position = shape->position,
-            .pages = &calibration->tables[i],
-        };
-    }
-
-    int status = backend_submit(backend, calibration->instance, &batch, err);
-    return status != TENON_OK ? status : backend_wait(backend, calibration->instance, &result, err);
-}
-
-/* With real keys and values: memory that was never written would be read too fast. */
-static int fill_pages(struct calibration *calibration, struct tenon_error *err)
-{
-    const struct setup *setup = calibration->setup;
-    uint32_t n_tokens = MIN(calibration->page_tokens, setup->limits.max_context);
-    struct shape shape = {.n_sequences = 1, .n_wanted = 1};
-    void *bytes = malloc(setup->page_bytes);
-    int status = bytes ? TENON_OK : fail_memory(err);
-
-    for (; status == TENON_OK && shape.position < n_tokens; shape.position += shape.n_rows) {
-        shape.n_rows = MIN(n_tokens - shape.position, setup->limits.max_rows);
-        status = run_shape(calibration, &shape, err);
-    }
-
-    if (status == TENON_OK)
-        status = backend_export_page(&setup->backend, calibration->instance, 0, bytes, err);
-    for (uint32_t page = 1; status == TENON_OK && page < calibration->n_pages; page++)
-        status = backend_import_page(&setup->backend, calibration->instance, page, bytes, err);
-
-    free(bytes);
-    return status;
+    return rehearsal_run(&calibration->rehearsal, batch, err);
 }
 
 static int time_shapes(struct calibration *calibration, struct tenon_error *err)
@@ -272,8 +212,9 @@ static json_t *profile_new(const struct calibration *calibration, const struct b
         "{si so sb si sI sI sf si si so so sf sf}", "tenon_profile", 1, "description",
         jsonx_string(buf_text(description), description->len), "measured", true, "context",
         setup->limits.max_context, "kv_tokens",
-        (json_int_t)MIN((uint64_t)setup->n_pages * calibration->page_tokens, 1 << 30),
-        "kv_bytes_per_token", (json_int_t)howmany(setup->page_bytes, calibration->page_tokens),
+        (json_int_t)MIN((uint64_t)setup->n_pages[0] * calibration->page_tokens, 1 << 30),
+        "kv_bytes_per_token",
+        (json_int_t)MAX(howmany(setup->page_bytes[0], calibration->page_tokens), 1),
         "doubling_position", fmax(summary_doubling_position(program_abi(setup->program)), 1),
         "page_tokens", calibration->page_tokens, "best_rows", setup->backend.info->best_rows,
         "rows_us", curve_new(calibration->prefills, calibration->decodes, NULL), "wanted_rows_us",
@@ -303,18 +244,18 @@ static int write_profile(const struct calibration *calibration, const char *mode
 static int measure(struct calibration *calibration, struct tenon_error *err)
 {
     const struct setup *setup = calibration->setup;
-    int status = backend_load(&setup->backend, program_abi(setup->program), &setup->limits,
-                              &calibration->instance, err);
+    int status = rehearsal_init(&calibration->rehearsal, setup, err);
 
     if (status != TENON_OK)
         return status;
 
     calibration->page_tokens = setup->backend.info->page_tokens;
     choose_shapes(calibration);
-    if (!allocate(calibration))
+    if (!ask_for_picks(calibration))
         return fail_memory(err);
 
-    status = fill_pages(calibration, err);
+    status = rehearsal_fill(&calibration->rehearsal, setup->limits.max_sequences,
+                            calibration->n_pages * calibration->page_tokens, err);
     return status != TENON_OK ? status : time_shapes(calibration, err);
 }
 
@@ -335,13 +276,8 @@ int calibrate_write(struct engine_settings settings, const struct vocabulary *vo
     if (status == TENON_OK)
         status = write_profile(&calibration, settings.name, path, err);
 
-    backend_unload(&setup.backend, calibration.instance);
+    rehearsal_clear(&calibration.rehearsal);
     setup_clear(&setup);
-    free(calibration.tokens);
-    free(calibration.pages);
-    free(calibration.sequences);
-    free(calibration.list);
-    free(calibration.tables);
     free(calibration.picks);
     return status;
 }

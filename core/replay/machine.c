@@ -71,8 +71,8 @@ static void choose_limits(struct machine *machine, struct engine_settings *setti
                              ? settings->kv_tokens
                              : MIN(machine->facts->kv_tokens, context * settings->max_running);
 
-    setup->n_pages = (uint32_t)howmany(kv_tokens, page_tokens);
-    settings->context = (uint32_t)MIN(context, (uint64_t)setup->n_pages * page_tokens);
+    setup->n_pages[0] = (uint32_t)howmany(kv_tokens, page_tokens);
+    settings->context = (uint32_t)MIN(context, (uint64_t)setup->n_pages[0] * page_tokens);
     setup_choose_limits(setup, settings);
 }
 

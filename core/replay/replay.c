@@ -99,7 +99,7 @@ static void describe_machine(const struct machine *machine, struct findings *fin
     findings->is_illustrative = machine->facts->is_illustrative;
     findings->page_tokens = machine->sched.page_tokens;
     findings->context = setup->limits.max_context;
-    findings->kv_tokens = (uint64_t)setup->n_pages * findings->page_tokens;
+    findings->kv_tokens = (uint64_t)setup->n_pages[0] * findings->page_tokens;
 }
 
 static int begin(struct replay *replay, struct tenon_error *err)

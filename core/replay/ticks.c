@@ -26,7 +26,7 @@ void ticks_note_pass(struct replica *worker, uint64_t step_ns)
     const struct replay *replay = worker->replay;
     struct survey survey = survey_work(worker->sched);
     struct sched_counts counts = sched_counts(worker->sched);
-    double n_pages = replay->machine.setup.n_pages;
+    double n_pages = replay->machine.setup.n_pages[0];
 
     worker->pass = (struct tenon_pass){
         .size = TENON_PASS_SIZE,

@@ -85,8 +85,9 @@ static int32_t measure(struct tenon_device *device, const struct tenon_program *
                        const struct tenon_limits *limits, struct tenon_memory *memory,
                        struct tenon_error *err)
 {
-    (void)device, (void)program, (void)limits, (void)err;
-    memory->page_bytes[0] = sizeof(struct page);
+    (void)device, (void)limits, (void)err;
+    for (uint32_t group = 0; group < program->n_cache_groups; group++)
+        memory->page_bytes[group] = group == 0 ? sizeof(struct page) : 0;
     return TENON_OK;
 }
 
@@ -239,23 +240,25 @@ static int32_t wait_for(struct tenon_instance *instance, const struct tenon_resu
 static int32_t export_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
                            void *out, struct tenon_error *err)
 {
-    (void)group, (void)err;
-    memmove(out, &instance->pages[page], sizeof(struct page));
+    (void)err;
+    if (group == 0)
+        memmove(out, &instance->pages[page], sizeof(struct page));
     return TENON_OK;
 }
 
 static int32_t import_page(struct tenon_instance *instance, uint32_t group, uint32_t page,
                            const void *bytes, struct tenon_error *err)
 {
-    (void)group, (void)err;
-    memmove(&instance->pages[page], bytes, sizeof(struct page));
+    (void)err;
+    if (group == 0)
+        memmove(&instance->pages[page], bytes, sizeof(struct page));
     return TENON_OK;
 }
 
 static int32_t copy_page(struct tenon_instance *instance, uint32_t group, uint32_t from,
                          uint32_t to, struct tenon_error *err)
 {
-    return import_page(instance, group, to, &instance->pages[from], err);
+    return group == 0 ? import_page(instance, 0, to, &instance->pages[from], err) : TENON_OK;
 }
 
 static const void *extension(const char *id)

@@ -190,7 +190,7 @@ HUGE = struct.pack("<I", 2**32 - 1)
         ("from_source", cut(THIRD_PAGE_AT + 100), 2, "the connection was lost"),
         ("from_source", overwrite(THIRD_PAGE_AT + 100, b"damage"), 2, "not signed"),
         ("from_source", overwrite(THIRD_PAGE_AT, HUGE), 2, "wrong length"),
-        ("from_source", overwrite(0, b"tenon-kv 2"), 0, "another version"),
+        ("from_source", overwrite(0, b"tenon-kv 1"), 0, "another version"),
         ("to_source", overwrite(32, HUGE), 0, "wrong length"),
         ("to_source", overwrite(40, b"damage"), 0, "not signed"),
         ("to_source", lambda piece, offset: piece if offset < 32 else None, 0, "was lost"),

@@ -242,7 +242,7 @@ def test_a_stage_that_differs_is_refused_and_unharmed(split, expected, tmp_path)
     ]:
         assert cause in split.refusal(**{"layers": "0", "later": [last]} | settings).log
 
-    relay.from_source = lambda piece, offset: piece.replace(b"tenon-stage 1", b"tenon-stage 2")
+    relay.from_source = lambda piece, offset: piece.replace(b"tenon-stage 2", b"tenon-stage 1")
     assert "another version" in split.refusal("0", later=[relay]).log
     assert "no stage has layers 2-2" in split.refusal("0", later=[split.start("1")]).log
     assert answers(split.start("0", later=[last])) == expected

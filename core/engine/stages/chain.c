@@ -25,13 +25,14 @@ struct later_stage {
 struct chain {
     struct stage first; /* whose limits become those that all stages can meet */
     struct page_origin origin;
-    size_t page_bytes;
+    uint64_t page_bytes[MAX_CACHE_GROUPS];
     enum remote_state state; /* the worst of its stages' */
     bool is_broken;          /* since it was last whole, a stage has been lost */
     unsigned n_losses;       /* in mid-batch, since a batch last gave any logits */
 
     struct parcel part;
-    float *logits; /* [max_wanted_rows, n_vocab] */
+    uint32_t *cuts; /* the row at which each part of a batch begins, and the end of the last */
+    float *logits;  /* [max_wanted_rows, n_vocab] */
     size_t n_later;
     struct later_stage later[];
 };
@@ -80,9 +81,13 @@ static void take_offer(struct chain *chain, const struct stage_offer *offer)
     limits->max_sequences = MIN(limits->max_sequences, offer->max_sequences);
     limits->max_context = MIN(limits->max_context, offer->max_context);
     limits->n_adapter_slots = MIN(limits->n_adapter_slots, offer->n_adapter_slots);
-    chain->first.n_pages = MIN(chain->first.n_pages, offer->n_pages);
+    chain->first.n_snapshots = MIN(chain->first.n_snapshots, offer->n_snapshots);
 
-    chain->page_bytes += offer->page_bytes;
+    for (uint32_t group = 0; group < MAX_CACHE_GROUPS; group++) {
+        chain->first.n_pages[group] = MIN(chain->first.n_pages[group], offer->n_pages[group]);
+        chain->page_bytes[group] += offer->page_bytes[group];
+    }
+
     chain->origin.model =
         digest_chain(chain->origin.model, &offer->origin.model, sizeof(struct digest));
     chain->origin.build =
@@ -121,6 +126,11 @@ static int assemble(struct chain *chain, struct tenon_error *err)
     return status;
 }
 
+static size_t max_parts(const struct chain *chain)
+{
+    return PARTS_PER_STAGE * (chain->n_later + 1);
+}
+
 static int allocate(struct chain *chain, struct tenon_error *err)
 {
     const struct tenon_limits *limits = &chain->first.limits;
@@ -133,7 +143,9 @@ static int allocate(struct chain *chain, struct tenon_error *err)
     }
 
     chain->logits = calloc(limits->max_wanted_rows, info->n_vocab * sizeof(float));
-    if (!chain->logits || !parcel_init(&chain->part, limits, STAGE_PAGE_TOKENS))
+    chain->cuts = calloc(max_parts(chain) + 1, sizeof *chain->cuts);
+    if (!chain->logits || !chain->cuts ||
+        !parcel_init(&chain->part, chain->first.host.setup, limits, STAGE_PAGE_TOKENS))
         return fail_memory(err);
     return TENON_OK;
 }
@@ -153,7 +165,7 @@ int chain_new(const struct stage_host *host, struct chain **out, struct tenon_er
     }
 
     chain->origin = host->origin;
-    chain->page_bytes = chain->first.page_bytes;
+    memcpy(chain->page_bytes, chain->first.page_bytes, sizeof chain->page_bytes);
     chain->state = REMOTE_LINKED;
     tell(chain, EVENT_TOPOLOGY_ASSEMBLING);
 
@@ -181,6 +193,7 @@ void chain_free(struct chain *chain)
     }
     parcel_clear(&chain->part);
     stage_clear(&chain->first);
+    free(chain->cuts);
     free(chain->logits);
     free(chain);
 }
@@ -192,7 +205,8 @@ struct page_origin chain_origin(const struct chain *chain)
 
 struct paging chain_paging(const struct chain *chain)
 {
-    return (struct paging){&chain->first.limits, STAGE_PAGE_TOKENS, chain->page_bytes};
+    return (struct paging){&chain->first.limits, STAGE_PAGE_TOKENS, chain->first.n_snapshots,
+                           chain->page_bytes};
 }
 
 bool chain_is_mending(const struct chain *chain)
@@ -200,16 +214,29 @@ bool chain_is_mending(const struct chain *chain)
     return chain->state == REMOTE_LOST;
 }
 
+/* Returns the number of parts. */
+static uint32_t choose_cuts(struct chain *chain, const struct tenon_batch *batch)
+{
+    size_t n_wanted = MAX(MIN(batch->n_rows / MIN_PART_ROWS, max_parts(chain)), 1);
+    uint32_t n_parts = 0;
+
+    for (size_t i = 1; i <= n_wanted; i++) {
+        uint32_t cut =
+            parcel_find_cut(&chain->part, batch, (uint32_t)(batch->n_rows * i / n_wanted));
+
+        if (cut > chain->cuts[n_parts])
+            chain->cuts[++n_parts] = cut;
+    }
+    return n_parts;
+}
+
 /* Stages count from the first. False if that stage has no part in that wave. */
 static bool cut_part(struct chain *chain, const struct pass *pass, size_t wave, size_t stage)
 {
-    size_t n_rows = pass->batch->n_rows;
-
     if (wave < stage || wave - stage >= pass->n_parts)
         return false;
 
-    parcel_cut(&chain->part, pass->batch, (uint32_t)(n_rows * (wave - stage) / pass->n_parts),
-               (uint32_t)(n_rows * (wave - stage + 1) / pass->n_parts));
+    parcel_cut(&chain->part, pass->batch, chain->cuts[wave - stage], chain->cuts[wave - stage + 1]);
     return true;
 }
 
@@ -273,8 +300,7 @@ static void run_wave(struct chain *chain, struct pass *pass, size_t wave)
 int chain_compute(struct chain *chain, const struct tenon_batch *batch, const float **logits,
                   struct tenon_error *err)
 {
-    size_t n_parts = MIN(batch->n_rows / MIN_PART_ROWS, PARTS_PER_STAGE * (chain->n_later + 1));
-    struct pass pass = {.batch = batch, .n_parts = (uint32_t)MAX(n_parts, 1), .error = ERROR_INIT};
+    struct pass pass = {.batch = batch, .n_parts = choose_cuts(chain, batch), .error = ERROR_INIT};
 
     for (size_t wave = 0; wave < pass.n_parts + chain->n_later && pass.error.status == TENON_OK;
          wave++)
@@ -296,21 +322,24 @@ int chain_compute(struct chain *chain, const struct tenon_batch *batch, const fl
 }
 
 /* A page is each stage's share of it, in their order. */
-int chain_move_page(struct chain *chain, uint32_t page, const char *in, char *out,
+int chain_move_page(struct chain *chain, uint32_t group, uint32_t page, const char *in, char *out,
                     struct tenon_error *err)
 {
-    uint32_t words[] = {in ? ORDER_IMPORT_PAGE : ORDER_EXPORT_PAGE, page};
-    struct tokens order = {.ids = words, .len = 2};
-    size_t at = chain->first.page_bytes;
+    uint32_t words[] = {in ? ORDER_IMPORT_PAGE : ORDER_EXPORT_PAGE, group, page};
+    struct tokens order = {.ids = words, .len = 3};
+    size_t at = chain->first.page_bytes[group];
 
     /* A stage that has come back has nothing in its pages, though the scheduler may not know yet.
      */
     int status = chain->is_broken ? fail(err, TENON_EUNAVAILABLE, "a stage has been lost")
-                                  : stage_move_page(&chain->first, page, in, out, err);
+                                  : stage_move_page(&chain->first, group, page, in, out, err);
 
     for (size_t i = 0; status == TENON_OK && i < chain->n_later; i++) {
         struct remote *remote = &chain->later[i].remote;
-        size_t len = remote->offer.page_bytes;
+        size_t len = remote->offer.page_bytes[group];
+
+        if (len == 0)
+            continue;
 
         remote_order(remote, &order, in ? in + at : NULL, in ? len : 0);
         status = remote_await(remote, out ? out + at : NULL, out ? len : 0, err);

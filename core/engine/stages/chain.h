@@ -25,7 +25,7 @@ int chain_compute(struct chain *chain, const struct tenon_batch *batch, const fl
                   struct tenon_error *err);
 
 /* Imports `in`, or if that is NULL exports to `out`. */
-int chain_move_page(struct chain *chain, uint32_t page, const char *in, char *out,
+int chain_move_page(struct chain *chain, uint32_t group, uint32_t page, const char *in, char *out,
                     struct tenon_error *err);
 
 /* A stage that is lost gets its part when it comes back. */

@@ -9,6 +9,7 @@
 #include <event2/event.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct follower {
     struct job greeting; /* first, so that a job is its follower */
@@ -105,16 +106,18 @@ static int move_page(struct follower *follower, struct words words, bool imports
 {
     const struct stage *stage = &follower->stage;
 
-    if (words.len != 1 || words.next[0] >= stage->n_pages)
+    if (words.len != 2 || words.next[0] >= MAX_CACHE_GROUPS ||
+        words.next[1] >= stage->n_pages[words.next[0]])
         return refuse_order(follower, err);
 
-    char *bytes = take_bytes(follower, stage->page_bytes, imports);
+    uint32_t group = words.next[0];
+    char *bytes = take_bytes(follower, stage->page_bytes[group], imports);
     if (!bytes)
         return TENON_EIO;
 
-    *answer = (struct answer){bytes, imports ? 0 : stage->page_bytes};
-    return stage_move_page(stage, words.next[0], imports ? bytes : NULL, imports ? NULL : bytes,
-                           err);
+    *answer = (struct answer){bytes, imports ? 0 : stage->page_bytes[group]};
+    return stage_move_page(stage, group, words.next[1], imports ? bytes : NULL,
+                           imports ? NULL : bytes, err);
 }
 
 static int load_adapter(struct follower *follower, struct words words, struct tenon_error *err)
@@ -190,19 +193,21 @@ static enum stage_verdict judge(const struct follower *follower, const struct st
 static struct stage_offer make_offer(const struct stage *stage, enum stage_verdict verdict)
 {
     const struct tenon_limits *limits = &stage->limits;
-
-    return (struct stage_offer){
+    struct stage_offer offer = {
         .origin = stage->host.origin,
-        .page_bytes = stage->page_bytes,
         .layers = stage->host.settings->layers,
         .verdict = verdict,
         .max_rows = limits->max_rows,
         .max_wanted_rows = limits->max_wanted_rows,
         .max_sequences = limits->max_sequences,
         .max_context = limits->max_context,
-        .n_pages = limits->n_pages[0],
+        .n_snapshots = stage->n_snapshots,
         .n_adapter_slots = limits->n_adapter_slots,
     };
+
+    memcpy(offer.page_bytes, stage->page_bytes, sizeof offer.page_bytes);
+    memcpy(offer.n_pages, stage->n_pages, sizeof offer.n_pages);
+    return offer;
 }
 
 /* Takes the link if it returns true. */
@@ -298,7 +303,7 @@ int follower_new(const struct stage_host *host, int callers_fd, struct follower 
     follower->called = event_new(host->base, callers_fd, EV_READ | EV_PERSIST, on_called, follower);
     if (status == TENON_OK &&
         (!follower->called || event_add(follower->called, NULL) != 0 ||
-         !parcel_init(&follower->parcel, &follower->stage.limits, STAGE_PAGE_TOKENS)))
+         !parcel_init(&follower->parcel, host->setup, &follower->stage.limits, STAGE_PAGE_TOKENS)))
         status = fail_memory(err);
 
     if (status == TENON_OK)

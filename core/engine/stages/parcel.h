@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/tokens.h"
+#include "engine/setup.h"
 
 #include <tenon/lora.h>
 
@@ -19,18 +20,27 @@ const uint32_t *words_take(struct words *words, size_t n);
 /* A batch, with room for any that the limits allow. A zeroed one can be cleared. */
 struct parcel {
     struct tenon_batch batch;
+    const struct setup *setup; /* for its cache groups */
     const struct tenon_limits *limits;
     uint32_t page_tokens;
+    uint32_t n_tables; /* the groups that have pages */
     struct tenon_sequence *sequences;
-    const uint32_t **tables;
+    const uint32_t *(*tables)[MAX_CACHE_GROUPS];
+    uint32_t *write_slots; /* [max_rows] */
     struct arena arena;
 };
 
 /* False when memory runs out. */
-bool parcel_init(struct parcel *parcel, const struct tenon_limits *limits, uint32_t page_tokens);
+bool parcel_init(struct parcel *parcel, const struct setup *setup,
+                 const struct tenon_limits *limits, uint32_t page_tokens);
 void parcel_clear(struct parcel *parcel);
 
-/* Makes it those rows of a batch, whose tokens and page tables it borrows. */
+/* The first row from `row` on before which a batch can be cut. Inside a sequence with recurrent
+ * state, that takes a slot to carry the state over. */
+uint32_t parcel_find_cut(const struct parcel *parcel, const struct tenon_batch *whole,
+                         uint32_t row);
+
+/* Makes it the rows between two such cuts. It borrows the batch's tokens and page tables. */
 void parcel_cut(struct parcel *parcel, const struct tenon_batch *whole, uint32_t first_row,
                 uint32_t end_row);
 

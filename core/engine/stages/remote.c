@@ -92,12 +92,22 @@ static void on_overdue(evutil_socket_t fd, short what, void *context)
               "it has not come back within stage_timeout_ms");
 }
 
+static bool has_room(const struct stage_offer *offer, const struct tenon_limits *used)
+{
+    for (uint32_t group = 0; group < MAX_CACHE_GROUPS; group++) {
+        if (offer->n_pages[group] < used->n_pages[group])
+            return false;
+    }
+    return offer->max_rows >= used->max_rows && offer->max_wanted_rows >= used->max_wanted_rows &&
+           offer->max_sequences >= used->max_sequences && offer->max_context >= used->max_context &&
+           offer->n_adapter_slots >= used->n_adapter_slots;
+}
+
 /* The link's error has TENON_EINVAL for a refusal that waiting will not mend. */
 static void check_offer(struct remote *remote)
 {
     const struct stage_offer *offer = &remote->new_offer;
     const struct stage_offer *first = &remote->offer;
-    const struct tenon_limits *used = remote->used;
     struct tenon_error *err = &remote->link.error;
 
     if (offer->verdict == STAGE_TAKEN)
@@ -112,11 +122,7 @@ static void check_offer(struct remote *remote)
     else if (remote->state != REMOTE_NEW &&
              (!digest_equal(offer->origin.model, first->origin.model) ||
               !digest_equal(offer->origin.build, first->origin.build) ||
-              offer->layers.end != first->layers.end || offer->max_rows < used->max_rows ||
-              offer->max_wanted_rows < used->max_wanted_rows ||
-              offer->max_sequences < used->max_sequences ||
-              offer->max_context < used->max_context || offer->n_pages < used->n_pages[0] ||
-              offer->n_adapter_slots < used->n_adapter_slots))
+              offer->layers.end != first->layers.end || !has_room(offer, remote->used)))
         error_set(err, TENON_EINVAL,
                   "it came back with other layers, another backend or less room: restart the first "
                   "stage to take that up");

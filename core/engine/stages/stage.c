@@ -49,19 +49,24 @@ int stage_init(struct stage *stage, const struct stage_host *host, struct tenon_
                     setup->backend.library->name, page_tokens, STAGE_PAGE_TOKENS);
 
     stage->host = *host;
-    stage->run_len = STAGE_PAGE_TOKENS / page_tokens;
-    stage->n_pages = setup->n_pages / stage->run_len;
-    stage->page_bytes = setup->page_bytes * stage->run_len;
+    stage->n_snapshots = setup->n_snapshots;
+    for (uint32_t group = 0; group < groups_count(setup->groups); group++) {
+        uint32_t run_len = setup_run_len(setup, group, STAGE_PAGE_TOKENS);
+
+        stage->n_pages[group] = setup->n_pages[group] / run_len;
+        stage->page_bytes[group] = setup->page_bytes[group] * run_len;
+    }
+
     stage->limits = *limits;
-    stage->limits.n_pages = &stage->n_pages;
-    stage->limits.max_context = MIN(limits->max_context, stage->n_pages * STAGE_PAGE_TOKENS);
-    if (stage->n_pages == 0)
+    stage->limits.n_pages = stage->n_pages;
+    stage->limits.max_context = MIN(limits->max_context, stage->n_pages[0] * STAGE_PAGE_TOKENS);
+    if (stage->n_pages[0] == 0)
         return fail(err, ERROR_BAD_SETTING, "a stage needs kv_tokens of %d or more",
                     STAGE_PAGE_TOKENS);
 
-    stage->tables = calloc(limits->max_sequences,
+    stage->tables = calloc((size_t)limits->max_sequences * groups_count(setup->groups),
                            howmany(limits->max_context, page_tokens) * sizeof *stage->tables);
-    if (!stage->tables || !parcel_init(&stage->native, limits, page_tokens))
+    if (!stage->tables || !parcel_init(&stage->native, setup, limits, page_tokens))
         return fail_memory(err);
     return digest_weights(host, &stage->weights, err);
 }
@@ -72,19 +77,20 @@ void stage_clear(struct stage *stage)
     free(stage->tables);
 }
 
-int stage_move_page(const struct stage *stage, uint32_t page, const char *in, char *out,
-                    struct tenon_error *err)
+int stage_move_page(const struct stage *stage, uint32_t group, uint32_t page, const char *in,
+                    char *out, struct tenon_error *err)
 {
     const struct setup *setup = stage->host.setup;
     struct tenon_instance *instance = stage->host.instance;
+    uint32_t run_len = setup_run_len(setup, group, STAGE_PAGE_TOKENS);
     int status = TENON_OK;
 
-    for (uint32_t i = 0; status == TENON_OK && i < stage->run_len; i++) {
-        uint32_t own = page * stage->run_len + i;
-        size_t at = i * setup->page_bytes;
+    for (uint32_t i = 0; status == TENON_OK && i < run_len; i++) {
+        uint32_t own = page * run_len + i;
+        size_t at = i * setup->page_bytes[group];
 
-        status = in ? backend_import_page(&setup->backend, instance, own, in + at, err)
-                    : backend_export_page(&setup->backend, instance, own, out + at, err);
+        status = in ? backend_import_page(&setup->backend, instance, group, own, in + at, err)
+                    : backend_export_page(&setup->backend, instance, group, own, out + at, err);
     }
     return status;
 }
@@ -103,6 +109,21 @@ size_t stage_output_bytes(const struct stage_host *host, struct layer_range laye
     return n_wanted * info->n_vocab * sizeof(float);
 }
 
+/* Returns the end of the table. Entries behind a window become 0. */
+static uint32_t *to_own_table(const struct stage *stage, const struct tenon_sequence *sequence,
+                              uint32_t group, uint32_t *table)
+{
+    const struct setup *setup = stage->host.setup;
+    uint32_t page_tokens = stage->native.page_tokens;
+    uint32_t run_len = STAGE_PAGE_TOKENS / page_tokens;
+    uint32_t first = setup_first_page(setup, group, sequence->position, page_tokens);
+    uint32_t len = howmany(sequence->position + sequence->n_rows, page_tokens);
+
+    for (uint32_t k = 0; k < len; k++)
+        table[k] = k < first ? 0 : sequence->pages[group][k / run_len] * run_len + k % run_len;
+    return table + len;
+}
+
 static const struct tenon_batch *to_own_pages(struct stage *stage, const struct tenon_batch *batch)
 {
     struct parcel *native = &stage->native;
@@ -112,13 +133,11 @@ static const struct tenon_batch *to_own_pages(struct stage *stage, const struct 
     native->batch.inputs = batch->inputs;
 
     for (uint32_t i = 0; i < batch->n_sequences; i++) {
-        struct tenon_sequence *sequence = &native->sequences[i];
-        uint32_t len = howmany(sequence->position + sequence->n_rows, native->page_tokens);
-
-        native->tables[i] = table;
-        for (uint32_t k = 0; k < len; k++)
-            *table++ = sequence->pages[0][k / stage->run_len] * stage->run_len + k % stage->run_len;
-        sequence->pages = &native->tables[i];
+        for (uint32_t group = 0; group < native->n_tables; group++) {
+            native->tables[i][group] = table;
+            table = to_own_table(stage, batch->sequences[i], group, table);
+        }
+        native->sequences[i].pages = native->tables[i];
     }
     return &native->batch;
 }

@@ -1,7 +1,7 @@
 /* stage.h: one model split by layers over several daemons. Loop thread only.
  *
  * The first stage has the scheduler, and a link to each of the others, which do as it orders. Page
- * numbers and adapter slots mean the same in all of them.
+ * numbers, state slots and adapter slots mean the same in all of them.
  */
 #ifndef ENGINE_STAGES_STAGE_H
 #define ENGINE_STAGES_STAGE_H
@@ -10,7 +10,7 @@
 #include "engine/link.h"
 #include "engine/stages/parcel.h"
 
-#define STAGE_PROTOCOL "tenon-stage 1"
+#define STAGE_PROTOCOL "tenon-stage 2"
 
 /* Backends differ in their pages, so one of a chain's is a run of each backend's own. */
 enum { STAGE_PAGE_TOKENS = 32 };
@@ -36,10 +36,10 @@ struct stage {
     struct stage_host host;
     struct digest weights;      /* of the whole model, as it is stored */
     struct tenon_limits limits; /* these three in the chain's pages */
-    uint32_t n_pages;
-    size_t page_bytes;
+    uint32_t n_pages[MAX_CACHE_GROUPS];
+    uint64_t page_bytes[MAX_CACHE_GROUPS];
+    uint32_t n_snapshots;
 
-    uint32_t run_len;     /* how many of the backend's pages make one */
     struct parcel native; /* a batch in the backend's pages */
     uint32_t *tables;
 };
@@ -61,24 +61,24 @@ enum stage_verdict {
 
 struct stage_offer {
     struct page_origin origin;
-    uint64_t page_bytes;
+    uint64_t page_bytes[MAX_CACHE_GROUPS];
     struct layer_range layers;
     uint32_t verdict;
     uint32_t max_rows;
     uint32_t max_wanted_rows;
     uint32_t max_sequences;
     uint32_t max_context;
-    uint32_t n_pages;
+    uint32_t n_pages[MAX_CACHE_GROUPS];
+    uint32_t n_snapshots;
     uint32_t n_adapter_slots;
-    uint32_t reserved;
 };
 
 /* Then come orders, each a frame of 32-bit words that begins with its kind, and their replies. What
  * is in brackets follows in a frame of its own, unless it is empty or the order has failed. */
 enum order_kind {
     ORDER_COMPUTE,     /* a parcel [hidden states]; the reply [hidden states, or wanted logits] */
-    ORDER_EXPORT_PAGE, /* a page's number; the reply [the stage's share of it] */
-    ORDER_IMPORT_PAGE, /* a page's number [the stage's share of it] */
+    ORDER_EXPORT_PAGE, /* a group and a page; the reply [the stage's share of it] */
+    ORDER_IMPORT_PAGE, /* a group and a page [the stage's share of it] */
     ORDER_LOAD_ADAPTER,
 };
 
@@ -98,8 +98,8 @@ int stage_compute(struct stage *stage, const struct tenon_batch *batch, const fl
                   struct tenon_error *err);
 
 /* Its own share of a page. One of `in` and `out` is NULL. */
-int stage_move_page(const struct stage *stage, uint32_t page, const char *in, char *out,
-                    struct tenon_error *err);
+int stage_move_page(const struct stage *stage, uint32_t group, uint32_t page, const char *in,
+                    char *out, struct tenon_error *err);
 
 /* The size of what the stage with those layers computes for a batch. */
 size_t stage_output_bytes(const struct stage_host *host, struct layer_range layers,

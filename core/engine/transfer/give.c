@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static bool read_ask(struct transfer *transfer, void *unused)
+static bool read_ask(struct transfer *transfer, struct errand *unused)
 {
     const struct transfers_host *host = &transfer->set->host;
 
@@ -13,18 +13,18 @@ static bool read_ask(struct transfer *transfer, void *unused)
                              sizeof(struct ask) + host->max_context * sizeof(uint32_t));
 }
 
-static bool send_verdict(struct transfer *transfer, void *unused)
+static bool send_verdict(struct transfer *transfer, struct errand *unused)
 {
     (void)unused;
     return link_send(&transfer->link, &transfer->verdict, sizeof transfer->verdict);
 }
 
-static bool send_page(struct transfer *transfer, void *page)
+static bool send_page(struct transfer *transfer, struct errand *errand)
 {
-    return link_send(&transfer->link, page, transfer->set->host.io.page_bytes);
+    return link_send(&transfer->link, errand->page, errand->page_bytes);
 }
 
-static bool read_release(struct transfer *transfer, void *unused)
+static bool read_release(struct transfer *transfer, struct errand *unused)
 {
     (void)unused;
     return link_receive(&transfer->link, NULL, 0);
@@ -44,15 +44,16 @@ static void send_more(struct transfer *transfer, const void *unused)
     struct errand *errand;
 
     (void)unused;
-    while (transfer->next_page < transfer->end_page && (errand = transfer_take_page(transfer))) {
+    while ((errand = transfer_take_page(transfer))) {
+        const struct group_page *page = &transfer->list[transfer->n_started - 1];
+
         if (hold.state != SOURCE_HELD ||
-            !io->export_page(io->context, hold.list[transfer->next_page].page, errand->page)) {
+            !io->export_page(io->context, page->group, page->page, errand->page)) {
             transfer_drop_page(transfer, errand);
             transfer_cancel(transfer);
             return;
         }
 
-        transfer->next_page++;
         transfer_run(transfer, errand, send_page, send_more);
     }
 
@@ -60,7 +61,7 @@ static void send_more(struct transfer *transfer, const void *unused)
         transfer_run(transfer, NULL, read_release, release);
 }
 
-static enum verdict judge(const struct transfer *transfer, const struct ask *ask,
+static enum verdict judge(struct transfer *transfer, const struct ask *ask,
                           const struct handoff_view *hold)
 {
     const struct transfers_host *host = &transfer->set->host;
@@ -74,12 +75,17 @@ static enum verdict judge(const struct transfer *transfer, const struct ask *ask
         return VERDICT_NO_HOLD;
     if (!digest_equal(ask->salt, hold->salt))
         return VERDICT_OTHER_SALT;
+    if (host->io.n_groups > 1 && hold->n_pages == 0 && ask->end_page > 0)
+        return VERDICT_NO_TAIL;
 
     if (ask->first_page > ask->end_page || ask->end_page > hold->n_pages ||
         transfer->ask.len != sizeof *ask + token_bytes ||
         memcmp(transfer->ask.data + sizeof *ask, hold->tokens, token_bytes) != 0)
         return VERDICT_OTHER_TOKENS;
-    return VERDICT_SENDING;
+
+    /* A window or a state is good only for the point at which it was kept. */
+    return digest_equal(transfer_list(transfer, hold, ask), ask->layout) ? VERDICT_SENDING
+                                                                         : VERDICT_NO_TAIL;
 }
 
 static void answer(struct transfer *transfer, const void *unused)
@@ -99,8 +105,6 @@ static void answer(struct transfer *transfer, const void *unused)
 
     transfer->id = ask.id;
     transfer->attempt = hold.attempt;
-    transfer->next_page = ask.first_page;
-    transfer->end_page = ask.end_page;
     send_more(transfer, NULL);
 }
 

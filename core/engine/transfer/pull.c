@@ -8,9 +8,10 @@ static const char *const refusals[N_VERDICTS] = {
     [VERDICT_OTHER_MODEL] = "it has other weights",
     [VERDICT_OTHER_SALT] = "it computed them for another adapter, API key or cache_salt",
     [VERDICT_OTHER_TOKENS] = "it computed them for another prompt",
+    [VERDICT_NO_TAIL] = "it has kept no window or recurrent state at the end of this prompt",
 };
 
-static bool call_source(struct transfer *transfer, void *unused)
+static bool call_source(struct transfer *transfer, struct errand *unused)
 {
     const struct pairs *source = &transfer->source;
     struct link *link = &transfer->link;
@@ -28,12 +29,12 @@ static bool call_source(struct transfer *transfer, void *unused)
     return transfer->verdict == VERDICT_SENDING;
 }
 
-static bool read_page(struct transfer *transfer, void *page)
+static bool read_page(struct transfer *transfer, struct errand *errand)
 {
-    return link_receive(&transfer->link, page, transfer->set->host.io.page_bytes);
+    return link_receive(&transfer->link, errand->page, errand->page_bytes);
 }
 
-static bool send_release(struct transfer *transfer, void *unused)
+static bool send_release(struct transfer *transfer, struct errand *unused)
 {
     (void)unused;
     return link_send(&transfer->link, NULL, 0);
@@ -55,11 +56,10 @@ static void read_more(struct transfer *transfer, const void *unused)
     struct errand *errand;
 
     (void)unused;
-    for (; transfer->next_page < transfer->end_page && (errand = transfer_take_page(transfer));
-         transfer->next_page++)
+    while ((errand = transfer_take_page(transfer)))
         transfer_run(transfer, errand, read_page, keep_page);
 
-    if (transfer->first_page + transfer->n_filled < transfer->end_page)
+    if (transfer->n_filled < transfer->list_len)
         return;
     if (!transfer->is_active)
         activate(transfer);
@@ -69,10 +69,10 @@ static void read_more(struct transfer *transfer, const void *unused)
 static void keep_page(struct transfer *transfer, const void *page)
 {
     const struct page_io *io = &transfer->set->host.io;
-    struct handoff_view view = transfer_view(transfer);
+    const struct group_page *place = &transfer->list[transfer->n_filled];
 
-    if (view.state != DESTINATION_RESERVED ||
-        !io->import_page(io->context, view.list[transfer->n_filled].page, page)) {
+    if (transfer_view(transfer).state != DESTINATION_RESERVED ||
+        !io->import_page(io->context, place->group, place->page, page)) {
         transfer_cancel(transfer);
         return;
     }
@@ -85,19 +85,21 @@ void pull_start(struct transfer *transfer)
 {
     const struct transfers_host *host = &transfer->set->host;
     struct handoff_view view = transfer_view(transfer);
-    struct ask ask = {transfer->id, view.salt, host->origin, view.first_missing, view.n_pages};
+    struct ask ask = {transfer->id, view.salt, host->origin, .first_page = view.first_missing,
+                      .end_page = view.n_pages};
 
-    transfer->first_page = transfer->next_page = ask.first_page;
-    transfer->end_page = ask.end_page;
+    ask.layout = transfer_list(transfer, &view, &ask);
+    ASSERT(transfer->is_over || transfer->list_len == view.list_len);
+
     buf_append(&transfer->ask, &ask, sizeof ask);
     buf_append(&transfer->ask, view.tokens,
                (size_t)view.n_pages * host->io.page_tokens * sizeof *view.tokens);
 
     /* With nothing missing, it calls only to end the hold. */
-    if (ask.first_page == ask.end_page)
+    if (view.list_len == 0)
         activate(transfer);
 
-    if (transfer->ask.failed)
+    if (transfer->ask.failed || transfer->is_over)
         transfer_cancel(transfer);
     else
         transfer_run(transfer, NULL, call_source, read_more);
@@ -109,8 +111,7 @@ void pull_end(struct transfer *transfer)
         return;
 
     log_warning("computing a prompt here, since peer %s gave only %u of %u KV pages: %s",
-                pairs_get(&transfer->source, "url"), transfer->n_filled,
-                transfer->end_page - transfer->first_page,
+                pairs_get(&transfer->source, "url"), transfer->n_filled, transfer->list_len,
                 transfer->is_cancelled ? "they could not be kept" : transfer->link.error.message);
     activate(transfer);
 }

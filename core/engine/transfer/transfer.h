@@ -1,7 +1,8 @@
 /* transfer.h: what the two directions share, for the files of this folder alone.
  *
  * The frames are: an ask, with the tokens of all pages up to the last one wanted; a verdict; if
- * that is VERDICT_SENDING, each page; and an empty frame from the destination, which ends the hold.
+ * that is VERDICT_SENDING, each page and state slot; and an empty frame from the destination, which
+ * ends the hold.
  */
 #ifndef ENGINE_TRANSFER_TRANSFER_H
 #define ENGINE_TRANSFER_TRANSFER_H
@@ -15,7 +16,8 @@ struct ask {
     struct digest id;
     struct digest salt;
     struct page_origin origin;
-    uint32_t first_page;
+    struct digest layout; /* of the list of what is wanted */
+    uint32_t first_page;  /* these two are indexes in the sequence */
     uint32_t end_page;
 };
 
@@ -26,6 +28,7 @@ enum verdict {
     VERDICT_OTHER_MODEL,
     VERDICT_OTHER_SALT,
     VERDICT_OTHER_TOKENS,
+    VERDICT_NO_TAIL,
     N_VERDICTS,
 };
 
@@ -35,10 +38,11 @@ struct transfer;
 struct errand {
     struct job job; /* first, so that a job is its errand */
     struct transfer *transfer;
-    bool (*work)(struct transfer *transfer, void *page);
+    bool (*work)(struct transfer *transfer, struct errand *errand);
     void (*then)(struct transfer *transfer, const void *page); /* if that worked; or NULL */
     bool worked;
     bool has_page;
+    size_t page_bytes;
     SLIST_ENTRY(errand) next_spare;
     _Alignas(max_align_t) char page[];
 };
@@ -56,12 +60,12 @@ struct transfer {
     uint64_t attempt; /* since a later request may have the same id */
     struct buf ask;   /* and its tokens */
     uint32_t verdict;
-    uint32_t next_page; /* that has no errand yet */
-    uint32_t end_page;
+    struct group_page *list; /* what is to move */
+    uint32_t list_len;
+    uint32_t n_started; /* those of it that have had their errands */
 
     /* Of a destination. */
     struct pairs source;
-    uint32_t first_page;
     uint32_t n_filled;
     bool is_active;
 };
@@ -72,21 +76,26 @@ struct transfers {
     TAILQ_HEAD(, transfer) list;
     unsigned n_started[2]; /* giving, and pulling */
 
-    SLIST_HEAD(, errand) spare_pages;
-    size_t n_pages_out; /* on errands */
-    bool is_busy;       /* with steps, so that the loop comes round seldom */
+    SLIST_HEAD(, errand) spare_pages; /* of the full group */
+    size_t n_bytes_out;               /* on errands */
+    bool is_busy;                     /* with steps, so that the loop comes round seldom */
 };
 
 /* With the state HANDOFF_UNKNOWN if that id is no longer this transfer's. */
 struct handoff_view transfer_view(const struct transfer *transfer);
 
-/* An errand with room for a page, or NULL if enough are out for now. */
+/* Makes its list the view's pages that the ask is for, and returns a name for their groups and
+ * indexes. If memory runs out, the transfer is cancelled. */
+struct digest transfer_list(struct transfer *transfer, const struct handoff_view *view,
+                            const struct ask *ask);
+
+/* An errand with room for the list's next page. NULL at its end, or if enough are out for now. */
 struct errand *transfer_take_page(struct transfer *transfer);
 void transfer_drop_page(struct transfer *transfer, struct errand *errand);
 
 /* `errand` is one with a page, or NULL. If `work` fails, the transfer is over. */
 void transfer_run(struct transfer *transfer, struct errand *errand,
-                  bool (*work)(struct transfer *transfer, void *page),
+                  bool (*work)(struct transfer *transfer, struct errand *errand),
                   void (*then)(struct transfer *transfer, const void *page));
 void transfer_cancel(struct transfer *transfer);
 

@@ -30,36 +30,67 @@ void transfer_cancel(struct transfer *transfer)
     link_cancel(&transfer->link);
 }
 
+struct digest transfer_list(struct transfer *transfer, const struct handoff_view *view,
+                            const struct ask *ask)
+{
+    struct digest layout = {0};
+
+    if (!(transfer->list = calloc(view->list_len + 1, sizeof *transfer->list)))
+        transfer_cancel(transfer);
+
+    for (uint32_t i = 0; transfer->list && i < view->list_len; i++) {
+        struct group_page page = view->list[i];
+        uint32_t place[] = {page.group, page.index};
+
+        if (page.index >= ask->first_page && page.index < ask->end_page) {
+            transfer->list[transfer->list_len++] = page;
+            layout = digest_chain(layout, place, sizeof place);
+        }
+    }
+    return layout;
+}
+
 struct errand *transfer_take_page(struct transfer *transfer)
 {
     struct transfers *set = transfer->set;
-    size_t page_bytes = set->host.io.page_bytes;
+    const uint64_t *sizes = set->host.io.page_bytes;
     struct errand *errand = SLIST_FIRST(&set->spare_pages);
 
-    if (transfer->is_over || (transfer->n_errands >= FEW_PAGES &&
-                              (!set->is_busy || set->n_pages_out * page_bytes >= MAX_BYTES_OUT)))
+    if (transfer->is_over || transfer->n_started == transfer->list_len ||
+        (transfer->n_errands >= FEW_PAGES && (!set->is_busy || set->n_bytes_out >= MAX_BYTES_OUT)))
         return NULL;
 
-    if (errand)
-        SLIST_REMOVE_HEAD(&set->spare_pages, next_spare);
-    else if (!(errand = malloc(sizeof *errand + page_bytes)))
-        transfer_cancel(transfer);
+    size_t page_bytes = sizes[transfer->list[transfer->n_started].group];
 
-    set->n_pages_out += errand != NULL;
+    if (errand && page_bytes == sizes[0]) {
+        SLIST_REMOVE_HEAD(&set->spare_pages, next_spare);
+    } else if (!(errand = malloc(sizeof *errand + page_bytes))) {
+        transfer_cancel(transfer);
+        return NULL;
+    }
+
+    errand->page_bytes = page_bytes;
+    set->n_bytes_out += page_bytes;
+    transfer->n_started++;
     return errand;
 }
 
 void transfer_drop_page(struct transfer *transfer, struct errand *errand)
 {
-    SLIST_INSERT_HEAD(&transfer->set->spare_pages, errand, next_spare);
-    transfer->set->n_pages_out--;
+    struct transfers *set = transfer->set;
+
+    set->n_bytes_out -= errand->page_bytes;
+    if (errand->page_bytes == set->host.io.page_bytes[0])
+        SLIST_INSERT_HEAD(&set->spare_pages, errand, next_spare);
+    else
+        free(errand);
 }
 
 static void do_errand(struct job *job)
 {
     struct errand *errand = (struct errand *)job;
 
-    errand->worked = errand->work(errand->transfer, errand->page);
+    errand->worked = errand->work(errand->transfer, errand);
 }
 
 static void end_errand(struct job *job)
@@ -84,10 +115,11 @@ static void end_errand(struct job *job)
 }
 
 void transfer_run(struct transfer *transfer, struct errand *errand,
-                  bool (*work)(struct transfer *transfer, void *page),
+                  bool (*work)(struct transfer *transfer, struct errand *errand),
                   void (*then)(struct transfer *transfer, const void *page))
 {
     bool has_page = errand != NULL;
+    size_t page_bytes = has_page ? errand->page_bytes : 0;
 
     if (!errand && !(errand = malloc(sizeof *errand))) {
         transfer_cancel(transfer);
@@ -100,6 +132,7 @@ void transfer_run(struct transfer *transfer, struct errand *errand,
         .work = work,
         .then = then,
         .has_page = has_page,
+        .page_bytes = page_bytes,
     };
     transfer->n_errands++;
     worker_run(transfer->worker, &errand->job);
@@ -113,6 +146,7 @@ static void transfer_free(struct transfer *transfer)
     TAILQ_REMOVE(&transfer->set->list, transfer, link_in_list);
     link_clear(&transfer->link);
     buf_free(&transfer->ask);
+    free(transfer->list);
     pairs_free(&transfer->source);
     free(transfer);
 }
@@ -130,7 +164,7 @@ static struct transfer *transfer_new(struct transfers *set, int fd)
 
     transfer->set = set;
     TAILQ_INSERT_TAIL(&set->list, transfer, link_in_list);
-    if (link_init(&transfer->link, "tenon-kv 1", fd, set->host.timeout_ms))
+    if (link_init(&transfer->link, "tenon-kv 2", fd, set->host.timeout_ms))
         return transfer;
 
     transfer_free(transfer);

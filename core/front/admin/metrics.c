@@ -8,6 +8,7 @@
 #include "events/events.h"
 #include "front/admin/exposition.h"
 
+#include <math.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,11 +139,18 @@ static void write_outcomes(const struct exposition *family, const struct reading
                          reading->tally->outcomes[i]);
 }
 
-static void write_pages(const struct exposition *family, const struct reading *reading)
+/* Every model has the full group, even while it is not loaded. */
+static void write_pool(const struct exposition *family, const struct reading *reading,
+                       size_t offset)
 {
-    exposition_count(family, "", LABELS("state", "used"), reading->n_used_pages);
-    exposition_count(family, "", LABELS("state", "cached"), reading->n_cached_pages);
-    exposition_count(family, "", LABELS("state", "free"), reading->n_free_pages);
+    const struct pool_reading *pool = member(reading, offset);
+
+    if (pool != &reading->full && pool->n_pages == 0)
+        return;
+
+    exposition_count(family, "", LABELS("state", "used"), pool->n_used);
+    exposition_count(family, "", LABELS("state", "cached"), pool->n_cached);
+    exposition_count(family, "", LABELS("state", "free"), pool->n_free);
 }
 
 static void write_memory(const struct exposition *family, const struct reading *reading)
@@ -162,20 +170,26 @@ static void write_preemptions(const struct exposition *family, const struct read
     exposition_count(family, "", LABELS("by", "recompute"), stats->n_recomputed);
 }
 
+static double share_used(const struct pool_reading *pool)
+{
+    return pool->n_pages > 0 ? (double)pool->n_used / (double)pool->n_pages : 0;
+}
+
+/* A request waits for whichever pool is fullest. */
 static void write_usage(const struct exposition *family, const struct reading *reading)
 {
-    uint32_t n_pages = reading->report.engine.n_pages;
+    double tails = fmax(share_used(&reading->windowed), share_used(&reading->recurrent));
 
-    exposition_real(family, "", NULL, n_pages > 0 ? (double)reading->n_used_pages / n_pages : 0);
+    exposition_real(family, "", NULL, fmax(share_used(&reading->full), tails));
 }
 
 static void write_cache_config(const struct exposition *family, const struct reading *reading)
 {
     struct number_text page_tokens = number_text(reading->report.engine.page_tokens);
-    struct number_text n_pages = number_text(reading->report.engine.n_pages);
+    struct number_text n_pages = number_text((double)reading->full.n_pages);
     const char *caches = served_config(reading->served)->prefix_cache ? "True" : "False";
 
-    if (reading->report.engine.n_pages > 0)
+    if (reading->full.n_pages > 0)
         exposition_count(family, "",
                          LABELS("block_size", page_tokens.text, "num_gpu_blocks", n_pages.text,
                                 "enable_prefix_caching", caches),
@@ -202,6 +216,7 @@ static void write_busy_adapters(const struct exposition *family, const struct re
 #define STAT(field) OF(report.engine.stats.field)
 #define TIME(field)                                                                                \
     .write_member = write_seconds, .offset = offsetof(struct reading, report.engine.stats.field)
+#define POOL(field) .write_member = write_pool, .offset = offsetof(struct reading, field)
 #define WAITS(field) .write_member = write_histogram, .offset = offsetof(struct tally, field)
 #define DRAFTS(function, field)                                                                    \
     .write_member = (function), .offset = offsetof(struct draft_stats, field)
@@ -225,7 +240,9 @@ static const struct metric own_metrics[] = {
     {"tenon_request_duration_seconds", "histogram", "From a tokenized prompt to its last token.",
      WAITS(duration)},
 
-    {"tenon_kv_pages", "gauge", "The KV pool.", .write = write_pages},
+    {"tenon_kv_pages", "gauge", "The KV pool.", POOL(full)},
+    {"tenon_window_pages", "gauge", "The pool for layers with a sliding window.", POOL(windowed)},
+    {"tenon_state_slots", "gauge", "The pool for the state of recurrent layers.", POOL(recurrent)},
     {"tenon_preemptions_total", "counter", "Sequences that had to give up their pages.",
      .write = write_preemptions},
     {"tenon_prompt_tokens_total", "counter", "Prompt tokens, cached or not.",

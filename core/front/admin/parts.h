@@ -14,6 +14,13 @@ struct admin {
     uint64_t n_cut_off;
 };
 
+struct pool_reading {
+    uint64_t n_pages; /* 0 if the model has no such group */
+    uint64_t n_used;
+    uint64_t n_cached;
+    uint64_t n_free;
+};
+
 /* One model at one moment, so that all that is said of it agrees. */
 struct reading {
     struct served *served;
@@ -23,9 +30,9 @@ struct reading {
 
     uint64_t n_running;
     uint64_t n_waiting;
-    uint64_t n_used_pages;
-    uint64_t n_cached_pages;
-    uint64_t n_free_pages;
+    struct pool_reading full;
+    struct pool_reading windowed;
+    struct pool_reading recurrent;
 };
 
 void reading_take(struct reading *reading, const struct call_host *host, size_t model_index);

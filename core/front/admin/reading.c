@@ -5,6 +5,18 @@ static uint64_t excess(uint64_t whole, uint64_t part)
     return whole > part ? whole - part : 0;
 }
 
+static struct pool_reading read_pool(const struct engine_status *engine, uint32_t group)
+{
+    struct pool_reading pool = {
+        .n_pages = engine->n_pages[group],
+        .n_cached = engine->counts.n_cached[group],
+        .n_free = engine->counts.n_free[group],
+    };
+
+    pool.n_used = excess(pool.n_pages, pool.n_free + pool.n_cached);
+    return pool;
+}
+
 /* The engine writes its counts as we read them, so a difference may be off for a moment. */
 void reading_take(struct reading *reading, const struct call_host *host, size_t model_index)
 {
@@ -20,10 +32,11 @@ void reading_take(struct reading *reading, const struct call_host *host, size_t 
     reading->n_running = counts->n_running;
     reading->n_waiting = counts->n_queued + excess(reading->report.n_requests, counts->n_requests);
 
-    reading->n_free_pages = counts->n_free_pages;
-    reading->n_cached_pages = counts->n_cached_pages;
-    reading->n_used_pages =
-        excess(engine->n_pages, reading->n_free_pages + reading->n_cached_pages);
+    uint32_t has_window = engine->groups.window > 0;
+
+    reading->full = read_pool(engine, 0);
+    reading->windowed = has_window ? read_pool(engine, 1) : (struct pool_reading){0};
+    reading->recurrent = read_pool(engine, 1 + has_window);
 }
 
 const char *reading_drafter(const struct reading *reading, size_t index)

@@ -38,13 +38,24 @@ static json_t *describe_requests(const struct reading *reading)
     return requests;
 }
 
+static json_t *describe_pool(const struct pool_reading *pool)
+{
+    if (pool->n_pages == 0)
+        return json_null();
+    return json_pack("{so so so}", "size", count(pool->n_pages), "used", count(pool->n_used),
+                     "cached", count(pool->n_cached));
+}
+
 static json_t *describe_kv(const struct reading *reading)
 {
     const struct engine_status *engine = &reading->report.engine;
 
-    return json_pack("{so so so so so}", "page_tokens", count(engine->page_tokens), "pages",
-                     count(engine->n_pages), "used_pages", count(reading->n_used_pages),
-                     "cached_pages", count(reading->n_cached_pages), "preemptions",
+    return json_pack("{so so so so so so so so}", "page_tokens", count(engine->page_tokens),
+                     "pages", count(reading->full.n_pages), "used_pages",
+                     count(reading->full.n_used), "cached_pages", count(reading->full.n_cached),
+                     "window_pages", describe_pool(&reading->windowed), "state_slots",
+                     describe_pool(&reading->recurrent), "max_snapshots",
+                     count(engine->n_snapshots), "preemptions",
                      count(engine->stats.n_swapped + engine->stats.n_recomputed));
 }
 

@@ -23,6 +23,14 @@ function bar(...shares) {
 const fact = (name, ...values) => [element("dt", "", name), element("dd", "", ...values)];
 const aside = (text) => text && element("div", "quiet", text);
 
+function poolFact(name, unit, pool) {
+  if (!pool) return [];
+
+  return fact(name, `${percent(pool.used, pool.size)} in use · `,
+    `${percent(pool.cached, pool.size)} cached · ${pool.size} ${unit}`,
+    bar(pool.used / pool.size, pool.cached / pool.size));
+}
+
 function engineFacts({ backend, kv, memory_bytes: memory, context, crashes, pid }) {
   const tokens = kv.pages * kv.page_tokens;
 
@@ -35,6 +43,8 @@ function engineFacts({ backend, kv, memory_bytes: memory, context, crashes, pid 
     ...fact("KV pool", `${percent(kv.used_pages, kv.pages)} in use · `,
       `${percent(kv.cached_pages, kv.pages)} cached · ${tokens} tokens, context ${context}`,
       bar(kv.used_pages / kv.pages, kv.cached_pages / kv.pages)),
+    ...poolFact("Windows", "pages", kv.window_pages),
+    ...poolFact("State", "slots", kv.state_slots),
   ];
 }
 
