@@ -7,6 +7,7 @@
 #include "loader/resolve.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 
 enum { DEFAULT_STEP_TOKENS = 512 };
@@ -135,6 +136,41 @@ static int choose_layers(struct setup *setup, struct layer_range layers, struct 
     return slice_init(&setup->slice, program_abi(setup->program), layers.first, layers.end, err);
 }
 
+static int measure_program(struct setup *setup, const struct engine_settings *settings,
+                           const struct program_options *options, struct tenon_error *err)
+{
+    int status;
+
+    if ((status = model_program(setup->model, options, &setup->program, err)) != TENON_OK ||
+        (status = choose_layers(setup, settings->layers, err)) != TENON_OK)
+        return status;
+
+    const struct tenon_program *program = setup->computed;
+
+    setup->groups = groups_of(program);
+    ASSERT(program->n_cache_groups == groups_count(setup->groups));
+
+    memset(setup->page_bytes, 0, sizeof setup->page_bytes);
+    setup->memory =
+        (struct tenon_memory){.size = TENON_MEMORY_SIZE, .page_bytes = setup->page_bytes};
+    if (backend_measure(&setup->backend, program, &setup->limits, &setup->memory, err) != TENON_OK)
+        return error_wrap(err, "the %s backend cannot run %s", setup->backend.library->name,
+                          settings->path);
+    return TENON_OK;
+}
+
+/* Windowed layers can also keep all of their pages, in the full group. That suits a backend that
+ * has no windowed group. And a window that no context outgrows would free nothing, but make cache
+ * hits depend on snapshots. Stages must all have the same groups. */
+static bool prefers_full_pages(const struct setup *setup, const struct engine_settings *settings,
+                               int measured)
+{
+    if (setup->groups.window == 0 || settings->layers.end > 0)
+        return false;
+    return measured == TENON_OK ? setup->groups.window >= settings->context
+                                : measured == TENON_EUNSUPPORTED;
+}
+
 int setup_init(struct setup *setup, const struct engine_settings *settings,
                const struct vocabulary *vocabulary, const struct program_options *options,
                const struct notice_sink *sink, struct tenon_error *err)
@@ -154,21 +190,16 @@ int setup_init(struct setup *setup, const struct engine_settings *settings,
     chosen.digest_weights = engine_has_disk_tier(settings) || settings->cluster_secret;
     chosen.quantize_to = setup->quantize_to =
         models_choose_type(&setup->backend, model_info(setup->model)->is_gguf, settings->quantize);
-    if ((status = model_program(setup->model, &chosen, &setup->program, err)) != TENON_OK ||
-        (status = choose_layers(setup, settings->layers, err)) != TENON_OK)
-        return status;
 
-    const struct tenon_program *program = setup->computed;
-
-    setup->groups = groups_of(program);
-    ASSERT(program->n_cache_groups == groups_count(setup->groups));
-
-    setup->memory =
-        (struct tenon_memory){.size = TENON_MEMORY_SIZE, .page_bytes = setup->page_bytes};
-    if (backend_measure(&setup->backend, program, &setup->limits, &setup->memory, err) != TENON_OK)
-        return error_wrap(err, "the %s backend cannot run %s", setup->backend.library->name,
-                          settings->path);
-    return pools_plan(setup, settings, sink, err);
+    chosen.frees_behind_windows = true;
+    status = measure_program(setup, settings, &chosen, err);
+    if (prefers_full_pages(setup, settings, status)) {
+        program_free(setup->program);
+        setup->program = NULL;
+        chosen.frees_behind_windows = false;
+        status = measure_program(setup, settings, &chosen, err);
+    }
+    return status == TENON_OK ? pools_plan(setup, settings, sink, err) : status;
 }
 
 void setup_clear(struct setup *setup)
