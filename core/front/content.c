@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "model/split.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -51,14 +52,28 @@ static int is_model_file(const struct dirent *entry)
     return false;
 }
 
+typedef bool visitor(void *context, const char *file);
+
+static bool visit_parts(const char *path, visitor *visit, void *context)
+{
+    char *part = strdup(path);
+    bool ok = part != NULL;
+
+    for (uint32_t i = 0; ok && i < split_count(path); i++) {
+        split_rename(part, i);
+        ok = visit(context, part);
+    }
+    free(part);
+    return ok;
+}
+
 /* In the order of their names. False as soon as a visit is. */
-static bool visit_files(const char *path, bool (*visit)(void *context, const char *file),
-                        void *context)
+static bool visit_files(const char *path, visitor *visit, void *context)
 {
     struct dirent **entries;
 
     if (!file_is_directory(path))
-        return visit(context, path);
+        return visit_parts(path, visit, context);
 
     int n = scandir(path, &entries, is_model_file, alphasort);
     bool ok = n >= 0;

@@ -14,8 +14,9 @@
 
 struct content;
 
-/* Of a GGUF file or a model's folder. If `previous` is not NULL and holds the same, the result has
- * its id. Blocks, until `cancelled` is set at most. All of these are for any thread. */
+/* Of a GGUF file with all its parts, or a model's folder. If `previous` is not NULL and holds the
+ * same, the result has its id. Blocks, until `cancelled` is set at most. All of these are for any
+ * thread. */
 int content_open(const char *path, struct content *previous, const atomic_bool *cancelled,
                  struct content **out, struct tenon_error *err);
 struct content *content_ref(struct content *content);

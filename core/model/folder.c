@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "model/safetensors.h"
+#include "model/schemes.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
@@ -70,17 +71,13 @@ int folder_check_files(const char *folder, struct tenon_error *err)
 
 int folder_check_config(const json_t *config, struct tenon_error *err)
 {
-    const json_t *quantization = jsonx_get(config, "quantization_config");
-    const char *method = jsonx_get_text(quantization, "quant_method");
     const char *class_name =
         json_string_value(json_array_get(jsonx_get(config, "architectures"), 0));
+    struct scheme scheme;
+    int status = scheme_read(config, &scheme, err);
 
-    if (quantization || jsonx_get(config, "quantization")) {
-        return fail(err, TENON_EUNSUPPORTED,
-                    "the weights are quantized with %.40s, which is not supported: use a GGUF "
-                    "file, or the original model with the quantize setting",
-                    method ? method : "another program's method");
-    }
+    if (status != TENON_OK)
+        return status;
 
     /* Classifiers and the like are named LlamaForSequenceClassification, and so on. Models that
      * also see are named ForConditionalGeneration. */

@@ -1,7 +1,7 @@
 #include "model/gguf.h"
 
-#include "base/arena.h"
 #include "base/array.h"
+#include "model/gguf_parts.h"
 #include "model/stored.h"
 
 #include <inttypes.h>
@@ -14,38 +14,12 @@ enum {
     MAX_DIMS = 4,
     MAX_ARRAY_DEPTH = 4,
     DEFAULT_ALIGNMENT = 32,
-    WINDOW_BYTES = 65536,
 };
-
-enum value_type { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, N_TYPES };
 
 /* For a string or an array, the fewest bytes that it can take. */
 static const uint8_t VALUE_BYTES[N_TYPES] = {
     [U8] = 1,   [I8] = 1,     [U16] = 2,    [I16] = 2, [U32] = 4, [I32] = 4, [F32] = 4,
     [BOOL] = 1, [STRING] = 8, [ARRAY] = 12, [U64] = 8, [I64] = 8, [F64] = 8,
-};
-
-/* A single value is held as an array of one. */
-struct entry {
-    const char *key;
-    uint32_t type;
-    bool is_array;
-    size_t count;
-    void *items;
-};
-
-struct gguf {
-    struct source *source;
-    struct arena arena;
-    struct entry *entries;
-    size_t n_entries;
-    uint64_t n_tensors;
-
-    /* The header's length is stored nowhere, so it is read through a sliding window. */
-    uint64_t position;
-    uint64_t window_start;
-    uint64_t window_end;
-    char window[WINDOW_BYTES];
 };
 
 /* Call this before allocating for a count that the file gave. */
@@ -63,7 +37,7 @@ static int check_room(const struct gguf *gguf, uint64_t count, uint64_t item_byt
 static int slide_window(struct gguf *gguf, struct tenon_error *err)
 {
     uint64_t left = source_size(gguf->source) - gguf->position;
-    size_t len = left < WINDOW_BYTES ? left : WINDOW_BYTES;
+    size_t len = left < GGUF_WINDOW_BYTES ? left : GGUF_WINDOW_BYTES;
 
     gguf->window_start = gguf->position;
     gguf->window_end = gguf->position + len;
@@ -165,14 +139,6 @@ static int read_entry(struct gguf *gguf, struct entry *entry, struct tenon_error
     return TENON_OK;
 }
 
-static int compare_keys(const void *left, const void *right)
-{
-    const struct entry *a = left;
-    const struct entry *b = right;
-
-    return strcmp(a->key, b->key);
-}
-
 static int read_entries(struct gguf *gguf, struct tenon_error *err)
 {
     uint64_t count = 0;
@@ -194,9 +160,9 @@ static int read_entries(struct gguf *gguf, struct tenon_error *err)
             return status;
     }
 
-    qsort(gguf->entries, count, sizeof *gguf->entries, compare_keys);
+    qsort(gguf->entries, count, sizeof *gguf->entries, gguf_compare_keys);
     for (size_t i = 1; i < count; i++) {
-        if (compare_keys(&gguf->entries[i - 1], &gguf->entries[i]) == 0)
+        if (gguf_compare_keys(&gguf->entries[i - 1], &gguf->entries[i]) == 0)
             return fail(err, TENON_EINVAL, "key %.100s is there twice", gguf->entries[i].key);
     }
     return TENON_OK;
@@ -233,7 +199,7 @@ static int read_version(struct gguf *gguf, struct tenon_error *err)
     return fail(err, TENON_EUNSUPPORTED, "GGUF version %u is not supported, only 2 and 3", version);
 }
 
-int gguf_open(const char *path, struct gguf **out, struct tenon_error *err)
+static int open_file(const char *path, struct gguf **out, struct tenon_error *err)
 {
     struct gguf *gguf = calloc(1, sizeof *gguf);
 
@@ -242,7 +208,8 @@ int gguf_open(const char *path, struct gguf **out, struct tenon_error *err)
 
     int status = source_open(path, &gguf->source, err);
     if (status == TENON_OK &&
-        (read_version(gguf, err) != TENON_OK || read_entries(gguf, err) != TENON_OK))
+        (read_version(gguf, err) != TENON_OK || read_entries(gguf, err) != TENON_OK ||
+         split_read(gguf, path, &gguf->split, err) != TENON_OK))
         status = error_wrap(err, "%s", path);
 
     if (status != TENON_OK) {
@@ -253,202 +220,60 @@ int gguf_open(const char *path, struct gguf **out, struct tenon_error *err)
     return TENON_OK;
 }
 
+/* Opens another part of the file that `known` is a part of. */
+static int open_part(const struct gguf *known, uint32_t index, struct gguf **out,
+                     struct tenon_error *err)
+{
+    const struct split *split = &known->split;
+    char *path = strdup(source_path(known->source));
+    struct gguf *part = NULL;
+
+    if (!path)
+        return fail_memory(err);
+    split_rename(path, index);
+
+    int status = open_file(path, &part, err);
+    if (status == TENON_ENOTFOUND)
+        error_set(err, status, "part %u of %u is missing: there is no %s", index + 1,
+                  split->n_parts, path);
+    else if (part &&
+             (part->split.n_parts != split->n_parts || part->split.n_tensors != split->n_tensors))
+        status = fail(err, TENON_EINVAL, "%s is not from the same model as part %u", path,
+                      split->index + 1);
+
+    if (status == TENON_OK)
+        *out = part;
+    else
+        gguf_free(part);
+    free(path);
+    return status;
+}
+
+int gguf_open(const char *path, struct gguf **out, struct tenon_error *err)
+{
+    struct gguf *named = NULL;
+    int status = open_file(path, &named, err);
+
+    if (!named)
+        return status;
+    if (named->split.index == 0) {
+        *out = named;
+        return TENON_OK;
+    }
+
+    status = open_part(named, 0, out, err);
+    gguf_free(named);
+    return status;
+}
+
 void gguf_free(struct gguf *gguf)
 {
-    if (!gguf)
-        return;
-
-    source_free(gguf->source);
-    arena_free(&gguf->arena);
-    free(gguf);
-}
-
-static const struct entry *find(const struct gguf *gguf, const char *key)
-{
-    struct entry wanted = {.key = key};
-
-    return bsearch(&wanted, gguf->entries, gguf->n_entries, sizeof wanted, compare_keys);
-}
-
-bool gguf_has(const struct gguf *gguf, const char *key)
-{
-    return find(gguf, key) != NULL;
-}
-
-size_t gguf_n_keys(const struct gguf *gguf)
-{
-    return gguf->n_entries;
-}
-
-const char *gguf_key(const struct gguf *gguf, size_t index)
-{
-    ASSERT(index < gguf->n_entries);
-    return gguf->entries[index].key;
-}
-
-static int wrong_value(const char *key, const char *expected, struct tenon_error *err)
-{
-    return fail(err, TENON_EINVAL, "key %s must be %s", key, expected);
-}
-
-static bool to_number(const struct entry *entry, double *out)
-{
-    const void *item = entry->items;
-
-    if (entry->is_array)
-        return false;
-
-    switch (entry->type) {
-    case U8:
-        *out = *(const uint8_t *)item;
-        return true;
-    case I8:
-        *out = *(const int8_t *)item;
-        return true;
-    case U16:
-        *out = *(const uint16_t *)item;
-        return true;
-    case I16:
-        *out = *(const int16_t *)item;
-        return true;
-    case U32:
-        *out = *(const uint32_t *)item;
-        return true;
-    case I32:
-        *out = *(const int32_t *)item;
-        return true;
-    case U64:
-        *out = (double)*(const uint64_t *)item;
-        return true;
-    case I64:
-        *out = (double)*(const int64_t *)item;
-        return true;
-    case F32:
-        *out = *(const float *)item;
-        return true;
-    case F64:
-        *out = *(const double *)item;
-        return true;
-    default:
-        return false;
+    for (struct gguf *next; gguf; gguf = next) {
+        next = gguf->next_part;
+        source_free(gguf->source);
+        arena_free(&gguf->arena);
+        free(gguf);
     }
-}
-
-int gguf_get_number(const struct gguf *gguf, const char *key, double *out, struct tenon_error *err)
-{
-    const struct entry *entry = find(gguf, key);
-
-    if (entry && !to_number(entry, out))
-        return wrong_value(key, "one number", err);
-    return TENON_OK;
-}
-
-int gguf_get_u32(const struct gguf *gguf, const char *key, uint32_t *out, struct tenon_error *err)
-{
-    const struct entry *entry = find(gguf, key);
-    double number;
-
-    if (!entry)
-        return TENON_OK;
-    if (!to_number(entry, &number) || !(number >= 0 && number <= UINT32_MAX) ||
-        number != (uint32_t)number)
-        return wrong_value(key, "one whole number from 0 to 4294967295", err);
-
-    *out = (uint32_t)number;
-    return TENON_OK;
-}
-
-int gguf_get_bool(const struct gguf *gguf, const char *key, bool *out, struct tenon_error *err)
-{
-    const struct entry *entry = find(gguf, key);
-
-    if (!entry)
-        return TENON_OK;
-    if (entry->is_array || entry->type != BOOL)
-        return wrong_value(key, "true or false", err);
-
-    *out = *(const uint8_t *)entry->items != 0;
-    return TENON_OK;
-}
-
-int gguf_get_text(const struct gguf *gguf, const char *key, const char **out,
-                  struct tenon_error *err)
-{
-    const struct entry *entry = find(gguf, key);
-
-    if (!entry)
-        return TENON_OK;
-    if (entry->is_array || entry->type != STRING)
-        return wrong_value(key, "a string", err);
-
-    *out = ((const struct gguf_string *)entry->items)->text;
-    return TENON_OK;
-}
-
-/* The array with that key, in *out, if its items have one of two types. NULL if it is absent. */
-static int find_array(const struct gguf *gguf, const char *key, uint32_t type, uint32_t other_type,
-                      const char *expected, const struct entry **out, struct tenon_error *err)
-{
-    const struct entry *entry = find(gguf, key);
-
-    *out = NULL;
-    if (entry && (!entry->is_array || (entry->type != type && entry->type != other_type)))
-        return wrong_value(key, expected, err);
-
-    *out = entry;
-    return TENON_OK;
-}
-
-int gguf_get_strings(const struct gguf *gguf, const char *key, const struct gguf_string **items,
-                     size_t *count, struct tenon_error *err)
-{
-    const struct entry *entry;
-    int status = find_array(gguf, key, STRING, STRING, "an array of strings", &entry, err);
-
-    if (entry) {
-        *items = entry->items;
-        *count = entry->count;
-    }
-    return status;
-}
-
-int gguf_get_i32s(const struct gguf *gguf, const char *key, const int32_t **items, size_t *count,
-                  struct tenon_error *err)
-{
-    const struct entry *entry;
-    int status = find_array(gguf, key, I32, U32, "an array of 32-bit integers", &entry, err);
-
-    if (entry) {
-        *items = entry->items;
-        *count = entry->count;
-    }
-    return status;
-}
-
-int gguf_get_bools(const struct gguf *gguf, const char *key, const uint8_t **items, size_t *count,
-                   struct tenon_error *err)
-{
-    const struct entry *entry;
-    int status = find_array(gguf, key, BOOL, BOOL, "an array of booleans", &entry, err);
-
-    if (entry) {
-        *items = entry->items;
-        *count = entry->count;
-    }
-    return status;
-}
-
-int gguf_get_f32s(const struct gguf *gguf, const char *key, const float **items, size_t *count,
-                  struct tenon_error *err)
-{
-    const struct entry *entry;
-    int status = find_array(gguf, key, F32, F32, "an array of 32-bit floats", &entry, err);
-
-    if (entry) {
-        *items = entry->items;
-        *count = entry->count;
-    }
-    return status;
 }
 
 /* Leaves the offset counted from the start of the data, which is not yet known. */
@@ -494,7 +319,7 @@ static int place_tensor(struct stored_tensor *tensor, uint64_t data_start, uint3
     return TENON_OK;
 }
 
-int gguf_read_tensors(struct gguf *gguf, struct stored_table *table, struct tenon_error *err)
+static int add_tensors(struct gguf *gguf, struct stored_table *table, struct tenon_error *err)
 {
     uint32_t alignment = DEFAULT_ALIGNMENT;
     int status = gguf_get_u32(gguf, "general.alignment", &alignment, err);
@@ -522,5 +347,32 @@ int gguf_read_tensors(struct gguf *gguf, struct stored_table *table, struct teno
     }
 
     free(tensors);
-    return status == TENON_OK ? stored_finish(table, err) : status;
+    return status;
+}
+
+int gguf_read_tensors(struct gguf *gguf, struct stored_table *table, struct tenon_error *err)
+{
+    const struct split *split = &gguf->split;
+    int status = add_tensors(gguf, table, err);
+    struct gguf *last = gguf;
+
+    if (status != TENON_OK && split->n_parts > 1)
+        return error_wrap(err, "part 1");
+
+    for (uint32_t i = 1; i < split->n_parts && status == TENON_OK; i++) {
+        if ((status = open_part(gguf, i, &last->next_part, err)) != TENON_OK)
+            return status;
+
+        last = last->next_part;
+        if (add_tensors(last, table, err) != TENON_OK)
+            return error_wrap(err, "%s", source_path(last->source));
+    }
+
+    if (status != TENON_OK || (status = stored_finish(table, err)) != TENON_OK)
+        return status;
+    if (split->n_tensors != 0 && table->count != split->n_tensors)
+        return fail(err, TENON_EINVAL,
+                    "its %u parts hold %zu tensors, and should hold %u: one is from another file",
+                    split->n_parts, table->count, split->n_tensors);
+    return TENON_OK;
 }

@@ -17,7 +17,8 @@ struct gguf_string {
     size_t len;
 };
 
-/* Reads the keys only, so it takes a bare vocabulary, and a file with tensors of any type. */
+/* Reads the keys only, so it takes a bare vocabulary, and a file with tensors of any type.
+ * Any part of a split file stands for all of it. */
 int gguf_open(const char *path, struct gguf **out, struct tenon_error *err);
 void gguf_free(struct gguf *gguf);
 
@@ -46,8 +47,8 @@ int gguf_get_bools(const struct gguf *gguf, const char *key, const uint8_t **ite
 int gguf_get_f32s(const struct gguf *gguf, const char *key, const float **items, size_t *count,
                   struct tenon_error *err);
 
-/* Fills an empty table, which then borrows from gguf. Call it once. An error does not name the
- * file. */
+/* Fills an empty table, which then borrows from gguf. Call it once. An error names a file
+ * only if it is one of several parts. */
 int gguf_read_tensors(struct gguf *gguf, struct stored_table *table, struct tenon_error *err);
 
 #endif

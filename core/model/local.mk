@@ -17,13 +17,17 @@ libcore_a_SOURCES += \
 	core/model/convert.c core/model/convert.h \
 	core/model/folder.c core/model/folder.h \
 	core/model/gguf.c core/model/gguf.h \
+	core/model/gguf_keys.c core/model/gguf_parts.h \
 	core/model/metadata.c core/model/metadata.h \
 	core/model/model.c core/model/model.h \
 	core/model/naming.c core/model/naming.h \
 	core/model/rope.c core/model/rope.h \
 	core/model/safetensors.c core/model/safetensors.h \
+	core/model/scaled.c core/model/scaled.h \
+	core/model/schemes.c core/model/schemes.h \
 	core/model/slice.c core/model/slice.h \
 	core/model/source.c core/model/source.h \
+	core/model/split.c core/model/split.h \
 	core/model/stored.c core/model/stored.h \
 	core/model/summary.c core/model/summary.h \
 	core/model/weight.c core/model/weight.h

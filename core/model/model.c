@@ -182,19 +182,12 @@ static int find_gguf_architecture(struct model *model, struct tenon_error *err)
 {
     const char *name = NULL;
     const char *kind = "model";
-    uint32_t n_parts = 1;
     int status;
 
     if ((status = gguf_get_text(model->gguf, "general.architecture", &name, err)) != TENON_OK ||
-        (status = gguf_get_text(model->gguf, "general.type", &kind, err)) != TENON_OK ||
-        (status = gguf_get_u32(model->gguf, "split.count", &n_parts, err)) != TENON_OK)
+        (status = gguf_get_text(model->gguf, "general.type", &kind, err)) != TENON_OK)
         return status;
 
-    if (n_parts > 1)
-        return fail(err, TENON_EUNSUPPORTED,
-                    "this is one of %u parts of a split GGUF, which is not supported: join them "
-                    "with `llama-gguf-split --merge`",
-                    n_parts);
     if (strcmp(kind, "adapter") == 0)
         return fail(err, TENON_EUNSUPPORTED, "this is an adapter, not a whole model");
     if (!name)

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "model/scaled.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -18,6 +19,7 @@ enum { MAX_HEADER_BYTES = 100 << 20, MAX_SHARDS = 1024 };
 struct safetensors {
     const char *folder; /* only while opening, like the table */
     struct stored_table *table;
+    struct scheme scheme;
 
     struct arena arena;
     struct source *shards[MAX_SHARDS];
@@ -211,9 +213,28 @@ static int open_shards(struct safetensors *files, struct tenon_error *err)
     return status;
 }
 
+static int read_scheme(struct safetensors *files, struct tenon_error *err)
+{
+    const char *path = arena_printf(&files->arena, "%s/config.json", files->folder);
+    json_t *config = NULL;
+    int status = path ? TENON_OK : fail_memory(err);
+
+    if (path && file_exists(path))
+        status = jsonx_read_object(path, &config, err);
+    if (status == TENON_OK && scheme_read(config, &files->scheme, err) != TENON_OK)
+        status = error_wrap(err, "%s", path);
+
+    json_decref(config);
+    return status;
+}
+
 static int open_folder(struct safetensors *files, const char *folder, struct tenon_error *err)
 {
     files->folder = folder;
+
+    int status = read_scheme(files, err);
+    if (status != TENON_OK)
+        return status;
     return folder_has(folder, SINGLE_NAME) ? open_shard(files, SINGLE_NAME, err)
                                            : open_shards(files, err);
 }
@@ -229,7 +250,9 @@ static int open_with(int (*open_path)(struct safetensors *, const char *, struct
     files->table = table;
 
     int status = open_path(files, path, err);
-    if (status == TENON_OK && stored_finish(table, err) != TENON_OK)
+    if (status == TENON_OK &&
+        (stored_finish(table, err) != TENON_OK ||
+         (files->folder && scaled_join(table, &files->scheme, &files->arena, err) != TENON_OK)))
         status = error_wrap(err, "%s", path);
 
     if (status != TENON_OK) {

@@ -9,11 +9,12 @@ struct safetensors;
 /* Whether the folder has weights that safetensors_open would look at. */
 bool safetensors_present(const char *folder);
 
-/* Fills an empty table, which then borrows from *out. */
+/* Fills an empty table, which then borrows from *out. FP8 and NVFP4 weights are joined with their
+ * scales, as in scaled.h. */
 int safetensors_open(const char *folder, struct stored_table *table, struct safetensors **out,
                      struct tenon_error *err);
 
-/* The same for one file, of any name. */
+/* One file, of any name, with its tensors as they are. */
 int safetensors_open_file(const char *path, struct stored_table *table, struct safetensors **out,
                           struct tenon_error *err);
 void safetensors_free(struct safetensors *files);

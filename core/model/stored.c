@@ -46,6 +46,7 @@ static const struct stored_type TYPES[] = {
     {"Q1_0", 41, 128, 18, false},
     {"Q2_0", 42, 64, 18, false},
     {"F8_E4M3", 43, 1, 1, false},
+    {"F8_E5M2", NOT_IN_GGUF, 1, 1, false},
 
     /* Old checkpoints keep their attention masks in these. */
     {"BOOL", NOT_IN_GGUF, 1, 1, false},
@@ -178,8 +179,14 @@ int stored_finish(struct stored_table *table, struct tenon_error *err)
 
     qsort(tensors, table->count, sizeof *tensors, compare_names);
     for (size_t i = 1; i < table->count; i++) {
-        if (compare_names(&tensors[i - 1], &tensors[i]) == 0)
-            return fail(err, TENON_EINVAL, "tensor %s is there twice", tensors[i].name);
+        const struct stored_tensor *before = &tensors[i - 1];
+
+        if (compare_names(before, &tensors[i]) != 0)
+            continue;
+        if (before->source == tensors[i].source)
+            return fail(err, TENON_EINVAL, "tensor %s is there twice", before->name);
+        return fail(err, TENON_EINVAL, "tensor %s is there twice, in %s and in %s", before->name,
+                    source_path(before->source), source_path(tensors[i].source));
     }
     return TENON_OK;
 }

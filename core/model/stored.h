@@ -9,6 +9,8 @@
 
 enum { STORED_MAX_DIMS = 8, STORED_MAX_TENSORS = 1 << 18 };
 
+struct scaling;
+
 struct stored_type {
     const char *name;
     uint32_t id; /* enum tenon_type, if supported */
@@ -27,6 +29,8 @@ struct stored_tensor {
     uint64_t offset;
     uint64_t n_bytes;
     uint64_t n_elements;
+
+    const struct scaling *scaling; /* or NULL; with one, only scaled_read gives the values */
 };
 
 /* A zeroed table is empty. It borrows the names and the sources. */

@@ -2,6 +2,7 @@
 
 #include "base/digest.h"
 #include "model/convert.h"
+#include "model/scaled.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -33,11 +34,26 @@ static uint64_t row_bytes(const struct stored_type *type, uint64_t n_columns)
     return n_columns / type->block_width * type->block_bytes;
 }
 
+/* The type of what read_values gives. */
+static const struct stored_type *read_type(const struct stored_tensor *stored)
+{
+    return stored->scaling ? stored_type_by_id(TENON_TYPE_F32) : stored->type;
+}
+
+static int read_values(const struct stored_tensor *stored, uint64_t first, uint64_t count,
+                       void *out, struct tenon_error *err)
+{
+    if (stored->scaling)
+        return scaled_read(stored, first, count, out, err);
+    return source_read(stored->source, stored->offset + row_bytes(stored->type, first), out,
+                       row_bytes(stored->type, count), err);
+}
+
 static void gather_columns(const struct weight *weight, uint64_t first, uint64_t count,
                            uint8_t *out)
 {
     const struct stored_tensor *stored = weight->runs[0].stored;
-    size_t item_bytes = stored->type->block_bytes;
+    size_t item_bytes = read_type(stored)->block_bytes;
     size_t column_bytes = stored->shape[0] * item_bytes;
 
     for (uint64_t row = 0; row < stored->shape[0]; row++) {
@@ -62,10 +78,9 @@ static int fetch_transposed(struct weight *weight, uint64_t first_row, uint64_t 
 
     pthread_mutex_lock(&weight->lock);
     if (!weight->whole) {
-        weight->whole = malloc(stored->n_bytes);
+        weight->whole = malloc(row_bytes(read_type(stored), stored->n_elements));
         weight->n_rows_served = 0;
-        status = weight->whole ? source_read(stored->source, stored->offset, weight->whole,
-                                             stored->n_bytes, err)
+        status = weight->whole ? read_values(stored, 0, stored->n_elements, weight->whole, err)
                                : fail_memory(err);
     }
 
@@ -82,24 +97,22 @@ static int fetch_transposed(struct weight *weight, uint64_t first_row, uint64_t 
     return status;
 }
 
-/* Rows from the start of `from`, still in the stored type. */
+/* Rows from the start of `from`, not yet converted. */
 static int fetch(struct weight *weight, struct weight_run from, uint64_t n_rows, void *out,
                  struct tenon_error *err)
 {
-    const struct stored_tensor *stored = from.stored;
-    uint64_t each = row_bytes(stored->type, weight->abi.n_columns);
+    uint64_t width = weight->abi.n_columns;
 
     if (weight->transposed)
         return fetch_transposed(weight, from.first_row, n_rows, out, err);
-    return source_read(stored->source, stored->offset + from.first_row * each, out, n_rows * each,
-                       err);
+    return read_values(from.stored, from.first_row * width, n_rows * width, out, err);
 }
 
 static int fetch_converted(struct weight *weight, struct weight_run from, uint64_t n_rows,
                            uint8_t *out, struct tenon_error *err)
 {
     const struct stored_tensor *stored = from.stored;
-    uint64_t each = row_bytes(stored->type, weight->abi.n_columns);
+    uint64_t each = row_bytes(read_type(stored), weight->abi.n_columns);
     uint64_t chunk_rows = MIN(CHUNK_BYTES / each + 1, n_rows);
     int status = TENON_OK;
 
@@ -112,7 +125,7 @@ static int fetch_converted(struct weight *weight, struct weight_run from, uint64
 
         status = fetch(weight, (struct weight_run){stored, from.first_row + done}, n, chunk, err);
         if (status == TENON_OK &&
-            !convert(stored->type, chunk, weight->type, out + done * weight->abi.row_bytes,
+            !convert(read_type(stored), chunk, weight->type, out + done * weight->abi.row_bytes,
                      n * weight->abi.n_columns))
             status = fail(err, TENON_EINVAL,
                           "%s: tensor %s holds NaN or values too large to quantize: it is damaged",
@@ -180,7 +193,7 @@ static int32_t read_rows(const struct tenon_tensor *tensor, uint64_t first_row, 
 
         from.first_row += within;
 
-        int status = weight->type == from.stored->type
+        int status = weight->type == read_type(from.stored)
                          ? fetch(weight, from, n, rows, err)
                          : fetch_converted(weight, from, n, rows, err);
         if (status != TENON_OK)
@@ -208,11 +221,17 @@ static struct weight_run run_at(const struct weight_view *view, size_t index)
 
 enum tenon_type weight_pick_type(const struct weight_view *view, enum tenon_type quantize_to)
 {
-    const struct stored_type *type = run_at(view, 0).stored->type;
+    const struct stored_type *type = read_type(run_at(view, 0).stored);
 
-    for (size_t i = 1; i < count_runs(view); i++) {
-        if (run_at(view, i).stored->type != type)
+    for (size_t i = 0; i < count_runs(view); i++) {
+        const struct stored_tensor *stored = run_at(view, i).stored;
+
+        if (read_type(stored) != type)
             type = stored_type_by_id(TENON_TYPE_F32);
+
+        /* Far finer than FP8 and FP4, so that it adds little to their error. */
+        if (stored->scaling && quantize_to == TENON_TYPE_F32)
+            quantize_to = TENON_TYPE_Q8_0;
     }
 
     if (quantize_to != TENON_TYPE_F32 && type->block_width == 1 &&
@@ -231,7 +250,7 @@ struct tenon_tensor *weight_new(const struct weight_view *view, struct weight_pr
     if (!weight)
         return NULL;
 
-    ASSERT(!view->transposed || (n_runs == 1 && first->type->block_width == 1));
+    ASSERT(!view->transposed || (n_runs == 1 && read_type(first)->block_width == 1));
     ASSERT(view->n_rows % n_runs == 0);
     ASSERT(!view->map || view->type == TENON_TYPE_F32);
     *weight = (struct weight){

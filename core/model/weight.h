@@ -38,8 +38,8 @@ struct weight_view {
     float (*map)(float);  /* or NULL; applied to each value, for which the type must be F32 */
 };
 
-/* The type in which to hand over a matrix. quantize_to is F32 to leave it as it is stored. Runs
- * that differ in type must have no blocks, as in safetensors. */
+/* The type in which to hand over a matrix. quantize_to is F32 to leave it as it is stored, if
+ * backends take that. Runs that differ in type must have no blocks, as in safetensors. */
 enum tenon_type weight_pick_type(const struct weight_view *view, enum tenon_type quantize_to);
 
 /* NULL when memory runs out. Copies the runs, and adds its size to the progress's total. */

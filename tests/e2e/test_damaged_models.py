@@ -136,7 +136,7 @@ def test_a_bad_gguf_header_is_explained(refused, file, after, skip, new, words):
     [
         ("uint32", "general.alignment", 0, "general.alignment is 0"),
         ("uint32", "general.alignment", 48, "power of two"),
-        ("uint16", "split.count", 3, "llama-gguf-split --merge"),
+        ("uint16", "split.count", 3, "must end in -00001-of-00003.gguf"),
         ("string", "general.type", "adapter", "an adapter"),
         ("uint32", "llama.expert_count", 8, "experts"),
         ("bool", "llama.attention.causal", False, "attention.causal is false"),
@@ -196,7 +196,6 @@ def test_a_failed_download_is_recognised(refused, file, folder, damage, words):
         ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "own Python code"),
         ({"quantization_config": {"quant_method": "gptq"}}, "quantized with gptq"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantized with awq"),
-        ({"quantization_config": {"quant_method": "fp8"}}, "quantized with fp8"),
         ({"quantization": {"bits": 4}}, "use a GGUF file"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic" is not supported'),
         ({"rope_parameters": {"rope_type": "longrope"}}, '"longrope" is not supported'),

@@ -158,6 +158,23 @@ def test_one_gguf_file_can_be_named(user, hub):
     assert user.pull(f"{REPO}:q8/é #1.gguf", HF_HUB_OFFLINE="true") == path
 
 
+def test_any_part_of_a_split_gguf_file_brings_the_others(user, hub):
+    parts = {f"Q8/big-0000{i}-of-00003.gguf": b"part %d" % i for i in (1, 2, 3)}
+    first, second, third = parts
+    hub.files = {first: parts[first], second: parts[second]}
+    assert user.error(f"{REPO}:{first}").endswith(f"as {REPO}:FILE, from {first}\n")
+    assert f"has no {third}" in user.error(f"{REPO}:{first}")
+    assert hub.downloads() == []
+
+    hub.files = OTHERS | parts
+    path = user.pull(f"{REPO}:{second}")
+    assert contents(path.parents[1]) == parts
+    assert user.pull(f"{REPO}:{second}", HF_HUB_OFFLINE="true") == path
+
+    (path.parents[1] / third).unlink()
+    assert f"lacks its {third}" in user.error(f"{REPO}:{first}", HF_HUB_OFFLINE="true")
+
+
 def test_errors_list_the_gguf_files_to_choose_from(user, hub):
     hub.files = dict(OTHERS)
     assert f"{REPO}:FILE, from q4.gguf, q8/é #1.gguf" in user.error()
@@ -168,11 +185,22 @@ def test_errors_list_the_gguf_files_to_choose_from(user, hub):
     assert hub.downloads() == []
 
 
-@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", WEIGHTS])
+@pytest.mark.parametrize("name", ["config.json", WEIGHTS])
 def test_a_repository_that_cannot_run_is_refused_before_any_download(user, hub, name):
     del hub.files[name]
     assert name in user.error()
     assert hub.downloads() == []
+
+
+def test_only_a_draft_model_may_lack_a_tokenizer(user, hub):
+    del hub.files["tokenizer.json"]
+    assert "has no tokenizer.json" in user.error()
+    assert hub.downloads() == ["config.json"]
+
+    hub.files["config.json"] = b'{"model_type": "qwen3", "dflash_config": {}}'
+    path = user.pull()
+    assert (path / WEIGHTS).read_bytes() == DATA
+    assert user.pull(HF_HUB_OFFLINE="true") == path
 
 
 def test_an_unsupported_model_is_refused_by_name_before_its_weights(user, hub):

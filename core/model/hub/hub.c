@@ -11,6 +11,7 @@
 #include "model/hub/cache.h"
 #include "model/hub/client.h"
 #include "model/hub/listing.h"
+#include "model/split.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 #define CONFIG "config.json"
+#define TOKENIZER "tokenizer.json"
 #define WEIGHTS "model.safetensors"
 #define WEIGHTS_INDEX "model.safetensors.index.json"
 
@@ -25,6 +27,7 @@ enum { MAX_LISTED_BYTES = 700 };
 
 enum need {
     NEED_ALWAYS,
+    NEED_UNLESS_DRAFT,
     NEED_USUALLY, /* a snapshot lacks it only if the cache knows that the repository does */
     NEED_IF_PRESENT,
 };
@@ -36,7 +39,7 @@ static const struct {
 } small_files[] = {
     {CONFIG, NEED_ALWAYS},
     {"generation_config.json", NEED_IF_PRESENT},
-    {"tokenizer.json", NEED_ALWAYS},
+    {TOKENIZER, NEED_UNLESS_DRAFT},
     {"tokenizer_config.json", NEED_USUALLY},
     {"special_tokens_map.json", NEED_IF_PRESENT},
     {"chat_template.jinja", NEED_IF_PRESENT},
@@ -80,6 +83,42 @@ static int add_shards(const struct repo *repo, json_t *names, struct tenon_error
     return status;
 }
 
+/* A GGUF file's name, or those of all its parts. */
+static int add_parts(const char *gguf, json_t *names, struct tenon_error *err)
+{
+    char *part = strdup(gguf);
+    int status = part ? TENON_OK : fail_memory(err);
+
+    for (uint32_t i = 0; status == TENON_OK && i < split_count(gguf); i++) {
+        split_rename(part, i);
+        status = add_name(names, part, err);
+    }
+    free(part);
+    return status;
+}
+
+/* NULL if the snapshot has none that can be read. */
+static json_t *read_config(const struct repo *repo)
+{
+    struct tenon_error ignored = ERROR_INIT;
+    char path[PATH_MAX];
+    json_t *config = NULL;
+
+    if (cache_path(repo, path, &ignored, "snapshots/%s/" CONFIG, repo->commit) == TENON_OK)
+        jsonx_read_object(path, &config, &ignored);
+    return config;
+}
+
+/* A draft model has no tokenizer of its own. */
+static bool is_draft(const struct repo *repo)
+{
+    json_t *config = read_config(repo);
+    bool found = json_is_object(jsonx_get(config, "dflash_config"));
+
+    json_decref(config);
+    return found;
+}
+
 static int expect_cached(const struct repo *repo, const char *name, struct tenon_error *err)
 {
     char path[PATH_MAX];
@@ -92,14 +131,17 @@ static int expect_cached(const struct repo *repo, const char *name, struct tenon
     return status;
 }
 
-static int expect_cached_weights(const struct repo *repo, struct tenon_error *err)
+static int expect_cached_weights(const struct repo *repo, const char *gguf, struct tenon_error *err)
 {
-    if (expect_cached(repo, WEIGHTS_INDEX, err) != TENON_OK ||
-        expect_cached(repo, WEIGHTS, err) == TENON_OK)
+    if (!gguf && (expect_cached(repo, WEIGHTS_INDEX, err) != TENON_OK ||
+                  expect_cached(repo, WEIGHTS, err) == TENON_OK))
         return expect_cached(repo, WEIGHTS, err);
 
     json_t *names = json_object();
-    int status = names ? add_shards(repo, names, err) : fail_memory(err);
+    if (!names)
+        return fail_memory(err);
+
+    int status = gguf ? add_parts(gguf, names, err) : add_shards(repo, names, err);
 
     for (void *at = json_object_iter(names); at && status == TENON_OK;
          at = json_object_iter_next(names, at))
@@ -113,19 +155,18 @@ static int find_in_cache(struct repo *repo, const char *gguf, struct tenon_error
 {
     if (!cache_read_ref(repo, repo->commit))
         return fail(err, TENON_ENOTFOUND, "it is not in the cache in %s", repo->environment.cache);
-    if (gguf)
-        return expect_cached(repo, gguf, err);
 
-    for (size_t i = 0; i < COUNT(small_files); i++) {
+    for (size_t i = 0; !gguf && i < COUNT(small_files); i++) {
         const char *name = small_files[i].name;
         enum need need = small_files[i].need;
         int status = expect_cached(repo, name, err);
 
         if (status != TENON_OK &&
-            (need == NEED_ALWAYS || cache_expects(repo, name, need == NEED_USUALLY)))
+            (need == NEED_ALWAYS || (need == NEED_UNLESS_DRAFT && !is_draft(repo)) ||
+             cache_expects(repo, name, need == NEED_USUALLY)))
             return status;
     }
-    return expect_cached_weights(repo, err);
+    return expect_cached_weights(repo, gguf, err);
 }
 
 /* Says what the repository lacks, and which GGUF files it offers. */
@@ -137,7 +178,7 @@ static int refuse_lacking(const struct repo *repo, const char *what, struct teno
     for (size_t i = 0; i < repo->n_files; i++) {
         const char *name = repo->files[i].name;
 
-        if (!source_ends_in_gguf(name))
+        if (!source_ends_in_gguf(name) || split_index(name) > 0)
             continue;
         if (list.len > 0 && list.len + strlen(name) > MAX_LISTED_BYTES)
             n_unlisted++;
@@ -170,13 +211,25 @@ static int find_listed(const struct repo *repo, const char *name, const struct r
     return TENON_OK;
 }
 
+/* Fetches a file that says which others are needed. */
+static int fetch_first(struct repo *repo, const char *name, struct tenon_error *err)
+{
+    const struct repo_file *file;
+    int status = find_listed(repo, name, &file, err);
+
+    return status == TENON_OK ? blob_fetch(repo, file, err) : status;
+}
+
 static int plan_folder(struct repo *repo, json_t *names, struct tenon_error *err)
 {
-    const struct repo_file *index;
     int status = TENON_OK;
 
     if (!listing_find(repo, WEIGHTS) && !listing_find(repo, WEIGHTS_INDEX))
         return refuse_lacking(repo, "weights in " WEIGHTS, err);
+
+    if (!listing_find(repo, TOKENIZER) && (status = fetch_first(repo, CONFIG, err)) == TENON_OK &&
+        !is_draft(repo))
+        return refuse_lacking(repo, TOKENIZER, err);
 
     for (size_t i = 0; status == TENON_OK && i < COUNT(small_files); i++) {
         if (listing_find(repo, small_files[i].name) || small_files[i].need == NEED_ALWAYS)
@@ -189,8 +242,7 @@ static int plan_folder(struct repo *repo, json_t *names, struct tenon_error *err
     if (listing_find(repo, WEIGHTS))
         return add_name(names, WEIGHTS, err);
 
-    if ((status = find_listed(repo, WEIGHTS_INDEX, &index, err)) != TENON_OK ||
-        (status = blob_fetch(repo, index, err)) != TENON_OK)
+    if ((status = fetch_first(repo, WEIGHTS_INDEX, err)) != TENON_OK)
         return status;
     return add_shards(repo, names, err);
 }
@@ -199,14 +251,9 @@ static int plan_folder(struct repo *repo, json_t *names, struct tenon_error *err
 static int check_supported(const struct repo *repo, struct tenon_error *err)
 {
     const struct architecture *architecture;
-    char path[PATH_MAX];
-    json_t *config = NULL;
-    int status = cache_path(repo, path, err, "snapshots/%s/" CONFIG, repo->commit);
-
-    if (status == TENON_OK)
-        status = jsonx_read_object(path, &config, err);
-
+    json_t *config = read_config(repo);
     const char *type = jsonx_get_text(config, "model_type");
+    int status = TENON_OK;
 
     if (type && (status = arch_find(type, &architecture, err)) == TENON_OK)
         status = folder_check_config(config, err);
@@ -263,7 +310,7 @@ static int fetch(struct repo *repo, const char *gguf, struct tenon_error *err)
     if (!names)
         return fail_memory(err);
 
-    status = gguf ? add_name(names, gguf, err) : plan_folder(repo, names, err);
+    status = gguf ? add_parts(gguf, names, err) : plan_folder(repo, names, err);
     if (status == TENON_OK)
         status = fetch_all(repo, names, err);
     json_decref(names);
