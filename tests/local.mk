@@ -25,10 +25,12 @@ RIG = tests/sim/device.c tests/sim/device.h tests/sim/model.c tests/sim/model.h 
 	tests/sim/plugins.c tests/sim/plugins.h tests/sim/rig.c tests/sim/rig.h \
 	tests/sim/peer.c tests/sim/peer.h tests/sim/steer.c tests/sim/steer.h
 
-UNIT_TESTS += tests/sim/test_drafts tests/sim/test_handoff tests/sim/test_policy tests/sim/test_traffic
+UNIT_TESTS += tests/sim/test_drafts tests/sim/test_handoff tests/sim/test_policy tests/sim/test_tails \
+	tests/sim/test_traffic
 tests_sim_test_drafts_SOURCES = tests/sim/test_drafts.c $(RIG)
 tests_sim_test_handoff_SOURCES = tests/sim/test_handoff.c $(RIG)
 tests_sim_test_policy_SOURCES = tests/sim/test_policy.c $(RIG)
+tests_sim_test_tails_SOURCES = tests/sim/test_tails.c $(RIG)
 tests_sim_test_traffic_SOURCES = tests/sim/test_traffic.c $(RIG)
 
 BENCHMARKS += tests/bench/planning
