@@ -9,6 +9,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/head.c backends/cpu/head.h \
 	backends/cpu/instance.c backends/cpu/instance.h \
 	backends/cpu/kernels/attention.h \
+	backends/cpu/kernels/factors.h \
 	backends/cpu/kernels/float_product.h \
 	backends/cpu/kernels/floating.h \
 	backends/cpu/kernels/functions.h \
@@ -23,6 +24,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/linear.c \
 	backends/cpu/lora.c \
 	backends/cpu/machine.c backends/cpu/machine.h \
+	backends/cpu/pack.c backends/cpu/pack.h \
 	backends/cpu/pages.c \
 	backends/cpu/peaks.c \
 	backends/cpu/placement.c \
@@ -48,7 +50,10 @@ if X86_64
 noinst_LIBRARIES += libcpu_avx2.a
 libcpu_avx2_a_SOURCES = \
 	backends/cpu/kernels/avx2.c \
-	backends/cpu/kernels/avx2_quantized.c backends/cpu/kernels/avx2_quantized.h \
+	backends/cpu/kernels/avx2_few_rows.c \
+	backends/cpu/kernels/avx2_many_rows.c \
+	backends/cpu/kernels/avx2_quantized.h \
+	backends/cpu/kernels/avx2_tile.h \
 	backends/cpu/kernels/avx2_unpack.h \
 	backends/cpu/kernels/lanes_avx2.h
 libcpu_avx2_a_CPPFLAGS = $(BACKEND_CPPFLAGS)
@@ -89,7 +94,8 @@ tests_unit_test_cpu_crew_LDADD = $(CMOCKA_LIBS)
 
 # It calls the kernels directly, and needs only libc, so that it also runs under an emulator.
 UNIT_TESTS += tests/unit/cpu_agree
-tests_unit_cpu_agree_SOURCES = tests/unit/cpu/agree.c \
-	backends/cpu/kernels/portable.c backends/cpu/head.c backends/cpu/sets.c backends/cpu/types.c
+tests_unit_cpu_agree_SOURCES = tests/unit/cpu/agree.c tests/unit/cpu/emulated_avx512.h \
+	backends/cpu/kernels/portable.c backends/cpu/head.c backends/cpu/pack.c \
+	backends/cpu/sets.c backends/cpu/types.c
 tests_unit_cpu_agree_CPPFLAGS = $(BACKEND_CPPFLAGS)
 tests_unit_cpu_agree_LDADD = $(CPU_KERNEL_SETS) -lm

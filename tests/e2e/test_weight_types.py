@@ -12,7 +12,8 @@ ROWS = 37
 COLUMNS = 768
 
 FLOAT_TYPES = ["F32", "F16", "BF16"]
-TYPES = [*FLOAT_TYPES, "Q8_0", "Q4_0", "Q5_0", "Q4_K", "Q5_K", "Q6_K"]
+K_TYPES = ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
+TYPES = [*FLOAT_TYPES, *K_TYPES, "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS", "MXFP4"]
 
 
 def random_matrix(kind, limit=1e12):
@@ -70,8 +71,8 @@ def test_the_gpu_kernels_agree_with_the_gguf_package(tenon, name):
 
     embedded, x, product, _ = probe(tenon, "test-plugins/gpu/emulated.so", kind, stored)
 
-    # These two are kept as F16s, with a scale for each channel.
-    steps = {"F32": 2.0**-22, "BF16": 2.0**-39}.get(name, 0)
+    # These are kept as F16s, with a scale for each channel.
+    steps = {"F32": 2.0**-22, "BF16": 2.0**-39, "MXFP4": 2.0**-126}.get(name, 0)
     assert (np.abs(embedded - weights) <= steps * np.abs(weights).max(axis=1, keepdims=True)).all()
 
     # Both sides of a product are rounded to F16.

@@ -173,7 +173,11 @@ TEST(a_tied_table_is_stored_once_at_about_its_size)
 
         sketch_output(s, sketch_linear(s, x, table, false));
         assert_ok(measure());
-        assert_in_range(memory.weight_bytes, 64 * table->row_bytes, 66 * table->row_bytes);
+
+        /* Scales of 6 bits take a byte each, which counts for most in Q3_K. */
+        size_t most_rows = table->type == TENON_TYPE_Q3_K ? 67 : 66;
+
+        assert_in_range(memory.weight_bytes, 64 * table->row_bytes, most_rows * table->row_bytes);
     }
 }
 

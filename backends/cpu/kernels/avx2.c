@@ -84,9 +84,21 @@ static void encode_bytes(void *out, const float *x, size_t n)
         starts = _mm_mullo_epi16(starts, _mm_setr_epi16(-32, -32, -32, -32, -16, -16, -8, -8));
         memcpy(&unit->paired, &starts, sizeof(starts));
 
-        unit->scale = scale;
-        unit->sum = scale * (float)_mm_cvtsi128_si32(_mm_madd_epi16(whole, _mm_set1_epi16(1)));
+        /* The last four fields are scale times: 1, the sum of all, of the front and of the back. */
+        __m128i ones_and_whole = _mm_unpacklo_epi32(_mm_cvtsi32_si128(1), whole);
+        __m128i pairs = _mm_unpacklo_epi64(ones_and_whole, _mm_unpacklo_epi32(front, back));
+        __m128 totals = _mm_cvtepi32_ps(_mm_madd_epi16(pairs, _mm_set1_epi16(1)));
+
+        _mm_storeu_ps(&unit->scale, _mm_mul_ps(totals, _mm_set1_ps(scale)));
     }
+}
+
+static void multiply_quantized(const struct product *product)
+{
+    if (product->n_rows <= TILE_ROWS)
+        avx2_multiply_few_rows(product);
+    else
+        avx2_multiply_many_rows(product);
 }
 
 /* Only the multiplications. Their sums take other ports, on most processors. */
@@ -104,14 +116,5 @@ static uint64_t spin_integers(size_t n_rounds)
 }
 
 const struct kernels kernels_avx2 = {
-    FLOATING_KERNELS,
-    .multiply[TYPE_Q8_0] = avx2_multiply_q8_0,
-    .multiply[TYPE_Q4_0] = avx2_multiply_q4_0,
-    .multiply[TYPE_Q5_0] = avx2_multiply_q5_0,
-    .multiply[TYPE_Q4_K] = avx2_multiply_q4_k,
-    .multiply[TYPE_Q5_K] = avx2_multiply_q5_k,
-    .multiply[TYPE_Q6_K] = avx2_multiply_q6_k,
-    .encode[CODING_WORDS] = encode_words,
-    .encode[CODING_BYTES] = encode_bytes,
-    .spin_integers = spin_integers,
-};
+    FLOATING_KERNELS, .encode[CODING_WORDS] = encode_words, .encode[CODING_BYTES] = encode_bytes,
+    .spin_integers = spin_integers, QUANTIZED_KERNELS(multiply_quantized)};

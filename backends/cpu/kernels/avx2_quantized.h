@@ -3,12 +3,12 @@
 #define CPU_AVX2_QUANTIZED_H
 
 #include "kernels.h"
+#include "shapes.h"
 
-product_kernel avx2_multiply_q8_0;
-product_kernel avx2_multiply_q4_0;
-product_kernel avx2_multiply_q5_0;
-product_kernel avx2_multiply_q4_k;
-product_kernel avx2_multiply_q5_k;
-product_kernel avx2_multiply_q6_k;
+#define TILE_ROWS 4
+
+/* For up to one tile of rows, and for more. */
+product_kernel avx2_multiply_few_rows;
+product_kernel avx2_multiply_many_rows;
 
 #endif

@@ -5,97 +5,84 @@
 #ifndef CPU_AVX2_UNPACK_H
 #define CPU_AVX2_UNPACK_H
 
-#include "../types.h"
 #include "lanes_avx2.h"
 
-SPECIALIZED __m256i load_vector(const void *from)
+#include "factors.h"
+
+SPECIALIZED __m128i load_eight(const uint8_t *from)
 {
-    return _mm256_loadu_si256(from);
+    return _mm_loadl_epi64((const void *)from);
 }
 
-SPECIALIZED __m256i low_field(const struct nibbles *low, int group, int side)
+SPECIALIZED lanes load_nibbles(const uint8_t *from, int which)
 {
-    __m256i both = load_vector(low->words[group]);
+    __m256i bytes = _mm256_cvtepu8_epi32(load_eight(from));
 
-    return _mm256_and_si256(side ? _mm256_srli_epi16(both, 4) : both, _mm256_set1_epi8(15));
+    return _mm256_cvtepi32_ps(which ? _mm256_srli_epi32(bytes, 4)
+                                    : _mm256_and_si256(bytes, _mm256_set1_epi32(15)));
 }
 
-/* Moves a field of each byte from first_bit to bit 4. */
-SPECIALIZED __m256i high_field(const uint32_t *words, int first_bit, int mask)
+SPECIALIZED lanes load_powers(const uint8_t *from)
 {
-    __m256i bytes = load_vector(words);
+    __m256i e = _mm256_cvtepu8_epi32(load_eight(from));
+    __m256i one = _mm256_set1_epi32(1);
 
-    if (first_bit < 4)
-        bytes = _mm256_slli_epi16(bytes, 4 - first_bit);
-    else if (first_bit > 4)
-        bytes = _mm256_srli_epi16(bytes, first_bit - 4);
-    return _mm256_and_si256(bytes, _mm256_set1_epi8((char)(mask << 4)));
+    return _mm256_castsi256_ps(_mm256_max_epi32(_mm256_slli_epi32(_mm256_sub_epi32(e, one), 23),
+                                                _mm256_slli_epi32(_mm256_add_epi32(e, one), 21)));
+}
+
+SPECIALIZED __m256i load_field(enum type_index type, struct place at, struct field field)
+{
+    __m256i bytes = _mm256_loadu_si256((const void *)field_bytes(type, at, field));
+
+    if (field.first_bit < field.to_bit)
+        bytes = _mm256_slli_epi16(bytes, field.to_bit - field.first_bit);
+    else if (field.first_bit > field.to_bit)
+        bytes = _mm256_srli_epi16(bytes, field.first_bit - field.to_bit);
+    return _mm256_and_si256(bytes, _mm256_set1_epi8((char)field_mask(field)));
+}
+
+/* Two products of whole bytes would overflow an int16 lane. So levels of 8 bits are multiplied in
+ * two planes, the high nibbles and then the low. */
+SPECIALIZED int count_planes(enum type_index type)
+{
+    return shapes[type].levels == iq4_levels ? 2 : 1;
+}
+
+/* A table for a shuffle, which folds to a constant. */
+SPECIALIZED __m256i plane_levels(enum type_index type, int plane)
+{
+    typedef uint8_t bytes __attribute__((vector_size(32)));
+    bytes iq4 = (bytes)_mm256_setr_epi8(IQ4_LEVELS, IQ4_LEVELS);
+    bytes fp4 = (bytes)_mm256_setr_epi8(FP4_LEVELS, FP4_LEVELS);
+    uint8_t zero = shapes[type].zero;
+
+    if (shapes[type].levels == fp4_levels)
+        return (__m256i)(fp4 + zero);
+    return (__m256i)(plane == 0 ? (iq4 + zero) >> 4 : (iq4 + zero) & 15);
 }
 
 /* Unsigned bytes, 4 columns of each channel. */
-SPECIALIZED __m256i unpack_codes(enum type_index type, const void *block, size_t unit, int group,
+SPECIALIZED __m256i unpack_codes(enum type_index type, struct place at, int plane, int group,
                                  int side)
 {
-    const struct panel_q8_0 *q8_0 = block;
-    const struct panel_q4_0 *q4_0 = block;
-    const struct panel_q5_0 *q5_0 = block;
-    const struct panel_q4_k *q4_k = block;
-    const struct panel_q5_k *q5_k = block;
-    const struct panel_q6_k *q6_k = block;
+    __m256i codes = load_field(type, at, field_side(low_field(type, group), side));
+    struct field high = field_side(high_field(type, group), side);
 
-    switch (type) {
-    case TYPE_Q8_0:
-        return load_vector(&q8_0->words[group][side * LANES]);
-    case TYPE_Q4_0:
-        return low_field(&q4_0->low, group, side);
-    case TYPE_Q5_0:
-        return _mm256_or_si256(low_field(&q5_0->low, group, side),
-                               high_field(q5_0->high.words[side], group, 1));
-    case TYPE_Q4_K:
-        return low_field(&q4_k->low[unit], group, side);
-    case TYPE_Q5_K:
-        return _mm256_or_si256(low_field(&q5_k->units[unit].low, group, side),
-                               high_field(q5_k->units[unit].high.words[side], group, 1));
-    default:
-        return _mm256_or_si256(
-            low_field(&q6_k->units[unit].low, group, side),
-            high_field(q6_k->units[unit].high.words[group / 4][side], group % 4 * 2, 3));
-    }
+    if (high.n_bits > 0)
+        return _mm256_or_si256(codes, load_field(type, at, high));
+    return shapes[type].levels ? _mm256_shuffle_epi8(plane_levels(type, plane), codes) : codes;
 }
 
-SPECIALIZED lanes k_factor(const uint16_t *d, const uint8_t *multiples, int side)
+/* As unpack_half_scales(), but each is two words. */
+SPECIALIZED __m256i unpack_half_words(enum type_index type, struct place at, int half, int side)
 {
-    __m128i bytes = _mm_loadl_epi64((const void *)(multiples + side * LANES));
+    const uint8_t *from = at.block + scales_offset(type, at.unit, half) + side * LANES;
+    __m128i bytes = load_eight(from);
+    __m256i words = _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(bytes, bytes));
 
-    return lanes_multiply(lanes_load_halves(d + side * LANES),
-                          _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(bytes)));
-}
-
-/* Every block starts with its d. */
-SPECIALIZED lanes unpack_scales(enum type_index type, const void *block, size_t unit, int side)
-{
-    const struct k_factors *factors = block;
-
-    if (type == TYPE_Q4_K || type == TYPE_Q5_K)
-        return k_factor(factors->d, factors->scales[unit], side);
-    return lanes_load_halves((const uint16_t *)block + side * LANES);
-}
-
-/* Q4_K and Q5_K only. */
-SPECIALIZED lanes unpack_mins(const void *block, size_t unit, int side)
-{
-    const struct k_factors *factors = block;
-
-    return k_factor(factors->d_min, factors->mins[unit], side);
-}
-
-/* Q6_K only: each channel's integer scale for half of the unit, twice, as words. */
-SPECIALIZED __m256i unpack_half_scales(const void *block, size_t unit, int half, int side)
-{
-    const struct panel_q6_k *q6_k = block;
-    __m128i bytes = _mm_loadl_epi64((const void *)(q6_k->scales[unit][half] + side * LANES));
-
-    return _mm256_cvtepi8_epi16(_mm_unpacklo_epi8(bytes, bytes));
+    return shapes[type].minimum == MIN_HALVES ? _mm256_and_si256(words, _mm256_set1_epi16(15))
+                                              : words;
 }
 
 #endif

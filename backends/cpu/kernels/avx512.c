@@ -2,6 +2,7 @@
 #include "lanes_avx512.h"
 
 #include "avx512_quantized.h"
+#include "avx512_unpack.h"
 #include "floating.h"
 
 #include <float.h>
@@ -55,19 +56,11 @@ static uint64_t spin_integers(size_t n_rounds)
     for (size_t round = 0; round < n_rounds; round++) {
         UNROLLED
         for (size_t i = 0; i < SPIN_CHAINS; i++)
-            __asm__ volatile("vpdpbusd %1, %1, %0" : "+v"(sums[i]) : "v"(ones));
+            sums[i] = add_products(sums[i], ones, ones);
     }
     return n_rounds * SPIN_CHAINS * sizeof(ones) * 2;
 }
 
-const struct kernels kernels_avx512 = {
-    FLOATING_KERNELS,
-    .multiply[TYPE_Q8_0] = avx512_multiply_q8_0,
-    .multiply[TYPE_Q4_0] = avx512_multiply_q4_0,
-    .multiply[TYPE_Q5_0] = avx512_multiply_q5_0,
-    .multiply[TYPE_Q4_K] = avx512_multiply_q4_k,
-    .multiply[TYPE_Q5_K] = avx512_multiply_q5_k,
-    .multiply[TYPE_Q6_K] = avx512_multiply_q6_k,
-    .encode[CODING_BYTES] = encode_bytes,
-    .spin_integers = spin_integers,
-};
+const struct kernels kernels_avx512 = {FLOATING_KERNELS, .encode[CODING_BYTES] = encode_bytes,
+                                       .spin_integers = spin_integers,
+                                       QUANTIZED_KERNELS(avx512_multiply_quantized)};

@@ -6,7 +6,6 @@
 #include "avx512_quantized.h"
 
 #include "avx512_unpack.h"
-#include "shapes.h"
 
 #include <string.h>
 
@@ -26,16 +25,13 @@
 struct unpacked {
     __m512i codes[UNIT_GROUPS];
     lanes scales;
-    union {
-        lanes mins;
-        lanes half_scales[2];
-    };
+    lanes mins[2];
+    lanes half_scales[2];
 };
 
 /* One unit of each panel, in the first form or the second, and of each row's activations. */
 struct operands {
-    const uint8_t *blocks[TILE_PANELS];
-    size_t unit;
+    struct place places[TILE_PANELS];
     const struct unpacked *unpacked;
     const struct byte_unit *rows[FEW_ROWS];
 };
@@ -55,23 +51,16 @@ SPECIALIZED __m512i spread(const void *from)
     return _mm512_set1_epi32(word);
 }
 
-/* With the intrinsic, GCC reorders and copies the sums until they outgrow the registers. */
-SPECIALIZED __m512i add_products(__m512i sums, __m512i codes, __m512i q)
-{
-    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(q));
-    return sums;
-}
-
 SPECIALIZED __m512i first_sums(enum type_index type, const struct byte_unit *x, int run)
 {
-    switch (type) {
-    case TYPE_Q8_0:
+    switch (shapes[type].zero) {
+    case 128:
         return spread(&x->whole.less_128);
-    case TYPE_Q4_0:
+    case 8:
         return spread(&x->whole.less_8);
-    case TYPE_Q5_0:
+    case 16:
         return _mm512_slli_epi32(spread(&x->whole.less_8), 1);
-    case TYPE_Q6_K:
+    case 32:
         return spread(&x->whole.less_32[run]);
     default:
         return _mm512_setzero_si512();
@@ -82,7 +71,7 @@ SPECIALIZED __m512i first_sums(enum type_index type, const struct byte_unit *x, 
 SPECIALIZED void prefetch_share(const struct operands *o, int group, enum type_index type,
                                 size_t n_rows)
 {
-    const uint8_t *ahead = o->blocks[0] + o->unit * unit_bytes(type) +
+    const uint8_t *ahead = o->places[0].block + o->places[0].unit * unit_bytes(type) +
                            (n_rows < FAR_FROM_ROWS ? NEAR_BYTES : FAR_BYTES);
     size_t n_lines = divide_up(unit_bytes(type), CACHE_LINE_BYTES);
     size_t end = n_lines * (group + 1) / UNIT_GROUPS;
@@ -92,10 +81,10 @@ SPECIALIZED void prefetch_share(const struct operands *o, int group, enum type_i
         prefetch(ahead + line * CACHE_LINE_BYTES);
 }
 
-/* The dot products over a unit, or for Q6_K over the half of it that `run` names. */
+/* The dot products over a unit, or if its halves have scales, over the one that `run` names. */
 SPECIALIZED void dot_run(tile out, const struct operands *o, int run, TILE_PARAMETERS)
 {
-    int n_groups = type == TYPE_Q6_K ? UNIT_GROUPS / 2 : UNIT_GROUPS;
+    int n_groups = scales_halves(type) ? UNIT_GROUPS / 2 : UNIT_GROUPS;
     __m512i dots[FEW_ROWS][TILE_PANELS];
 
     UNROLLED
@@ -109,8 +98,8 @@ SPECIALIZED void dot_run(tile out, const struct operands *o, int run, TILE_PARAM
 
         UNROLLED
         for (size_t j = 0; j < n_panels; j++)
-            codes[j] = is_unpacked ? o->unpacked[j].codes[group]
-                                   : unpack_codes(type, o->blocks[j], o->unit, group);
+            codes[j] =
+                is_unpacked ? o->unpacked[j].codes[group] : unpack_codes(type, o->places[j], group);
         if (n_panels == 1)
             prefetch_share(o, group, type, n_rows);
 
@@ -142,7 +131,7 @@ SPECIALIZED void dot_halves(tile dots, const struct operands *o, TILE_PARAMETERS
         UNROLLED
         for (size_t j = 0; j < n_panels; j++) {
             lanes factors = is_unpacked ? o->unpacked[j].half_scales[half]
-                                        : unpack_half_scales(o->blocks[j], o->unit, half);
+                                        : unpack_half_scales(type, o->places[j], half, 0);
 
             UNROLLED
             for (size_t row = 0; row < n_rows; row++)
@@ -154,7 +143,6 @@ SPECIALIZED void dot_halves(tile dots, const struct operands *o, TILE_PARAMETERS
 /* Moves the rows on to their next unit. */
 SPECIALIZED void add_unit(tile sums, struct operands *o, TILE_PARAMETERS)
 {
-    size_t n_with_min = shapes[type].has_min ? n_panels : 0;
     tile dots;
 
     /* A compiler that knew where the rows are would keep a register for every offset into them. */
@@ -162,15 +150,14 @@ SPECIALIZED void add_unit(tile sums, struct operands *o, TILE_PARAMETERS)
     for (size_t row = 0; row < n_rows; row++)
         __asm__ volatile("" : "+r"(o->rows[row]));
 
-    if (type == TYPE_Q6_K)
+    if (scales_halves(type))
         dot_halves(dots, o, TILE_ARGUMENTS);
     else
         dot_run(dots, o, 0, TILE_ARGUMENTS);
 
     UNROLLED
     for (size_t j = 0; j < n_panels; j++) {
-        lanes scales =
-            is_unpacked ? o->unpacked[j].scales : unpack_scales(type, o->blocks[j], o->unit);
+        lanes scales = is_unpacked ? o->unpacked[j].scales : unpack_scales(type, o->places[j], 0);
 
         UNROLLED
         for (size_t row = 0; row < n_rows; row++)
@@ -179,12 +166,16 @@ SPECIALIZED void add_unit(tile sums, struct operands *o, TILE_PARAMETERS)
     }
 
     UNROLLED
-    for (size_t j = 0; j < n_with_min; j++) {
-        lanes mins = is_unpacked ? o->unpacked[j].mins : unpack_mins(o->blocks[j], o->unit);
+    for (size_t i = 0; i < count_mins(type) * n_panels; i++) {
+        int which = (int)(i / n_panels);
+        size_t j = i % n_panels;
+        lanes mins =
+            is_unpacked ? o->unpacked[j].mins[which] : unpack_mins(type, o->places[j], which, 0);
 
         UNROLLED
         for (size_t row = 0; row < n_rows; row++)
-            sums[row][j] = _mm512_fnmadd_ps(mins, lanes_all(o->rows[row]->sum), sums[row][j]);
+            sums[row][j] = _mm512_fnmadd_ps(
+                mins, lanes_all(min_multiplier(type, o->rows[row], which)), sums[row][j]);
     }
 
     UNROLLED
@@ -215,8 +206,7 @@ SPECIALIZED void multiply_few(const struct product *p, enum type_index type, siz
         seek_rows(&o, p, 0, 0, n_rows);
 
         for (size_t unit = 0; unit < n_units; unit++) {
-            o.blocks[0] = block_of_unit(type, p->panels + panel * p->panel_bytes, unit);
-            o.unit = unit % shapes[type].block_units;
+            o.places[0] = place_of(type, p->panels + panel * p->panel_bytes, unit);
             add_unit(sums, &o, type, n_rows, 1, false);
         }
 
@@ -229,30 +219,34 @@ SPECIALIZED void multiply_few(const struct product *p, enum type_index type, siz
 /* Some units of two panels, which at the end may be one panel twice. The tiles that use it share
  * out the prefetching of the next. */
 struct strip {
+    const struct product *product;
     size_t panels[TILE_PANELS];
     size_t first_unit;
     size_t n_units;
-    const uint8_t *ahead;
-    size_t lines_per_unit;
-    struct unpacked units[STRIP_UNITS][TILE_PANELS];
+    size_t unit_bytes;
+    struct unpacked (*units)[TILE_PANELS];
 };
 
-SPECIALIZED void unpack_unit(struct unpacked *out, const uint8_t *panel, size_t index,
-                             enum type_index type)
-{
-    const void *block = block_of_unit(type, panel, index);
-    size_t unit = index % shapes[type].block_units;
+/* A tile's share of that. */
+struct lookahead {
+    const uint8_t *next;
+    size_t lines_per_unit;
+};
 
+SPECIALIZED void unpack_unit(struct unpacked *out, struct place at, enum type_index type)
+{
     UNROLLED
     for (int group = 0; group < UNIT_GROUPS; group++)
-        out->codes[group] = unpack_codes(type, block, unit, group);
+        out->codes[group] = unpack_codes(type, at, group);
 
-    out->scales = unpack_scales(type, block, unit);
-    if (shapes[type].has_min)
-        out->mins = unpack_mins(block, unit);
-    if (type == TYPE_Q6_K) {
-        out->half_scales[0] = unpack_half_scales(block, unit, 0);
-        out->half_scales[1] = unpack_half_scales(block, unit, 1);
+    out->scales = unpack_scales(type, at, 0);
+
+    UNROLLED
+    for (int i = 0; i < 2; i++) {
+        if (i < count_mins(type))
+            out->mins[i] = unpack_mins(type, at, i, 0);
+        if (scales_halves(type))
+            out->half_scales[i] = unpack_half_scales(type, at, i, 0);
     }
 }
 
@@ -263,19 +257,20 @@ SPECIALIZED bool unpacks_ahead(enum type_index type)
 }
 
 /* Carries on from the sums that the strip before left in the output. */
-SPECIALIZED void add_strip(const struct product *p, struct strip *strip, size_t first_row,
-                           enum type_index type, size_t n_rows)
+SPECIALIZED void add_strip(const struct product *p, const struct strip *strip,
+                           struct lookahead *look, size_t first_row, enum type_index type,
+                           size_t n_rows)
 {
-    const uint8_t *ahead = strip->ahead;
+    const uint8_t *ahead = look->next;
     float *out[TILE_PANELS];
-    struct operands o = {.unit = 0};
+    struct operands o;
     tile sums;
 
     UNROLLED
     for (size_t j = 0; j < TILE_PANELS; j++) {
         out[j] = p->out + first_row * p->out_stride + strip->panels[j] * LANES;
-        o.blocks[j] =
-            block_of_unit(type, p->panels + strip->panels[j] * p->panel_bytes, strip->first_unit);
+        o.places[j] =
+            place_of(type, p->panels + strip->panels[j] * p->panel_bytes, strip->first_unit);
 
         UNROLLED
         for (size_t row = 0; row < n_rows; row++)
@@ -285,17 +280,17 @@ SPECIALIZED void add_strip(const struct product *p, struct strip *strip, size_t 
     seek_rows(&o, p, first_row, strip->first_unit, n_rows);
 
     for (size_t i = 0; i < strip->n_units; i++) {
-        for (size_t line = 0; line < strip->lines_per_unit; line++, ahead += CACHE_LINE_BYTES) {
+        for (size_t line = 0; line < look->lines_per_unit; line++, ahead += CACHE_LINE_BYTES) {
             prefetch(ahead);
             prefetch(ahead + p->panel_bytes);
         }
 
         o.unpacked = strip->units[i];
         add_unit(sums, &o, type, n_rows, TILE_PANELS, unpacks_ahead(type));
-        o.blocks[0] += unit_bytes(type);
-        o.blocks[1] += unit_bytes(type);
+        o.places[0].block += unit_bytes(type);
+        o.places[1].block += unit_bytes(type);
     }
-    strip->ahead = ahead;
+    look->next = ahead;
 
     UNROLLED
     for (size_t i = 0; i < n_rows * TILE_PANELS; i++)
@@ -304,35 +299,46 @@ SPECIALIZED void add_strip(const struct product *p, struct strip *strip, size_t 
 }
 
 /* The rows are cut into tiles of nearly equal size, so none has fewer than TILE_ROWS - 2. */
-SPECIALIZED void multiply_strip(const struct product *p, struct strip *strip, enum type_index type)
+SPECIALIZED void multiply_strip(const struct strip *strip, enum type_index family)
 {
-    size_t n_lines = divide_up(unit_bytes(type), CACHE_LINE_BYTES);
+    const struct product *p = strip->product;
+    size_t n_lines = divide_up(strip->unit_bytes, CACHE_LINE_BYTES);
     size_t end = strip->first_unit + strip->n_units;
     size_t n_tiles = divide_up(p->n_rows, TILE_ROWS);
     size_t n_short = n_tiles * TILE_ROWS - p->n_rows;
+    struct lookahead look;
 
-    for (size_t i = 0; unpacks_ahead(type) && i < strip->n_units * TILE_PANELS; i++)
-        unpack_unit(&strip->units[i / TILE_PANELS][i % TILE_PANELS],
-                    p->panels + strip->panels[i % TILE_PANELS] * p->panel_bytes,
-                    strip->first_unit + i / TILE_PANELS, type);
-
-    strip->ahead =
-        p->panels + strip->panels[0] * p->panel_bytes +
-        (end < p->n_columns / UNIT_COLUMNS ? end * unit_bytes(type) : TILE_PANELS * p->panel_bytes);
+    look.next = p->panels + strip->panels[0] * p->panel_bytes +
+                (end < p->n_columns / UNIT_COLUMNS ? end * strip->unit_bytes
+                                                   : TILE_PANELS * p->panel_bytes);
 
     for (size_t row = 0; n_tiles > 0; n_tiles--) {
         size_t n_rows = TILE_ROWS - (n_short > 0) - (n_short > n_tiles);
 
-        strip->lines_per_unit = n_lines > n_tiles ? divide_up(n_lines, n_tiles) : n_lines > 0;
-        n_lines -= strip->lines_per_unit;
+        look.lines_per_unit = n_lines > n_tiles ? divide_up(n_lines, n_tiles) : n_lines > 0;
+        n_lines -= look.lines_per_unit;
 
         UNROLLED
         for (size_t n = TILE_ROWS - 2; n <= TILE_ROWS; n++) {
             if (n_rows == n)
-                add_strip(p, strip, row, type, n);
+                add_strip(p, strip, &look, row, family, n);
         }
         n_short -= TILE_ROWS - n_rows;
         row += n_rows;
+    }
+}
+
+VERSIONS(EACH_FAMILY, multiply_strip);
+
+SPECIALIZED void unpack_strip(const struct strip *strip, enum type_index type)
+{
+    const struct product *p = strip->product;
+
+    for (size_t i = 0; i < strip->n_units * TILE_PANELS; i++) {
+        const uint8_t *panel = p->panels + strip->panels[i % TILE_PANELS] * p->panel_bytes;
+
+        unpack_unit(&strip->units[i / TILE_PANELS][i % TILE_PANELS],
+                    place_of(type, panel, strip->first_unit + i / TILE_PANELS), type);
     }
 }
 
@@ -340,7 +346,8 @@ SPECIALIZED void multiply_many(const struct product *p, enum type_index type)
 {
     size_t n_units = p->n_columns / UNIT_COLUMNS;
     size_t strip_units = divide_up(n_units, divide_up(n_units, STRIP_UNITS));
-    struct strip strip;
+    struct unpacked units[STRIP_UNITS][TILE_PANELS];
+    struct strip strip = {.product = p, .unit_bytes = unit_bytes(type), .units = units};
 
     for (size_t panel = 0; panel < p->n_panels; panel += TILE_PANELS) {
         strip.panels[0] = panel;
@@ -348,7 +355,9 @@ SPECIALIZED void multiply_many(const struct product *p, enum type_index type)
 
         for (strip.first_unit = 0; strip.first_unit < n_units; strip.first_unit += strip_units) {
             strip.n_units = smaller(strip_units, n_units - strip.first_unit);
-            multiply_strip(p, &strip, type);
+            if (unpacks_ahead(type))
+                unpack_strip(&strip, type);
+            multiply_strip_for[shapes[type].family](&strip);
         }
     }
 }
@@ -365,32 +374,9 @@ SPECIALIZED void multiply(const struct product *p, enum type_index type)
     }
 }
 
-void avx512_multiply_q8_0(const struct product *product)
-{
-    multiply(product, TYPE_Q8_0);
-}
+VERSIONS(EACH_QUANTIZED, multiply);
 
-void avx512_multiply_q4_0(const struct product *product)
+void avx512_multiply_quantized(const struct product *product)
 {
-    multiply(product, TYPE_Q4_0);
-}
-
-void avx512_multiply_q5_0(const struct product *product)
-{
-    multiply(product, TYPE_Q5_0);
-}
-
-void avx512_multiply_q4_k(const struct product *product)
-{
-    multiply(product, TYPE_Q4_K);
-}
-
-void avx512_multiply_q5_k(const struct product *product)
-{
-    multiply(product, TYPE_Q5_K);
-}
-
-void avx512_multiply_q6_k(const struct product *product)
-{
-    multiply(product, TYPE_Q6_K);
+    multiply_for[product->type - weight_types](product);
 }

@@ -3,12 +3,8 @@
 #define CPU_AVX512_QUANTIZED_H
 
 #include "kernels.h"
+#include "shapes.h"
 
-product_kernel avx512_multiply_q8_0;
-product_kernel avx512_multiply_q4_0;
-product_kernel avx512_multiply_q5_0;
-product_kernel avx512_multiply_q4_k;
-product_kernel avx512_multiply_q5_k;
-product_kernel avx512_multiply_q6_k;
+product_kernel avx512_multiply_quantized;
 
 #endif

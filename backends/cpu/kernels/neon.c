@@ -64,14 +64,6 @@ static uint64_t spin_integers(size_t n_rounds)
     return n_rounds * COUNT_OF(sums) * sizeof(ones) * 2;
 }
 
-const struct kernels kernels_neon = {
-    FLOATING_KERNELS,
-    .multiply[TYPE_Q8_0] = neon_multiply_q8_0,
-    .multiply[TYPE_Q4_0] = neon_multiply_q4_0,
-    .multiply[TYPE_Q5_0] = neon_multiply_q5_0,
-    .multiply[TYPE_Q4_K] = neon_multiply_q4_k,
-    .multiply[TYPE_Q5_K] = neon_multiply_q5_k,
-    .multiply[TYPE_Q6_K] = neon_multiply_q6_k,
-    .encode[CODING_BYTES] = encode_bytes,
-    .spin_integers = spin_integers,
-};
+const struct kernels kernels_neon = {FLOATING_KERNELS, .encode[CODING_BYTES] = encode_bytes,
+                                     .spin_integers = spin_integers,
+                                     QUANTIZED_KERNELS(neon_multiply_quantized)};

@@ -6,72 +6,72 @@
 #include "neon_quantized.h"
 
 #include "lanes_neon.h"
-#include "shapes.h"
+
+#include "factors.h"
 
 #define TILE_ROWS 4
 #define PREFETCH_BYTES 1024
 
 /* One side of one unit of the weights. */
 struct weights {
-    const void *block;
-    size_t unit;
-    int side;
+    struct place at;
+    size_t side;
 };
 
-/* A vector has 4 columns of 4 channels, so a side has two: `pair` says which. */
-SPECIALIZED uint8x16_t load_pair(const uint32_t *words, int pair)
+SPECIALIZED lanes load_nibbles(const uint8_t *from, int which)
 {
-    return vreinterpretq_u8_u32(vld1q_u32(words + 4 * pair));
+    uint8x8_t bytes = vld1_u8(from);
+
+    bytes = which ? vshr_n_u8(bytes, 4) : vand_u8(bytes, vdup_n_u8(15));
+    return lanes_from_words(vreinterpretq_s16_u16(vmovl_u8(bytes)));
 }
 
-SPECIALIZED uint8x16_t low_field(const struct nibbles *low, int group, int side, int pair)
+SPECIALIZED float32x4_t four_powers(int16x4_t e)
 {
-    uint8x16_t both = load_pair(low->words[group], pair);
+    int32x4_t normal = vshlq_n_s32(vsubl_s16(e, vdup_n_s16(1)), 23);
+    int32x4_t subnormal = vshlq_n_s32(vaddl_s16(e, vdup_n_s16(1)), 21);
 
-    return side ? vshrq_n_u8(both, 4) : vandq_u8(both, vdupq_n_u8(15));
+    return vreinterpretq_f32_s32(vmaxq_s32(normal, subnormal));
 }
 
-/* Moves a field of each byte from first_bit to bit 4, above the low one. */
-SPECIALIZED uint8x16_t with_high_field(uint8x16_t low, uint8x16_t bytes, int first_bit, int mask)
+SPECIALIZED lanes load_powers(const uint8_t *from)
 {
-    return vbslq_u8(vdupq_n_u8(mask << 4), vshlq_u8(bytes, vdupq_n_s8(4 - first_bit)), low);
+    int16x8_t e = vreinterpretq_s16_u16(vmovl_u8(vld1_u8(from)));
+
+    return (lanes){four_powers(vget_low_s16(e)), four_powers(vget_high_s16(e))};
 }
 
-/* Bytes to be taken as signed. Only those of Q8_0 have had their zero taken off. */
+/* Moves a field to where it belongs, among other bits. A vector has 4 columns of 4 channels, so a
+ * side has two: `pair` says which. */
+SPECIALIZED uint8x16_t load_field(enum type_index type, struct weights w, struct field field,
+                                  size_t pair)
+{
+    uint8x16_t bytes = vld1q_u8(field_bytes(type, w.at, field) + 16 * pair);
+
+    if (field.first_bit == field.to_bit)
+        return bytes;
+    return is_nibbles(field) ? vshrq_n_u8(bytes, 4)
+                             : vshlq_u8(bytes, vdupq_n_s8(field.to_bit - field.first_bit));
+}
+
+/* Bytes to be taken as signed. Only levels, and the codes of Q8_0, come with their zero taken off.
+ */
 SPECIALIZED uint8x16_t unpack_codes(enum type_index type, struct weights w, int group, int pair)
 {
-    const struct panel_q8_0 *q8_0 = w.block;
-    const struct panel_q4_0 *q4_0 = w.block;
-    const struct panel_q5_0 *q5_0 = w.block;
-    const struct panel_q4_k *q4_k = w.block;
-    const struct panel_q5_k *q5_k = w.block;
-    const struct panel_q6_k *q6_k = w.block;
+    struct field low = field_side(low_field(type, group), w.side);
+    struct field high = field_side(high_field(type, group), w.side);
+    uint8x16_t codes = load_field(type, w, low, pair);
 
-    switch (type) {
-    case TYPE_Q8_0:
-        return veorq_u8(load_pair(&q8_0->words[group][w.side * LANES], pair), vdupq_n_u8(128));
-    case TYPE_Q4_0:
-        return low_field(&q4_0->low, group, w.side, pair);
-    case TYPE_Q5_0:
-        return with_high_field(low_field(&q5_0->low, group, w.side, pair),
-                               load_pair(q5_0->high.words[w.side], pair), group, 1);
-    case TYPE_Q4_K:
-        return low_field(&q4_k->low[w.unit], group, w.side, pair);
-    case TYPE_Q5_K:
-        return with_high_field(low_field(&q5_k->units[w.unit].low, group, w.side, pair),
-                               load_pair(q5_k->units[w.unit].high.words[w.side], pair), group, 1);
-    default:
-        return with_high_field(low_field(&q6_k->units[w.unit].low, group, w.side, pair),
-                               load_pair(q6_k->units[w.unit].high.words[group / 4][w.side], pair),
-                               group % 4 * 2, 3);
-    }
-}
+    if (low.n_bits == 8)
+        return veorq_u8(codes, vdupq_n_u8(128));
+    if (low.first_bit + low.n_bits < 8 || low.to_bit > 0)
+        codes = vandq_u8(codes, vdupq_n_u8(field_mask(low)));
 
-SPECIALIZED lanes k_factor(const uint16_t *d, const uint8_t *multiples, int side)
-{
-    int16x8_t words = vreinterpretq_s16_u16(vmovl_u8(vld1_u8(multiples + side * LANES)));
-
-    return lanes_multiply(lanes_load_halves(d + side * LANES), lanes_from_words(words));
+    if (high.n_bits > 0)
+        return vbslq_u8(vdupq_n_u8(field_mask(high)), load_field(type, w, high, pair), codes);
+    if (shapes[type].levels)
+        return vreinterpretq_u8_s8(vqtbl1q_s8(vld1q_s8(shapes[type].levels), codes));
+    return codes;
 }
 
 /* The intrinsic takes only a literal for the lane. */
@@ -93,26 +93,25 @@ SPECIALIZED int32x4_t add_products(int32x4_t sums, uint8x16_t codes, int8x16_t q
 
 SPECIALIZED int32x4_t first_sums(enum type_index type, const struct byte_unit *x, int half)
 {
-    if (type == TYPE_Q6_K)
+    int zero = shapes[type].levels ? 0 : shapes[type].zero;
+
+    if (zero == 32)
         return vdupq_n_s32(x->whole.less_32[half]);
-    if (type == TYPE_Q4_0 || type == TYPE_Q5_0)
-        return vdupq_n_s32(x->whole.less_8 * (type == TYPE_Q5_0 ? 2 : 1));
-    return vdupq_n_s32(0);
+    return vdupq_n_s32(zero == 8 || zero == 16 ? x->whole.less_8 * (zero / 8) : 0);
 }
 
-/* Q6_K scales each half of a unit by itself. The result is an integer under 2^24, so floats hold it
- * exactly. */
+/* Even where each half has a scale, the result is an integer under 2^24, so floats hold it exactly.
+ */
 SPECIALIZED void dot_unit(lanes *out, struct weights w, const struct byte_unit *const *rows,
                           enum type_index type, size_t n_rows)
 {
-    const struct panel_q6_k *q6_k = w.block;
     int32x4_t dots[TILE_ROWS][2];
 
     UNROLLED
     for (int half = 0; half < 2; half++) {
         UNROLLED
         for (size_t row = 0; row < n_rows; row++) {
-            if (half == 0 || type == TYPE_Q6_K)
+            if (half == 0 || scales_halves(type))
                 dots[row][0] = dots[row][1] = first_sums(type, rows[row], half);
         }
 
@@ -130,8 +129,8 @@ SPECIALIZED void dot_unit(lanes *out, struct weights w, const struct byte_unit *
         for (size_t row = 0; row < n_rows; row++) {
             lanes dot = {vcvtq_f32_s32(dots[row][0]), vcvtq_f32_s32(dots[row][1])};
 
-            if (type == TYPE_Q6_K)
-                dot = lanes_fma(dot, lanes_load_bytes(&q6_k->scales[w.unit][half][w.side * LANES]),
+            if (scales_halves(type))
+                dot = lanes_fma(dot, unpack_half_scales(type, w.at, half, w.side * LANES),
                                 half ? out[row] : lanes_all(0));
             out[row] = dot;
         }
@@ -141,23 +140,21 @@ SPECIALIZED void dot_unit(lanes *out, struct weights w, const struct byte_unit *
 SPECIALIZED void add_unit(lanes *sums, struct weights w, const struct byte_unit *const *rows,
                           enum type_index type, size_t n_rows)
 {
-    const struct k_factors *factors = w.block;
     lanes dots[TILE_ROWS];
 
     dot_unit(dots, w, rows, type, n_rows);
 
-    /* Every block starts with its d. */
-    lanes scales = shapes[type].has_min
-                       ? k_factor(factors->d, factors->scales[w.unit], w.side)
-                       : lanes_load_halves((const uint16_t *)w.block + w.side * LANES);
+    lanes scales = unpack_scales(type, w.at, w.side * LANES);
 
     UNROLLED
     for (size_t row = 0; row < n_rows; row++) {
         sums[row] =
             lanes_fma(dots[row], lanes_multiply(scales, lanes_all(rows[row]->scale)), sums[row]);
-        if (shapes[type].has_min)
-            sums[row] = lanes_fma(k_factor(factors->d_min, factors->mins[w.unit], w.side),
-                                  lanes_all(-rows[row]->sum), sums[row]);
+
+        UNROLLED
+        for (int i = 0; i < count_mins(type); i++)
+            sums[row] = lanes_fma(unpack_mins(type, w.at, i, w.side * LANES),
+                                  lanes_all(-min_multiplier(type, rows[row], i)), sums[row]);
     }
 }
 
@@ -176,7 +173,7 @@ SPECIALIZED void multiply_tile(const struct product *p, size_t panel, size_t fir
     }
 
     for (size_t unit = 0; unit < p->n_columns / UNIT_COLUMNS; unit++) {
-        struct weights w = {block_of_unit(type, bytes, unit), unit % shapes[type].block_units, 0};
+        struct weights w = {place_of(type, bytes, unit), 0};
 
         if (first_row == 0)
             prefetch_unit(type, bytes + unit * unit_bytes(type) + PREFETCH_BYTES);
@@ -211,32 +208,9 @@ SPECIALIZED void multiply(const struct product *p, enum type_index type)
     }
 }
 
-void neon_multiply_q8_0(const struct product *product)
-{
-    multiply(product, TYPE_Q8_0);
-}
+VERSIONS(EACH_QUANTIZED, multiply);
 
-void neon_multiply_q4_0(const struct product *product)
+void neon_multiply_quantized(const struct product *product)
 {
-    multiply(product, TYPE_Q4_0);
-}
-
-void neon_multiply_q5_0(const struct product *product)
-{
-    multiply(product, TYPE_Q5_0);
-}
-
-void neon_multiply_q4_k(const struct product *product)
-{
-    multiply(product, TYPE_Q4_K);
-}
-
-void neon_multiply_q5_k(const struct product *product)
-{
-    multiply(product, TYPE_Q5_K);
-}
-
-void neon_multiply_q6_k(const struct product *product)
-{
-    multiply(product, TYPE_Q6_K);
+    multiply_for[product->type - weight_types](product);
 }

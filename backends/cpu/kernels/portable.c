@@ -2,6 +2,7 @@
 #include "lanes_portable.h"
 
 #include "floating.h"
+#include "shapes.h"
 
 #include <float.h>
 
@@ -41,7 +42,7 @@ static void encode_bytes(void *out, const float *x, size_t n)
 }
 
 /* Adds one unit of one row to the sums of a panel's channels. */
-static void add_unit(float *sums, const struct weight_unit *weights, const struct weight_type *type,
+static void add_unit(float *sums, const struct weight_unit *weights, int n_mins,
                      const struct byte_unit *x)
 {
     for (size_t channel = 0; channel < PANEL_CHANNELS; channel++) {
@@ -52,43 +53,34 @@ static void add_unit(float *sums, const struct weight_unit *weights, const struc
             dot += w->values[i] * x->q[i];
 
         sums[channel] = fmaf((float)dot, w->scale * x->scale, sums[channel]);
-        if (type->has_min)
-            sums[channel] = fmaf(-w->min, x->sum, sums[channel]);
+        for (int i = 0; i < n_mins; i++)
+            sums[channel] =
+                fmaf(-w->mins[i], n_mins == 2 ? x->half_sums[i] : x->sum, sums[channel]);
     }
 }
 
 static void multiply_quantized(const struct product *p)
 {
-    const struct weight_type *type = p->type;
+    int n_mins = count_mins(p->type - weight_types);
 
     for (size_t row = 0; row < p->n_rows; row++)
         memset(p->out + row * p->out_stride, 0, p->n_panels * PANEL_CHANNELS * sizeof(float));
 
     for (size_t panel = 0; panel < p->n_panels; panel++) {
         for (size_t column = 0; column < p->n_columns; column += UNIT_COLUMNS) {
-            const uint8_t *block =
-                p->panels + panel * p->panel_bytes + type_panel_bytes(type, column);
             struct weight_unit weights[PANEL_CHANNELS];
 
             for (uint32_t channel = 0; channel < PANEL_CHANNELS; channel++)
-                type->unpack(block, channel, column % type->block_columns / UNIT_COLUMNS,
-                             &weights[channel]);
+                type_unpack(p->type, p->panels + panel * p->panel_bytes, channel,
+                            column / UNIT_COLUMNS, &weights[channel]);
 
             for (size_t row = 0; row < p->n_rows; row++)
-                add_unit(p->out + row * p->out_stride + panel * PANEL_CHANNELS, weights, type,
+                add_unit(p->out + row * p->out_stride + panel * PANEL_CHANNELS, weights, n_mins,
                          (const struct byte_unit *)(p->rows + row * p->row_bytes) +
                              column / UNIT_COLUMNS);
         }
     }
 }
 
-const struct kernels kernels_portable = {
-    FLOATING_KERNELS,
-    .multiply[TYPE_Q8_0] = multiply_quantized,
-    .multiply[TYPE_Q4_0] = multiply_quantized,
-    .multiply[TYPE_Q5_0] = multiply_quantized,
-    .multiply[TYPE_Q4_K] = multiply_quantized,
-    .multiply[TYPE_Q5_K] = multiply_quantized,
-    .multiply[TYPE_Q6_K] = multiply_quantized,
-    .encode[CODING_BYTES] = encode_bytes,
-};
+const struct kernels kernels_portable = {FLOATING_KERNELS, .encode[CODING_BYTES] = encode_bytes,
+                                         QUANTIZED_KERNELS(multiply_quantized)};

@@ -64,9 +64,7 @@ struct sketch_type {
     float (*decode)(const uint8_t *block, uint32_t column);
 };
 
-#define N_SKETCH_TYPES 9
-
-extern const struct sketch_type sketch_types[N_SKETCH_TYPES];
+extern const struct sketch_type sketch_types[16];
 
 uint32_t sketch_below(uint64_t *state, uint32_t n);
 float sketch_signed(uint64_t *state); /* from -1 to 1 */

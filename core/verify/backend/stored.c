@@ -100,7 +100,6 @@ static float decode_q6_k(const uint8_t *block, uint32_t i)
            (nibble(block, 64, i) + 16 * bit_pair(block + 128, 32, i) - 32);
 }
 
-#if N_SKETCH_TYPES > 9
 static float decode_q4_1(const uint8_t *block, uint32_t i)
 {
     return read_half(block) * nibble(block + 4, 16, i) + read_half(block + 2);
@@ -157,9 +156,8 @@ static float decode_mxfp4(const uint8_t *block, uint32_t i)
 
     return ldexpf(code < 8 ? magnitudes[code] : 0 - magnitudes[code - 8], block[0] - 127);
 }
-#endif
 
-const struct sketch_type sketch_types[N_SKETCH_TYPES] = {
+const struct sketch_type sketch_types[16] = {
     {"F32", TENON_TYPE_F32, 1, 4, 0, 0, 1, decode_f32},
     {"F16", TENON_TYPE_F16, 1, 2, 0, 0, 1, decode_f16},
     {"BF16", TENON_TYPE_BF16, 1, 2, 0, 0, 1, decode_bf16},
@@ -169,7 +167,6 @@ const struct sketch_type sketch_types[N_SKETCH_TYPES] = {
     {"Q4_K", TENON_TYPE_Q4_K, 256, 144, 0, 4, 320, decode_q4_k},
     {"Q5_K", TENON_TYPE_Q5_K, 256, 176, 0, 4, 660, decode_q5_k},
     {"Q6_K", TENON_TYPE_Q6_K, 256, 210, 208, 2, 1400, decode_q6_k},
-#if N_SKETCH_TYPES > 9
     {"Q4_1", TENON_TYPE_Q4_1, 32, 20, 0, 4, 9, decode_q4_1},
     {"Q5_1", TENON_TYPE_Q5_1, 32, 24, 0, 4, 18, decode_q5_1},
     {"Q2_K", TENON_TYPE_Q2_K, 256, 84, 80, 4, 19, decode_q2_k},
@@ -177,7 +174,6 @@ const struct sketch_type sketch_types[N_SKETCH_TYPES] = {
     {"IQ4_NL", TENON_TYPE_IQ4_NL, 32, 18, 0, 2, 68, decode_iq4_nl},
     {"IQ4_XS", TENON_TYPE_IQ4_XS, 256, 136, 0, 2, 1250, decode_iq4_xs},
     {"MXFP4", TENON_TYPE_MXFP4, 32, 17, 0, 1, 3, decode_mxfp4},
-#endif
 };
 
 void sketch_fill(const struct sketch_type *type, uint8_t *blocks, size_t n_blocks, double magnitude,

@@ -3,6 +3,7 @@
  * It prints each set's name with a digest of all its results, which is the same on every machine.
  */
 #include "common/half.h"
+#include "cpu/kernels/shapes.h"
 #include "cpu/sets.h"
 
 #include <math.h>
@@ -55,37 +56,31 @@ static void record(struct trial *t, const float *x, size_t n)
         t->digest = (t->digest ^ (isnan(x[i]) ? 1 : float_bits(x[i]))) * 0x100000001b3U;
 }
 
-/* Random bytes, or one extreme byte throughout. Clearing a bit of each scale keeps it finite. */
-static uint8_t *random_panels(struct trial *t, const struct weight_type *type, size_t n_bytes,
-                              bool is_extreme)
+/* Clearing a bit of each F16 keeps it finite. An exponent is near the least, 1 or the greatest. */
+static uint8_t *random_panels(struct trial *t, const struct weight_type *type, size_t n_bytes)
 {
-    static const uint8_t extremes[] = {0x00, 0x7f, 0x80, 0xff};
+    static const uint8_t exponents[] = {0, 126, 126, 252};
+    enum type_index index = type - weight_types;
     uint8_t *bytes = allocate(n_bytes);
-    size_t n_scale_bytes = !type->pack ? type->block_bytes : 2U * PANEL_CHANNELS << type->has_min;
-    uint8_t fills[2];
-
-    for (size_t i = 0; i < COUNT_OF(fills); i++)
-        fills[i] = extremes[below(t, COUNT_OF(extremes))];
+    uint8_t exponent = exponents[below(t, COUNT_OF(exponents))];
+    size_t d_bytes = type->coding == CODING_FLOAT ? type->block_bytes : scales_offset(index, 0, 0);
 
     for (size_t i = 0; i < n_bytes; i++) {
-        size_t offset = i % type->block_bytes;
-
-        if (offset < n_scale_bytes)
-            bytes[i] = below(t, 256) & (i % 2 ? 0xbf : 0xff);
+        if (i % type->block_bytes >= d_bytes)
+            bytes[i] = below(t, 256);
+        else if (shapes[index].scaling == SCALE_POWER)
+            bytes[i] = exponent + below(t, 4);
         else
-            bytes[i] = is_extreme ? fills[offset < sizeof(struct k_factors) - 32] : below(t, 256);
+            bytes[i] = below(t, 256) & (i % 2 ? 0xbf : 0xff);
     }
     return bytes;
 }
 
 /* Now and then a unit is all zeros, too small to encode, or not finite. */
-static float *random_activations(struct trial *t, size_t n, bool is_extreme)
+static float *random_activations(struct trial *t, size_t n)
 {
     static const float odd[] = {0, 0x1p-110F, 0x1p-99F, INFINITY, NAN};
     float *x = random_floats(t, n, 3);
-
-    for (size_t i = 0; is_extreme && i < n; i++)
-        x[i] = i / 256 % 2 ? 1 : -1;
 
     if (n >= UNIT_COLUMNS && below(t, 3) == 0) {
         float *unit = x + below(t, n / UNIT_COLUMNS) * UNIT_COLUMNS;
@@ -97,22 +92,14 @@ static float *random_activations(struct trial *t, size_t n, bool is_extreme)
     return x;
 }
 
-static void try_product(struct trial *t)
+/* Given the product's type and counts. It frees the panels and x. */
+static void run_product(struct trial *t, struct product p, uint8_t *panels, float *x)
 {
-    const struct weight_type *type = &weight_types[t->number % N_TYPES];
-    enum coding coding = kernels_coding(t->kernels, type);
-    bool is_extreme = below(t, 4) == 0;
-    struct product p = {.type = type, .n_rows = 1 + t->number / N_TYPES % MAX_ROWS};
+    enum coding coding = kernels_coding(t->kernels, p.type);
 
-    p.n_panels = 1 + below(t, MAX_PANELS);
-    p.n_columns =
-        type->block_columns * (1 + below(t, type->pack ? MAX_COLUMNS / type->block_columns : 70));
-    p.panel_bytes = type_panel_bytes(type, p.n_columns);
     p.row_bytes = coding_bytes(coding, p.n_columns);
     p.out_stride = p.n_panels * PANEL_CHANNELS + GUARD_FLOATS;
 
-    uint8_t *panels = random_panels(t, type, p.n_panels * p.panel_bytes, is_extreme);
-    float *x = random_activations(t, p.n_rows * p.n_columns, is_extreme);
     uint8_t *rows = allocate(p.n_rows * p.row_bytes);
 
     if (coding == CODING_FLOAT)
@@ -123,13 +110,66 @@ static void try_product(struct trial *t)
     p.panels = panels;
     p.rows = rows;
     p.out = random_floats(t, p.n_rows * p.out_stride, 1);
-    t->kernels->multiply[type - weight_types](&p);
+    t->kernels->multiply[p.type - weight_types](&p);
     record(t, p.out, p.n_rows * p.out_stride);
 
     free(p.out);
     free(rows);
     free(x);
     free(panels);
+}
+
+static void try_product(struct trial *t)
+{
+    const struct weight_type *type = &weight_types[t->number % N_TYPES];
+    struct product p = {.type = type, .n_rows = 1 + t->number / N_TYPES % MAX_ROWS};
+    uint32_t max_blocks = type->coding == CODING_FLOAT ? 70 : MAX_COLUMNS / type->block_columns;
+
+    p.n_panels = 1 + below(t, MAX_PANELS);
+    p.n_columns = type->block_columns * (1 + below(t, max_blocks));
+    p.panel_bytes = type_panel_bytes(type, p.n_columns);
+
+    uint8_t *panels = random_panels(t, type, p.n_panels * p.panel_bytes);
+
+    run_product(t, p, panels, random_activations(t, p.n_rows * p.n_columns));
+}
+
+static const uint8_t extreme_rows[] = {2, 4, 9, MAX_ROWS};
+
+/* Every bound on an integer sum. A panel has one byte throughout its codes, and one throughout its
+ * integer factors. They give each type's least and greatest of both, and a row is all 127 or all
+ * -127. */
+static void try_extremes(struct trial *t)
+{
+    static const uint8_t fills[] = {0x00, 0x7f, 0x80, 0xff};
+    enum type_index type = TYPE_Q8_0 + t->number / COUNT_OF(extreme_rows);
+    struct product p = {
+        .type = &weight_types[type],
+        .panel_bytes = block_bytes(type),
+        .n_panels = COUNT_OF(fills) * COUNT_OF(fills),
+        .n_columns = weight_types[type].block_columns,
+        .n_rows = extreme_rows[t->number % COUNT_OF(extreme_rows)],
+    };
+    uint8_t *panels = random_panels(t, p.type, p.n_panels * p.panel_bytes);
+    float *x = allocate(p.n_rows * p.n_columns * sizeof(float));
+    size_t factors = scales_offset(type, 0, 0);
+    size_t codes = codes_offset(type, 0);
+
+    if (p.panel_bytes != p.type->block_bytes)
+        abort();
+
+    for (size_t i = 0; i < p.n_panels; i++) {
+        uint8_t *block = panels + i * p.panel_bytes;
+
+        if (shapes[type].scaling == SCALE_POWER)
+            memset(block, 128, factors);
+        memset(block + factors, fills[i / COUNT_OF(fills)], codes - factors);
+        memset(block + codes, fills[i % COUNT_OF(fills)], p.panel_bytes - codes);
+    }
+
+    for (size_t i = 0; i < p.n_rows * p.n_columns; i++)
+        x[i] = i / p.n_columns % 2 ? 1 : -1;
+    run_product(t, p, panels, x);
 }
 
 static void try_rows(struct trial *t)
@@ -306,6 +346,7 @@ static const struct kind {
     uint32_t n_cases;
 } kinds[] = {
     {"product", try_product, 2 * N_TYPES *MAX_ROWS},
+    {"extremes", try_extremes, (N_TYPES - TYPE_Q8_0) * COUNT_OF(extreme_rows)},
     {"rows", try_rows, 2 * MAX_WIDTH},
     {"attention", try_attention, 300},
     {"gates and taps", try_gates_and_taps, 2 * MAX_WIDTH},
