@@ -5,6 +5,7 @@ PYTHONPATH=tests python tests/reference/make_reference.py > tests/reference/logp
 
 import importlib
 import json
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ REAL_MODELS = {
 
 # Longer than the windows, a block of attention, and the context that the scalings stretch.
 N_RANDOM_TOKENS = 150
+
+VISION = re.compile("vision_tower|multi_modal_projector")
 
 TEXT = """\
 A mortise and tenon joins two pieces of wood at a right angle. The tenon is cut on the end of one \
@@ -43,8 +46,8 @@ def score(folder: Path, ids: list[int] | None) -> dict[str, Any]:
     model, loading = transformers.AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, attn_implementation="eager", output_loading_info=True
     )
-    if loading["missing_keys"]:
-        raise RuntimeError(f"{folder} lacks {loading['missing_keys']}")
+    if missing := [key for key in loading["missing_keys"] if not VISION.search(key)]:
+        raise RuntimeError(f"{folder} lacks {missing}")
 
     ids = ids or transformers.AutoTokenizer.from_pretrained(folder).encode(TEXT)
     with torch.no_grad():
