@@ -188,7 +188,10 @@ def test_the_check_for_cards_runs_to_its_table_in_the_emulator(tenon):
     output = output_of(tenon.parent / "tests/gpu/check_emulated", "--tiny", "--only", "in flight")
 
     assert "ok      batches in flight end in order\nall checks passed\n" in output
-    assert re.findall(r"^(\w+) +[\d.]+ +[\d.]+ +\d+ +-$", output, re.M) == ["F16", "Q8_0", "Q4_K"]
+
+    rows = re.findall(r"^(\w+) +(\w+) +[\d.]+ +[\d.]+ +\d+ +-$", output, re.M)
+    assert [model for model, _ in rows] == ["dense"] * 14 + ["hybrid"] * 2 + ["experts"] * 2
+    assert [name for _, name in rows[-4:]] == ["F16", "Q4_K"] * 2
 
 
 @pytest.mark.interop

@@ -2,14 +2,12 @@
 #include "../gpu/emulator/emulator.h"
 #include "backend/host.h"
 #include "unit.h"
-#include "verify/backend/rig.h"
+#include "verify/backend/reference.h"
 
 #include <tenon/picks.h>
 
 #include <dlfcn.h>
 #include <stdio.h>
-
-#define N_LOGITS 77
 
 static struct tenon_error err = {.size = TENON_ERROR_SIZE};
 static struct conformance options = {.host = &test_host};
@@ -79,20 +77,78 @@ TEST(submitting_allocates_nothing_and_waits_for_nothing)
 }
 
 /* A graph has blocks for the most rows of its bucket, and those with none must change nothing. */
-TEST(a_decode_step_of_any_bucket_is_one_launch)
+static void expect_one_launch_in_each_bucket(void)
 {
     static const uint32_t sizes[] = {1, 8, 9, 64, 65};
     struct tenon_instance *instance = trial_load(&s->program, rig_limits(256));
-    struct outcome first_row = rig_step(instance, rig_solo(s, 0, 1, 0), N_LOGITS);
+    struct outcome first_row = rig_step(instance, rig_solo(s, 0, 1, 0), SKETCH_LOGITS);
 
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         struct solo *solo = rig_solo(s, 0, sizes[i], 0);
         uint64_t before = counts->n_launches;
 
         solo->sequence.n_wanted = sizes[i];
-        rig_expect_same(first_row, rig_step(instance, solo, N_LOGITS));
+        rig_expect_same(first_row, rig_step(instance, solo, SKETCH_LOGITS));
         assert_int_equal(counts->n_launches, before + 1);
     }
+}
+
+TEST(a_decode_step_of_any_bucket_is_one_launch)
+{
+    expect_one_launch_in_each_bucket();
+}
+
+/* The three buckets also give the experts each of the products' three kernels. */
+TEST(so_is_a_step_with_experts_and_a_recurrent_layer)
+{
+    s = sketch_hybrid(TENON_TYPE_Q4_0, false);
+    expect_one_launch_in_each_bucket();
+}
+
+/* As in running ahead: the second batch reads a slot that the first has yet to write. */
+TEST(a_batch_goes_on_from_the_state_of_one_in_flight)
+{
+    s = sketch_hybrid(TENON_TYPE_F16, false);
+
+    struct tenon_instance *instance = trial_load(&s->program, rig_limits(8));
+    struct outcome expected = rig_step(instance, rig_solo(s, 0, 3, 0), SKETCH_LOGITS);
+    struct solo *first = rig_solo(s, 0, 2, 0);
+    struct solo *second = rig_solo(s, 2, 1, 0);
+    struct emu_counts before = *counts;
+
+    first->sequence.write_slots = (const uint32_t[]){0, 1};
+    second->sequence.read_slot = 1;
+    second->sequence.write_slots = (const uint32_t[]){1};
+    assert_ok(rig_submit(instance, first));
+    assert_ok(rig_submit(instance, second));
+    assert_int_equal(counts->n_waits, before.n_waits);
+    assert_int_equal(counts->n_allocations, before.n_allocations);
+
+    rig_wait(instance);
+    assert_memory_equal(rig_wait(instance)->outputs[0], expected.values,
+                        SKETCH_LOGITS * sizeof(float));
+}
+
+static struct sketch *delta_rule_of(uint32_t key_width)
+{
+    struct sketch *rule = sketch_new(key_width);
+    operand k = sketch_input(rule, key_width, TENON_ROWS_ALL);
+    operand small = sketch_input(rule, 1, TENON_ROWS_ALL);
+    struct tenon_delta_rule op = {
+        .n_key_heads = 1, .n_value_heads = 1, .key_width = key_width, .value_width = 1, .scale = 1};
+
+    sketch_output(rule, sketch_delta_rule(rule, (operand[]){k, k, small, small, small}, op));
+    return rule;
+}
+
+TEST(the_delta_rule_takes_keys_as_wide_as_its_registers_and_refuses_wider)
+{
+    struct tenon_memory memory = {.size = TENON_MEMORY_SIZE};
+
+    reference_check(delta_rule_of(256), &(struct workload){.lengths = {3}}, 1, 1e-5);
+    assert_fails(trial.backend->measure(trial.device, &delta_rule_of(257)->program, rig_limits(8),
+                                        &memory, &err),
+                 TENON_ELIMIT, "key_width is 257");
 }
 
 TEST(a_row_of_logits_crosses_the_bus_only_when_it_is_asked_for)
@@ -171,7 +227,7 @@ TEST(a_pool_past_the_cards_memory_is_refused_and_the_card_still_works)
     limits->n_pages = (const uint32_t[]){UINT32_MAX, 1};
     assert_fails(trial.backend->load(trial.device, &s->program, limits, &instance, &err),
                  TENON_ENOMEM, "the KV cache");
-    rig_step(trial_load(&s->program, rig_limits(8)), rig_solo(s, 0, 3, 0), N_LOGITS);
+    rig_step(trial_load(&s->program, rig_limits(8)), rig_solo(s, 0, 3, 0), SKETCH_LOGITS);
 }
 
 TEST(a_lost_device_fails_every_later_call_as_such)
@@ -197,6 +253,9 @@ int main(void)
         CASE(the_device_setting_picks_the_card),
         CASE(submitting_allocates_nothing_and_waits_for_nothing),
         CASE(a_decode_step_of_any_bucket_is_one_launch),
+        CASE(so_is_a_step_with_experts_and_a_recurrent_layer),
+        CASE(a_batch_goes_on_from_the_state_of_one_in_flight),
+        CASE(the_delta_rule_takes_keys_as_wide_as_its_registers_and_refuses_wider),
         CASE(a_row_of_logits_crosses_the_bus_only_when_it_is_asked_for),
         CASE(weights_take_about_their_stored_size),
         CASE(each_failed_allocation_is_out_of_memory_and_leaks_nothing),

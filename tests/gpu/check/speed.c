@@ -10,18 +10,43 @@
 #include <stdio.h>
 #include <time.h>
 
+#define N_SHAPES 3
+
 struct workout {
-    const char *name;
-    struct shape shape;
+    struct shape shapes[N_SHAPES];
     size_t copy_bytes;
     uint32_t prompt_rows;
     uint32_t n_steps; /* of decoding, after the prompt */
     uint32_t n_rounds;
 };
 
+/* The first shape is timed in every type that a large matrix comes in, and beside the peer. The
+ * others add one kind of op each. */
+static const char *const shape_names[N_SHAPES] = {"dense", "hybrid", "experts"};
+
 static const struct workout full = {
-    "the shape of Llama 3 8B", {32, 32, 8, 128, 14336, 128256}, 1 << 30, 1024, 128, 5};
-static const struct workout tiny = {"a tiny shape", {1, 2, 1, 128, 256, 64}, 1 << 20, 8, 3, 1};
+    {
+        {32, 4096, 32, 8, 128, 14336, .n_tokens = 128256},
+        {16, 4096, 16, 4, 256, 12288, 65536, .n_state_heads = 32, .state_width = 128},
+        {12, 2048, 32, 4, 128, 768, 32768, .n_experts = 128, .n_chosen = 8},
+    },
+    1 << 30,
+    1024,
+    128,
+    5,
+};
+
+static const struct workout tiny = {
+    {
+        {1, 256, 2, 1, 128, 256, .n_tokens = 64},
+        {1, 256, 1, 1, 256, 256, 64, .n_state_heads = 8, .state_width = 32},
+        {2, 256, 2, 1, 128, 256, 64, .n_experts = 2, .n_chosen = 1},
+    },
+    1 << 20,
+    8,
+    3,
+    1,
+};
 
 static const struct workout *workout;
 static struct gpu_stream *stream;
@@ -94,7 +119,7 @@ struct operands {
 
 static bool multiply(const struct operands *operands, enum product product)
 {
-    struct size size = model_product_size(&workout->shape, product);
+    struct size size = model_product_size(workout->shapes, product);
 
     return peer_multiply(stream, operands->out, operands->x, operands->weights[product],
                          workout->prompt_rows, size.n_channels, size.n_columns);
@@ -102,7 +127,7 @@ static bool multiply(const struct operands *operands, enum product product)
 
 static void multiply_layers(const void *operands)
 {
-    for (uint32_t i = 0; i < workout->shape.n_layers * N_PRODUCTS; i++)
+    for (uint32_t i = 0; i < workout->shapes[0].n_layers * N_PRODUCTS; i++)
         trial_expect(multiply(operands, i % N_PRODUCTS));
     must(gpu_stream_wait(stream));
 }
@@ -110,12 +135,12 @@ static void multiply_layers(const void *operands)
 /* Prompt tokens in a second, if the layers' products were all the work. 0 with no peer. */
 static double measure_peer(void)
 {
-    size_t n_bytes = sizeof(uint16_t) * workout->prompt_rows * workout->shape.hidden_width;
+    size_t n_bytes = sizeof(uint16_t) * workout->prompt_rows * workout->shapes[0].hidden_width;
     struct operands operands = {random_memory(n_bytes), random_memory(n_bytes), {NULL}};
     double rate = 0;
 
     for (enum product i = 0; i < N_PRODUCTS; i++) {
-        struct size size = model_product_size(&workout->shape, i);
+        struct size size = model_product_size(workout->shapes, i);
 
         operands.weights[i] = random_memory(sizeof(uint16_t) * size.n_channels * size.n_columns);
     }
@@ -162,6 +187,16 @@ static void decode(const void *session)
     }
 }
 
+/* In the first slot, from each batch to the next. */
+static void keep_state(struct tenon_sequence *sequence)
+{
+    uint32_t *slots = trial_alloc(sequence->n_rows, sizeof(*slots));
+
+    slots[sequence->n_rows - 1] = 1;
+    sequence->write_slots = slots;
+    sequence->read_slot = sequence->position > 0;
+}
+
 static struct session start_session(const struct sketch *s, const struct tenon_limits *limits)
 {
     static const struct tenon_pick greedy = {TENON_PICK_SIZE, TENON_PICK_DRAW, .top_p = 1};
@@ -175,36 +210,54 @@ static struct session start_session(const struct sketch *s, const struct tenon_l
         session.solos[step]->tokens[0] = TENON_PICKED_TOKEN;
     }
 
-    for (uint32_t i = 0; i <= workout->n_steps; i++)
+    for (uint32_t i = 0; i <= workout->n_steps; i++) {
         session.solos[i]->batch.picks = picks;
+        if (s->program.n_cache_groups == SKETCH_GROUPS)
+            keep_state(&session.solos[i]->sequence);
+    }
     return session;
 }
 
-static void measure_model(const struct sketch_type *type, double copy_rate, double peer_rate)
+static void measure_model(size_t shape, const struct sketch_type *type, double copy_rate,
+                          double peer_rate)
 {
-    struct sketch *s = model_new(&workout->shape, type->type);
+    struct sketch *s = model_new(&workout->shapes[shape], type->type);
     struct tenon_limits *limits = rig_limits(workout->prompt_rows + workout->n_steps);
-    const struct tenon_tensor *table = s->ops[0].embed.table;
-    uint64_t page_bytes[2];
+    uint64_t page_bytes[SKETCH_GROUPS] = {0};
     struct tenon_memory memory = {TENON_MEMORY_SIZE, .page_bytes = page_bytes};
 
     limits->max_wanted_rows = 1;
     trial_ok(trial.backend->measure(trial.device, &s->program, limits, &memory, &trial.err));
-    if (memory.weight_bytes + memory.scratch_bytes + limits->n_pages[0] * page_bytes[0] >
-        trial.info->free_bytes) {
-        printf("%-8s  does not fit on this card\n", type->name);
+
+    uint64_t n_bytes = memory.weight_bytes + memory.scratch_bytes;
+
+    for (size_t i = 0; i < SKETCH_GROUPS; i++)
+        n_bytes += limits->n_pages[i] * page_bytes[i];
+
+    printf("%-9s%-8s", shape_names[shape], type->name);
+    if (n_bytes > trial.info->free_bytes) {
+        printf("  does not fit on this card\n");
         return;
     }
 
     struct session session = start_session(s, limits);
     double prefill_rate = workout->prompt_rows / seconds_of(prefill, &session);
     double decode_rate = workout->n_steps / seconds_of(decode, &session);
-    double step_bytes = memory.weight_bytes - table->n_rows * table->row_bytes;
 
-    printf("%-8s%14.1f%12.2f%16.0f", type->name, decode_rate, decode_rate * step_bytes / copy_rate,
-           prefill_rate);
+    /* A step both reads and writes the state. */
+    double step_bytes =
+        memory.weight_bytes - model_idle_bytes(s) + 2.0 * page_bytes[TENON_CACHE_RECURRENT];
+
+    printf("%13.1f%11.2f%16.0f", decode_rate, decode_rate * step_bytes / copy_rate, prefill_rate);
     printf(peer_rate > 0 ? "%12.2f\n" : "           -\n", prefill_rate / peer_rate);
     fflush(stdout);
+}
+
+static bool is_timed(size_t shape, enum tenon_type type)
+{
+    if (shape == 0)
+        return type != TENON_TYPE_F32 && type != TENON_TYPE_BF16;
+    return type == TENON_TYPE_F16 || type == TENON_TYPE_Q4_K;
 }
 
 void speed_run(const struct conformance *options, bool is_tiny)
@@ -217,22 +270,22 @@ void speed_run(const struct conformance *options, bool is_tiny)
     double copy_rate = measure_copies();
     double peer_rate = measure_peer();
 
-    printf("\n%s, with %s: %u tokens of prompt, then %u steps\n", trial.info->description,
-           workout->name, workout->prompt_rows, workout->n_steps);
+    printf("\n%s: %u tokens of prompt, then %u steps\n", trial.info->description,
+           workout->prompt_rows, workout->n_steps);
     printf("copies read and write %.0f GB/s\n", copy_rate / 1e9);
     if (peer_rate > 0)
-        printf("cuBLAS does the layers' products in F16 at %.0f tokens/s\n", peer_rate);
-    printf("\nweights  decode tok/s  of copies   prefill tok/s   of cuBLAS\n");
+        printf("cuBLAS does the dense layers' products in F16 at %.0f tokens/s\n", peer_rate);
+    printf("\nmodel    weights  decode tok/s  of copies   prefill tok/s   of cuBLAS\n");
 
-    for (const struct sketch_type *at = sketch_types; at < sketch_types + COUNT_OF(sketch_types);
-         at++) {
-        if (at->type != TENON_TYPE_F16 && at->type != TENON_TYPE_Q8_0 &&
-            at->type != TENON_TYPE_Q4_K)
-            continue;
+    for (size_t shape = 0; shape < N_SHAPES; shape++) {
+        for (size_t i = 0; i < COUNT_OF(sketch_types); i++) {
+            if (!is_timed(shape, sketch_types[i].type))
+                continue;
 
-        trial_open(0);
-        measure_model(at, copy_rate, peer_rate);
-        trial_release();
+            trial_open(0);
+            measure_model(shape, &sketch_types[i], copy_rate, shape == 0 ? peer_rate : 0);
+            trial_release();
+        }
     }
     gpu_stream_free(stream);
 }

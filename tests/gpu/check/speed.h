@@ -1,4 +1,4 @@
-/* speed.h: times a model, beside the card's own copies and cuBLAS. */
+/* speed.h: times models, beside the card's own copies and cuBLAS. */
 #ifndef CHECK_SPEED_H
 #define CHECK_SPEED_H
 
