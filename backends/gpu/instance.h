@@ -6,7 +6,7 @@
 #include "stage.h"
 
 #define MAX_IN_FLIGHT 2
-#define N_BUCKETS 3
+#define N_BUCKETS 4
 
 struct tenon_device {
     struct tenon_device_info info;

@@ -2,7 +2,8 @@
  * those are recorded at load, as a graph for each bucket of sizes. */
 #include "instance.h"
 
-static const size_t bucket_rows[N_BUCKETS] = {FEW_ROWS, SOME_ROWS, (size_t)4 * SOME_ROWS};
+/* One row has its own, or most of the blocks for its experts would be launched for nothing. */
+static const size_t bucket_rows[N_BUCKETS] = {1, FEW_ROWS, SOME_ROWS, (size_t)4 * SOME_ROWS};
 
 static bool takes_adapters(const struct linear_args *args)
 {
@@ -89,9 +90,15 @@ static size_t bucket_of(size_t n_rows)
     return bucket;
 }
 
+/* Up to a few rows have the same kernels, however many of them are wanted. */
+static size_t bucket_of_wanted(const size_t n_rows[2])
+{
+    return bucket_of(larger(n_rows[TENON_ROWS_WANTED], smaller(n_rows[TENON_ROWS_ALL], FEW_ROWS)));
+}
+
 int steps_record(struct tenon_instance *instance, struct tenon_error *err)
 {
-    size_t last = bucket_of(instance->bounds.max_rows[TENON_ROWS_WANTED]);
+    size_t last = bucket_of_wanted(instance->bounds.max_rows);
     int status = 0;
 
     for (size_t i = 0; status == 0 && instance->plan.n_steps > 0 && i <= last && i < N_BUCKETS;
@@ -109,7 +116,7 @@ int steps_run(const struct tenon_instance *instance, const size_t n_rows[2], siz
 {
     size_t bucket = bucket_of(n_rows[TENON_ROWS_ALL]);
 
-    if (bucket < N_BUCKETS && bucket == bucket_of(n_rows[TENON_ROWS_WANTED]) &&
+    if (bucket < N_BUCKETS && bucket == bucket_of_wanted(n_rows) &&
         instance->graphs[bucket][has_adapters])
         return gpu_graph_launch(instance->graphs[bucket][has_adapters], instance->stream);
     return launch_all(instance,

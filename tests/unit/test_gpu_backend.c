@@ -79,7 +79,7 @@ TEST(submitting_allocates_nothing_and_waits_for_nothing)
 /* A graph has blocks for the most rows of its bucket, and those with none must change nothing. */
 static void expect_one_launch_in_each_bucket(void)
 {
-    static const uint32_t sizes[] = {1, 8, 9, 64, 65};
+    static const uint32_t sizes[] = {1, 2, 8, 9, 64, 65};
     struct tenon_instance *instance = trial_load(&s->program, rig_limits(256));
     struct outcome first_row = rig_step(instance, rig_solo(s, 0, 1, 0), SKETCH_LOGITS);
 
@@ -98,7 +98,7 @@ TEST(a_decode_step_of_any_bucket_is_one_launch)
     expect_one_launch_in_each_bucket();
 }
 
-/* The three buckets also give the experts each of the products' three kernels. */
+/* The buckets also give the experts each of the products' three kernels. */
 TEST(so_is_a_step_with_experts_and_a_recurrent_layer)
 {
     s = sketch_hybrid(TENON_TYPE_Q4_0, false);
