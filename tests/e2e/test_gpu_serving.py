@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from drafting import drafter_settings
 
 from support.adapters import command, write_peft
 from support.daemon import Daemon
@@ -59,6 +60,13 @@ def test_logprobs_match_those_of_the_cpu(tenon, tmp_path, name):
     assert largest_difference(tenon, model, random_prompt(0, 70)) < TOLERANCE
 
 
+@pytest.mark.parametrize("name", ["qwen3.5-moe", "qwen3-moe", "gemma3", "gemma3-vision"])
+def test_so_do_those_of_models_with_states_experts_and_windows(tenon, tmp_path, name):
+    """The prompt is longer than the windows, and the last model's heads are 256 wide."""
+    model = write_folder(name, tmp_path / name)
+    assert largest_difference(tenon, model, random_prompt(0, 45)) < TOLERANCE
+
+
 @pytest.mark.interop
 def test_a_real_model_matches_the_cpu_too(tenon, smollm2):
     prompt = "The capital of France is Paris, and the capital of Italy is Rome."
@@ -82,6 +90,38 @@ def test_batches_chunks_the_cache_and_drafts_change_no_bit(tenon, tmp_path):
     with serve(tenon, model, **way) as daemon:
         assert answers(daemon, prompts, max_tokens=8) == alone
         assert answers(daemon, prompts, max_tokens=8) == alone
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("qwen3.5-moe", {"num_hidden_layers": 2}),
+        ("gemma3", {"num_hidden_layers": 2, "sliding_window_pattern": 2}),
+    ],
+)
+def test_states_experts_and_windows_are_as_exact(tenon, tmp_path, name, changes):
+    """Kept to two tokens, the output is often drafted, and the drafts are often wrong."""
+    model = write_folder(name, tmp_path / name, **changes)
+    prompts = [[65, 66, 66, 65] * n for n in (1, 16)]
+    fields = {"max_tokens": 10, "logit_bias": {"65": 100, "66": 100}, "temperature": 2}
+
+    with serve(tenon, model, max_running=1, prefix_cache="false", run_ahead="false") as daemon:
+        alone = answers(daemon, prompts, **fields)
+        unbiased = answers(daemon, prompts[:1], max_tokens=6)
+
+    # A step that needs a plugin, as biases do, does not run ahead.
+    with serve(tenon, model, emulate="eager") as daemon:
+        assert answers(daemon, prompts[:1], max_tokens=6) == unbiased
+        assert Metrics(daemon.url).value("tenon_steps_ahead_total") > 0
+
+    way = {"emulate": "warp64 reverse", "step_tokens": 37} | drafter_settings({"plugin": "lookup"})
+    with serve(tenon, model, **way) as daemon:
+        assert answers(daemon, prompts, **fields) == alone
+        assert answers(daemon, prompts, **fields) == alone
+        count = Metrics(daemon.url).value
+
+    assert count("tenon_drafts_verified_total") > count("tenon_drafts_accepted_total") > 0
+    assert count("tenon_cached_tokens_total") > 0
 
 
 def test_a_batch_mixes_adapters_as_the_cpu_does(tenon, small_model, tmp_path):
