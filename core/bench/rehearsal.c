@@ -155,6 +155,7 @@ int rehearsal_fill(struct rehearsal *rehearsal, uint32_t n_sequences, uint32_t n
 {
     const struct setup *setup = rehearsal->setup;
     uint32_t page_tokens = setup->backend.info->page_tokens;
+    uint32_t n_full_pages = howmany(n_tokens, page_tokens);
     uint32_t n_first = MIN(page_tokens, setup->limits.max_context);
     struct rehearsal_shape shape = {.n_sequences = 1, .n_wanted = 1};
     int status = TENON_OK;
@@ -165,8 +166,7 @@ int rehearsal_fill(struct rehearsal *rehearsal, uint32_t n_sequences, uint32_t n
     }
 
     for (uint32_t group = 0; status == TENON_OK && group < groups_count(setup->groups); group++) {
-        uint64_t n_pages =
-            setup_has_slots(setup, group) ? n_sequences : howmany(n_tokens, page_tokens);
+        uint64_t n_pages = setup_has_slots(setup, group) ? n_sequences : n_full_pages;
 
         status = copy_first_page(rehearsal, group, MIN(n_pages, setup->n_pages[group]), err);
     }

@@ -147,12 +147,12 @@ static int size_full_group(const struct planning *planning, struct tenon_error *
     const struct engine_settings *settings = planning->settings;
     struct setup *setup = planning->setup;
     uint32_t page_tokens = setup->backend.info->page_tokens;
+    uint64_t share = share_of(planning, planning->spare_bytes);
     uint64_t room_bytes = excess(planning->spare_bytes, planning->tails.n_bytes);
 
-    /* Tails that take more than their half still leave it half a share of the rest. */
+    /* It has its half also where the tails are set to take more, or cannot do with less. */
     if (settings->kv_tokens == 0)
-        room_bytes = MAX(excess(share_of(planning, planning->spare_bytes), planning->tails.n_bytes),
-                         share_of(planning, room_bytes) / 2);
+        room_bytes = MIN(room_bytes, share - MIN(planning->tails.n_bytes, share / 2));
 
     uint64_t fitting = MIN(room_bytes / MAX(planning->page_bytes, 1), MAX_PAGES);
     uint64_t least =

@@ -84,7 +84,7 @@ static bool has_same_weights(const struct served *served)
            content_id(served->candidate->edition->content);
 }
 
-/* Whether it only fits because its pool is far smaller than it would be without the old engine. */
+/* Whether it only fits because a pool is far smaller than it would be without the old engine. */
 static bool is_squeezed(const struct served *served)
 {
     const struct stint *old = served->keeper->stint;
@@ -95,7 +95,8 @@ static bool is_squeezed(const struct served *served)
 
     return old && has_same_weights(served) &&
            strcmp(buf_text(&old->relay.device), buf_text(&new->relay.device)) == 0 &&
-           new->pool_tokens < MIN(wanted, old->pool_tokens) / 2;
+           (new->pool_tokens < MIN(wanted, old->pool_tokens) / 2 ||
+            new->tail_bytes < MIN(new->wanted_tail_bytes, old->tail_bytes) / 2);
 }
 
 /* Its requests are left in the roster for the next engine, or finish on this one. */

@@ -91,6 +91,8 @@ static void become_ready(struct stint *stint, const struct message *ready)
     stint->was_ready = true;
     stint->context = ready->ready.context;
     stint->pool_tokens = (uint64_t)status.n_pages[0] * status.page_tokens;
+    stint->tail_bytes = status.tail_bytes;
+    stint->wanted_tail_bytes = status.wanted_tail_bytes;
     stint->takes_adapters = ready->ready.takes_adapters;
     explain_choice(stint);
 

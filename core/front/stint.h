@@ -42,6 +42,8 @@ struct stint {
     bool was_ready;
     uint32_t context;
     uint64_t pool_tokens;
+    uint64_t tail_bytes; /* these two as in struct engine_status */
+    uint64_t wanted_tail_bytes;
     bool takes_adapters;
     json_t *fields;
     struct buf why; /* that backend */
