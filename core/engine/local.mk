@@ -28,4 +28,4 @@ libcore_a_SOURCES += \
 	core/engine/transfer/give.c core/engine/transfer/pull.c \
 	core/engine/transfer/transfer.h core/engine/transfer/transfers.c core/engine/transfer/transfers.h
 
-UNIT_TESTS += tests/unit/test_protocol
+UNIT_TESTS += tests/unit/test_parcel tests/unit/test_protocol

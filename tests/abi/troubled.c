@@ -5,6 +5,8 @@
  *  - poison=ID makes a batch with that token end the process with SIGSEGV, and crash makes any.
  *  - hold_load keeps a load from beginning until the word is gone, and fail_load fails it.
  *  - room=N is a device that holds N models. One more fails for lack of memory.
+ *  - one_group refuses a program with several cache groups.
+ *  - free=MIB is the memory that its device has.
  *  - crash_unload ends the process as it unloads.
  */
 #include <tenon/backend.h>
@@ -75,6 +77,25 @@ static bool take_place(long n_places)
     return false;
 }
 
+static const struct tenon_device_info *describe(struct tenon_device *device)
+{
+    static struct tenon_device_info info;
+
+    info = *real->describe(device);
+    if (trouble("free") != ABSENT)
+        info.free_bytes = (uint64_t)trouble("free") << 20;
+    return &info;
+}
+
+static int32_t measure(struct tenon_device *device, const struct tenon_program *program,
+                       const struct tenon_limits *limits, struct tenon_memory *memory,
+                       struct tenon_error *err)
+{
+    if (trouble("one_group") != ABSENT && program->n_cache_groups > 1)
+        return refuse(err, TENON_EUNSUPPORTED, "it has one cache group");
+    return real->measure(device, program, limits, memory, err);
+}
+
 static int32_t load(struct tenon_device *device, const struct tenon_program *program,
                     const struct tenon_limits *limits, struct tenon_instance **instance,
                     struct tenon_error *err)
@@ -142,6 +163,8 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
     plugin.extension = extension;
 
     backend = *real;
+    backend.describe = describe;
+    backend.measure = measure;
     backend.load = load;
     backend.unload = unload;
     backend.submit = submit;

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.random_models import CONTEXT, N_VOCAB, write_gguf
+from support.random_models import CONTEXT, N_VOCAB, write_folder, write_gguf
 
 # The random Llama: 3 layers of width 128, with 4 heads and 2 KV heads of 32, and 192 in the MLP.
 ATTENTION_WEIGHTS = 128 * (128 + 64 + 64 + 128)
@@ -40,6 +40,57 @@ def test_each_result_is_a_share_of_the_measured_limits(cli, model, kv_type, kv_b
     if peaks["int8_operations"]:
         least = sum(deep[kind] / peaks[kind] for kind in ["int8_operations", "float_operations"])
         assert deep["arithmetic_share"] == pytest.approx(least / deep["seconds"])
+
+
+@pytest.fixture
+def bench(cli, site):
+    """On a backend that spends no time on measuring its limits."""
+
+    def run(model, *options):
+        site.configure({"source": model, "quantize": "none", "step_tokens": 16})
+        result = cli("bench", "-c", site.file, *options, env=site.env)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run
+
+
+def work(bench, model, *names):
+    options = [f"--only={name}" for name in names]
+    report = json.loads(bench(model, *options, "--depth=100", "--ms=0", "--json"))
+    return {test["name"]: test for test in report["tests"]}
+
+
+def test_an_expert_counts_only_when_it_is_read(bench, tmp_path):
+    names = ["decode", "verify-2", "verify-4"]
+    few, many = (
+        work(bench, write_folder("qwen3-moe", tmp_path / f"{n}", num_experts_per_tok=n), *names)
+        for n in (1, 3)
+    )
+    expert = 3 * 3 * 128 * 64  # of all layers
+
+    def more(test, figure):
+        return many[test][figure] - few[test][figure]
+
+    assert more("decode", "read_bytes") == pytest.approx(2 * expert * 4)
+    assert more("verify-4", "float_operations") == pytest.approx(4 * 2 * expert * 2)
+
+    # Two rows read on average 2 - 1/8 of the 8 experts if each chooses one, and else 6 - 9/8.
+    assert more("verify-2", "read_bytes") == pytest.approx(3 * expert * 4)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "n_full_layers"), [("qwen3.5", 1), ("gemma3", 1), ("mistral", 0)]
+)
+def test_only_full_attention_costs_more_at_depth(bench, tmp_path, recipe, n_full_layers):
+    model = write_folder(recipe, tmp_path / "m", max_position_embeddings=128)
+    tests = work(bench, model, "prefill", "decode", "verify-8", "streams-16", "deep-decode")
+    token_bytes = n_full_layers * 2 * 2 * 64 * 2
+    assert tests["deep-decode"]["read_bytes"] - tests["decode"]["read_bytes"] == 36 * token_bytes
+
+    profile = tmp_path / "profile.json"
+    bench(model, "--profile", profile)
+    assert json.loads(profile.read_text())["kv_bytes_per_token"] == max(token_bytes, 1)
 
 
 def test_a_backend_that_cannot_measure_its_limits_gets_no_shares(cli, tenon, model):

@@ -53,6 +53,30 @@ def follow(daemon):
         yield index, catch_up
 
 
+@pytest.mark.parametrize("recipe", ["qwen3.5", "gemma3"])
+def test_with_snapshots_the_index_has_the_full_pages_and_bounds_every_hit(tenon, tmp_path, recipe):
+    model = write_folder(recipe, tmp_path / "model")
+    rng = random.Random(1)
+    prompts = [()]
+    hits = []
+
+    with (
+        Daemon(tenon, model, threads=1, kv_tokens=256, context=128, **EVENTS) as daemon,
+        follow(daemon) as (index, catch_up),
+    ):
+        for _ in range(30):
+            prompt = rng.choice(prompts[-4:])[:90] + tuple(rng.choices(range(256), k=25))
+            ends = range(PAGE, len(prompt), PAGE)
+            n_known = sum(PAGE for end in ends if prompt[:end] in index.prefixes)
+
+            hits.append(ask(daemon, prompt))
+            catch_up()
+            assert hits[-1] <= n_known
+            assert all(prompt[:end] in index.prefixes for end in ends)
+            prompts.append(prompt)
+    assert sum(hits) > 30 * PAGE
+
+
 def test_the_index_foretells_every_cache_hit_through_evictions(tenon, small_model):
     rng = random.Random(1)
     prompts = [()]

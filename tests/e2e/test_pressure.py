@@ -7,6 +7,7 @@ import pytest
 from api_client import COMPLETIONS, Connection, encode_request
 
 from support.daemon import Daemon
+from support.random_models import write_folder
 
 TOKENS = range(32, 250)
 CLASSES = ["critical", "high", "normal", "background"]
@@ -19,6 +20,14 @@ KINDS = [
 ]
 ENDS = {"session_closed", "session_failed", "session_abandoned"}
 TIGHT = {"kv_tokens": 480, "context": 320, "max_running": 6, "watermark_tokens": 0}
+WAYS = {
+    "memory": ({}, ("session_idle", "swapped_out")),
+    "file": ({"swap_mib": 0}, ("session_idle", "swapped_out")),
+    "recompute": (
+        {"swap_mib": 0, "swap_disk_mib": 0, "disk_cache_mib": 1},
+        ("session_reset", "preempted"),
+    ),
+}
 
 
 def draw_requests(count):
@@ -42,23 +51,30 @@ REQUESTS = draw_requests(30)
 
 
 @pytest.fixture(scope="module")
-def solo(tenon, small_model):
-    with Daemon(tenon, small_model, threads=1, prefix_cache="no") as daemon:
+def model(request, tmp_path_factory):
+    return write_folder(request.param, tmp_path_factory.mktemp("model") / "m")
+
+
+@pytest.fixture(scope="module")
+def solo(tenon, model):
+    with Daemon(tenon, model, threads=1, prefix_cache="no") as daemon:
         return [daemon.complete(**request)["choices"] for request in REQUESTS]
 
 
 @pytest.mark.parametrize(
-    ("room", "outcome"),
+    ("model", "way"),
     [
-        ({}, ("session_idle", "swapped_out")),
-        ({"swap_mib": 0}, ("session_idle", "swapped_out")),
-        ({"swap_mib": 0, "swap_disk_mib": 0, "disk_cache_mib": 1}, ("session_reset", "preempted")),
+        *(("llama", way) for way in WAYS),
+        *(("qwen3.5", way) for way in ["file", "recompute"]),
+        *(("gemma3-layer-types", way) for way in ["memory", "recompute"]),
     ],
-    ids=["memory", "file", "recompute"],
+    indirect=["model"],
+    scope="module",
 )
 def test_every_kind_of_request_gets_its_solo_output_and_ends_once(
-    tenon, small_model, solo, tmp_path, room, outcome
+    tenon, model, solo, tmp_path, way
 ):
+    room, outcome = WAYS[way]
     settings = TIGHT | room | {"state_dir": tmp_path, "log_level": "debug", "log_format": "json"}
 
     def ask(request):
@@ -68,7 +84,7 @@ def test_every_kind_of_request_gets_its_solo_output_and_ends_once(
                 twin.send(encode_request(COMPLETIONS, request | {"seed": 99, "stream": True}))
             return daemon.complete(**request)["choices"]
 
-    with Daemon(tenon, small_model, threads=1, **settings) as daemon:
+    with Daemon(tenon, model, threads=1, **settings) as daemon:
         with ThreadPoolExecutor(16) as pool:
             assert list(pool.map(ask, REQUESTS)) == solo
         daemon.process.terminate()
