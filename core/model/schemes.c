@@ -10,8 +10,8 @@ enum { USUAL_BLOCK = 128, NVFP4_GROUP = 16 };
 static int refuse(const char *method, const char *variant, struct tenon_error *err)
 {
     return fail(err, TENON_EUNSUPPORTED,
-                "the weights are quantized with %.40s%s%.40s, which is not supported: use FP8, "
-                "NVFP4, a GGUF file, or the original model with the quantize setting",
+                "the weights are quantized with %.40s%s%.40s, which is not supported: use a GGUF "
+                "file, FP8, NVFP4, or the original model with the quantize setting",
                 method, variant ? " " : "", variant ? variant : "");
 }
 

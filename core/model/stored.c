@@ -85,7 +85,8 @@ int stored_refuse_type(const char *tensor_name, const char *type_name, struct te
 {
     return fail(err, TENON_EUNSUPPORTED,
                 "tensor %s has type %s, which is not supported: use a file that holds only F32, "
-                "F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K to Q6_K, IQ4_NL, IQ4_XS and MXFP4",
+                "F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K to Q6_K, IQ4_NL, IQ4_XS and MXFP4, "
+                "or safetensors in FP8 or NVFP4",
                 tensor_name, type_name);
 }
 

@@ -226,7 +226,7 @@ def test_a_config_that_is_not_handled_is_refused(refused, folder, change, words)
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"dtype": "F8_E4M3"}, "type F8_E4M3, which is not supported"),
+        ({"dtype": "F8_E8M0"}, "type F8_E8M0, which is not supported"),
         ({"dtype": "I32"}, "type I32, which is not supported"),
         ({"dtype": "F16"}, "its shape and type need"),
         ({"shape": [0, 128]}, "zero dimension"),

@@ -1,6 +1,7 @@
 """FP8 and NVFP4 safetensors give the bits of a twin that holds their values as F32."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -12,6 +13,7 @@ from support.daemon import Daemon
 from support.random_models import N_VOCAB, write_folder
 
 QUERY = "model.layers.1.self_attn.q_proj.weight"
+QUANTIZED = r"proj(?!_[ab])|\.c_"  # not the gates of a delta-net, which are never quantized
 BYTES = np.arange(256, dtype=np.uint8)
 
 # The value of each code. E5M2 is the high byte of a half.
@@ -107,7 +109,7 @@ def write_pair(tmp_path, scheme, model="llama", edit=lambda tensors: None):
     stored = {}
 
     for name, values in plain.items():
-        if values.ndim > 1 and ("proj" in name or ".c_" in name):
+        if values.ndim > 1 and re.search(QUANTIZED, name):
             parts, plain[name] = make(random, values.shape)
             stored |= {name + ending: part for ending, part in parts.items()}
             stored |= {name.replace(".weight", "") + e: 0.5 for e in (".input_scale", ".k_scale")}
@@ -145,6 +147,13 @@ def test_each_layout_is_decoded(tenon, tmp_path, scheme):
 def test_any_matrix_may_be_scaled(tenon, tmp_path, scheme, model, quantize):
     folder, twin = write_pair(tmp_path, scheme, model)
     assert logprobs(tenon, folder, quantize) == logprobs(tenon, twin, quantize)
+
+
+@pytest.mark.parametrize("scheme", ["small blocks", "channel", "tensor", "compressed nvfp4"])
+@pytest.mark.parametrize("model", ["qwen3-moe", "qwen3.5-moe"])
+def test_experts_may_be_scaled_one_by_one_or_fused(tenon, tmp_path, scheme, model):
+    folder, twin = write_pair(tmp_path, scheme, model)
+    assert logprobs(tenon, folder, "q8_0") == logprobs(tenon, twin, "q8_0")
 
 
 def test_scaled_weights_become_q8_0_where_nothing_else_is_quantized(tenon, tmp_path):
@@ -203,7 +212,7 @@ def test_the_values_of_the_codes_are_those_of_torch():
 
     for name, dtype in (("F8_E4M3", torch.float8_e4m3fn), ("F8_E5M2", torch.float8_e5m2)):
         values = torch.tensor(BYTES).view(dtype).float().numpy()
-        finite = BYTES % 128 < N_FINITE[name]
+        finite = np.less(BYTES % 128, N_FINITE[name])
         assert (np.isfinite(values) == finite).all()
         assert (values[finite] == VALUES[name][finite]).all()
 
