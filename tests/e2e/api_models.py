@@ -26,6 +26,17 @@ def template(call, before="", after="", think=("", ""), opening=""):
     )
 
 
+# As in Gemma 3, the system message opens the first turn, and no text keeps its outer white space.
+FOLDING_TEMPLATE = (
+    "{{ bos_token }}{% set has_system = messages[0].role == 'system' %}"
+    "{% for m in (messages[1:] if has_system else messages) %}"
+    "{{ '<start_of_turn>' ~ ('user' if m.role == 'user' else 'model') ~ '\n' }}"
+    "{{ messages[0].content ~ '\n\n' if has_system and loop.first }}"
+    "{{ m.content | trim ~ '<end_of_turn>\n' }}{% endfor %}"
+    "{{ '<start_of_turn>model\n' if add_generation_prompt }}"
+)
+
+
 def json_call(name, arguments, key="arguments"):
     return json.dumps({"name": name, key: arguments}, ensure_ascii=False)
 

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import unicodedata
 
 import gguf
 import pytest
@@ -11,6 +12,8 @@ import tokenizer_cases as cases
 from tokenizer_cases import MARK
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers
 from tokenizers import pre_tokenizers as pre
+
+from support import llama_cpp
 
 
 @pytest.fixture
@@ -67,15 +70,26 @@ def test_real_models_agree_from_the_folder_and_from_gguf(agrees, request, tmp_pa
     agrees(reference, cases.texts(), cases.write_gguf(tmp_path / "v.gguf", keys))
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
-def test_every_line_of_the_public_vocabulary_tests(tokenize, data_file, name):
-    model = data_file(f"vocab/{name}.gguf")
-    texts = data_file(f"vocab/{name}.gguf.inp").read_bytes().decode()
-    lines = data_file(f"vocab/{name}.gguf.out").read_text().splitlines()
+def check_vocabulary(tokenize, model, is_compared=lambda text: True):
+    texts = model.with_suffix(".gguf.inp").read_bytes().decode()
+    lines = model.with_suffix(".gguf.out").read_text().splitlines()
 
     assert len(lines) > 40
     for text, line in zip(texts.split("\n__ggml_vocab_test__\n")[:-1], lines, strict=True):
-        assert tokenize(model, text) == list(map(int, line.split())), text
+        if is_compared(text):
+            assert tokenize(model, text) == list(map(int, line.split())), text
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
+def test_every_line_of_the_public_vocabulary_tests(tokenize, data_file, name):
+    check_vocabulary(tokenize, data_file(f"vocab/{name}.gguf"))
+
+
+@pytest.mark.interop
+def test_qwen3_5_splits_as_in_llama_cpp(tokenize):
+    """That leaves out the NFC that transformers applies, so only composed texts can agree."""
+    model = llama_cpp.find("models/ggml-vocab-qwen35.gguf")
+    check_vocabulary(tokenize, model, lambda text: unicodedata.is_normalized("NFC", text))
 
 
 @pytest.mark.parametrize("name", [*cases.BYTE_LEVEL, *cases.SENTENCEPIECE])

@@ -82,6 +82,10 @@ LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|" + BLANKS
 )
+QWEN35 = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}"
+    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|" + BLANKS
+)
 TEKKEN = (
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
@@ -104,6 +108,7 @@ BYTE_LEVEL = {
     "qwen2": dict(
         normalizer=normalizers.NFC(), pre_tokenizer=byte_level(LLAMA3.replace("{1,3}", ""))
     ),
+    "qwen35": dict(normalizer=normalizers.NFC(), pre_tokenizer=byte_level(QWEN35)),
     "tekken": dict(pre_tokenizer=byte_level(TEKKEN), ignore_merges=True),
     "deepseek-v3": dict(
         normalizer=normalizers.Sequence([]), pre_tokenizer=byte_level(*DEEPSEEK_V3)

@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "text/tokenizer/parts.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,27 @@ static const char *const end_spellings[] = {
     "<｜end▁of▁sentence｜>",
 };
 
+/* Gemma's vocabularies have a token for each of these tags, and learnt them as ordinary text. */
+static const char HTML_NAMES[] =
+    " a b bbox blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 html i iframe img li s"
+    " span strong sub sup table tbody td tfoot th thead tr u ul ";
+
+/* Elsewhere <s> or <code> may be a marker, so the vocabulary must have an unmistakable tag too. */
+static bool is_html(const struct tokenizer *tokenizer, const struct vocab_token *entry)
+{
+    char name[sizeof " blockquote "];
+
+    if (!vocab_is_tag(entry) || entry->piece[0] != '<')
+        return false;
+
+    int skipped = entry->piece[1] == '/' ? 2 : 1;
+    int len = snprintf(name, sizeof name, " %.*s ", entry->piece_len - skipped - 1,
+                       entry->piece + skipped);
+
+    return (size_t)len < sizeof name && strstr(HTML_NAMES, name) &&
+           tokenizer_find(tokenizer, "<thead>") != TOKEN_NONE;
+}
+
 int tokenizer_add_token(struct tokenizer *tokenizer, struct added_set *set,
                         struct added_token token, bool special, struct tenon_error *err)
 {
@@ -36,8 +58,10 @@ int tokenizer_add_token(struct tokenizer *tokenizer, struct added_set *set,
 
     if (special)
         token.least_origin = ORIGIN_TEMPLATE;
+    else if (added_is_blank(token.text, token.len) || is_html(tokenizer, entry))
+        token.least_origin = ORIGIN_USER;
     else
-        token.least_origin = added_is_blank(token.text, token.len) ? ORIGIN_USER : ORIGIN_ASSISTANT;
+        token.least_origin = ORIGIN_ASSISTANT;
 
     /* Where a marker may not match, merges must not build it either. A plain word that is also an
      * added token keeps its merges. */
