@@ -19,7 +19,7 @@ static void drop_unread_floats(struct plan *plan)
         for (size_t coding = CODING_FLOAT + 1; coding < N_CODINGS; coding++)
             is_encoded |= buffers[coding] != NULL;
 
-        /* An ENCODE step reads the floats, so these come from a NORM or a LINEAR. */
+        /* An ENCODE step reads the floats, so these come from a NORM, an ACT or a LINEAR. */
         if (is_encoded && buffers[CODING_FLOAT] && !buffers[CODING_FLOAT]->is_read) {
             if (buffers[CODING_FLOAT]->is_read_by_adapters)
                 plan->codings[i].adapter_floats = buffers[CODING_FLOAT];

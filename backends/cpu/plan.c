@@ -376,9 +376,10 @@ static int plan_act(struct planner *p, const struct tenon_op *op)
 
     for (uint32_t i = 0; i < op->n_inputs; i++)
         step.in[i] = planner_floats(p, op->inputs[i]);
+    step.codings = &p->plan->codings[op->output];
     step.activation = act->activation;
 
-    planner_emit(p->plan, step);
+    p->values[op->output].encoder = planner_emit(p->plan, step);
     return TENON_OK;
 }
 

@@ -157,7 +157,7 @@ struct step {
     enum tenon_rows rows;
     struct view in[5];
     struct view out;               /* unless it has codings */
-    const struct codings *codings; /* the output of NORM and ENCODE */
+    const struct codings *codings; /* the output of NORM, ACT and ENCODE */
 
     union {
         struct {

@@ -93,14 +93,13 @@ static void act_row(const struct rowwise *job, size_t row, float *scratch)
     const struct step *step = job->step;
     const float *x = view_row(&step->in[0], row);
     const float *m = step->in[1].buffer ? view_row(&step->in[1], row) : NULL;
-    float *out = view_row(&step->out, row);
+    float *out = step->codings->buffers[CODING_FLOAT] ? view_row(&step->out, row) : scratch;
+    bool scales = m && step->in[1].width == 1;
 
-    if (m && step->in[1].width == 1) {
-        job->kernels->activate(scratch, x, NULL, step->out.width, step->activation);
-        job->kernels->scale(out, scratch, *m, step->out.width);
-    } else {
-        job->kernels->activate(out, x, m, step->out.width, step->activation);
-    }
+    job->kernels->activate(out, x, scales ? NULL : m, step->out.width, step->activation);
+    if (scales)
+        job->kernels->scale(out, out, *m, step->out.width);
+    write_encoded(job->kernels, step->codings, row, 0, out, step->out.width);
 }
 
 static void add_row(const struct rowwise *job, size_t row, float *scratch)
