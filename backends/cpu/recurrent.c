@@ -12,7 +12,7 @@
 
 #define MAX_SLICE_COLUMNS 1024 /* of a convolution's task */
 #define GATE_ROWS 16           /* whose gates are computed together */
-#define TASK_STRIP_ROWS 4      /* less than this is not worth handing to another thread */
+#define TASK_STRIP_ROWS 8      /* less than this is not worth handing to another thread */
 #define PREFETCH_ROWS 2
 
 /* Each sequence is cut into the same pieces: slices of columns, or strips of heads. */
@@ -213,13 +213,15 @@ static void prefetch_row(const struct view *view, size_t row)
 
 /* The strip goes from row to row through their write slots, or else through `spare`, which stays
  * in the nearest cache. */
-static void revise_strip(const struct recurrence *job, size_t index, size_t strip, float *spare)
+static void revise_strip(const struct recurrence *job, size_t index, size_t strip, bool has_next,
+                         float *spare)
 {
     const struct tenon_instance *instance = job->instance;
     const struct delta_step *delta = &job->step->delta;
     const struct tenon_sequence *sequence = instance->batch->sequences[index];
     struct strip_views views = find_strip(job->step, strip);
-    size_t n_skipped = strip * strip_floats(&delta->op);
+    size_t n_floats = strip_floats(&delta->op);
+    size_t n_skipped = strip * n_floats;
     size_t first_row = instance->first_rows[index];
     size_t last_row = first_row + sequence->n_rows - 1;
     float recalled[STRIP_COLUMNS];
@@ -233,9 +235,13 @@ static void revise_strip(const struct recurrence *job, size_t index, size_t stri
         .recalled = recalled,
     };
 
+    /* With few rows the wait is for the read slot, so its next strip is fetched meanwhile. */
+    const float *next = r.from && has_next ? r.from + n_floats : spare;
+
     if (!r.from)
-        r.from = memset(spare, 0, strip_floats(&delta->op) * sizeof(float));
-    instance->kernels->recall(recalled, r.from, r.next_key, r.key_width);
+        r.from = memset(spare, 0, n_floats * sizeof(float));
+    instance->kernels->recall(recalled, r.from, r.next_key, r.key_width, next);
+    r.ahead = next + n_floats / 2;
 
     for (size_t i = 0, row = first_row; row <= last_row; i++, row++) {
         float *kept = find_state(instance, &delta->room, write_slot(sequence, i), n_skipped);
@@ -271,6 +277,7 @@ static void revise_strips(void *context, size_t task, uint32_t thread)
 
     for (size_t i = task * job->task_pieces; i < end; i++)
         revise_strip(job, i / job->n_pieces, i % job->n_pieces,
+                     i + 1 < end && (i + 1) % job->n_pieces != 0,
                      thread_scratch(job->instance, thread));
 }
 

@@ -102,6 +102,7 @@ struct revision {
 
     float *recalled; /* [STRIP_COLUMNS]: key * from, and afterwards next_key * to */
     float *out;
+    const float *ahead; /* half a strip to prefetch */
 };
 
 typedef void product_kernel(const struct product *product);
@@ -142,8 +143,9 @@ struct kernels {
     /* out = exp(rate * softplus(x + bias)) */
     void (*decay)(float *out, const float *x, float rate, float bias, size_t n);
 
-    /* recalled = key * strip, with the bits that revise() gives. */
-    void (*recall)(float *recalled, const float *strip, const float *key, size_t key_width);
+    /* recalled = key * strip, with the bits that revise() gives. It too prefetches half a strip. */
+    void (*recall)(float *recalled, const float *strip, const float *key, size_t key_width,
+                   const float *ahead);
     void (*revise)(const struct revision *revision);
 
     void (*attend)(const struct attention *attention);

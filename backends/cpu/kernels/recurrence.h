@@ -45,7 +45,7 @@ static void recurrence_decay(float *out, const float *x, float rate, float bias,
 }
 
 static void recurrence_recall(float *recalled, const float *strip, const float *key,
-                              size_t key_width)
+                              size_t key_width, const float *ahead)
 {
     lanes sums[STRIP_VECTORS];
 
@@ -54,6 +54,8 @@ static void recurrence_recall(float *recalled, const float *strip, const float *
         sums[v] = lanes_all(0);
 
     for (size_t i = 0; i < key_width; i++, strip += STRIP_COLUMNS) {
+        prefetch(ahead + i * STRIP_COLUMNS / 2);
+
         UNROLLED
         for (size_t v = 0; v < STRIP_VECTORS; v++)
             sums[v] = lanes_fma(lanes_all(key[i]), lanes_load(strip + v * LANES), sums[v]);
@@ -92,6 +94,8 @@ static void recurrence_revise(const struct revision *revision)
         lanes key = lanes_all(r.key[i]);
         lanes query = lanes_all(r.query[i]);
         lanes next_key = lanes_all(r.next_key[i]);
+
+        prefetch(r.ahead + i * STRIP_COLUMNS / 2);
 
         UNROLLED
         for (size_t v = 0; v < STRIP_VECTORS; v++) {

@@ -322,12 +322,13 @@ static void try_delta_rule(struct trial *t)
         .strength = 0.7F,
         .scale = 0.3F,
         .recalled = recalled[0],
+        .ahead = strips,
     };
 
     r.out = random_floats(t, n_columns + GUARD_FLOATS, 1);
-    t->kernels->recall(recalled[0], r.from, r.key, key_width);
+    t->kernels->recall(recalled[0], r.from, r.key, key_width, strips);
     t->kernels->revise(&r);
-    t->kernels->recall(recalled[1], r.to, r.next_key, key_width);
+    t->kernels->recall(recalled[1], r.to, r.next_key, key_width, strips);
 
     record(t, recalled[0], STRIP_COLUMNS);
     record(t, recalled[1], STRIP_COLUMNS);
