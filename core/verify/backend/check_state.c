@@ -119,6 +119,19 @@ static void no_manner_of_running_a_hybrid_model_changes_a_bit(void)
     }
 }
 
+/* A value that is an output cannot be fused away, and keeps its memory to the end. */
+static void fusing_changes_no_bit_of_a_hybrid_model(void)
+{
+    struct sketch *s = sketch_hybrid(TENON_TYPE_Q8_0, false);
+    struct workload w = {.lengths = {9}, .n_wanted = {4}};
+    struct outcome fused = rig_run(s, &w, (struct manner){0});
+
+    for (uint32_t i = 0; i < s->program.n_values; i++)
+        sketch_output(s, (operand){.value = i});
+    rig_expect_same(fused,
+                    (struct outcome){fused.count, rig_run(s, &w, (struct manner){0}).values});
+}
+
 /* Its last row keeps the state. Slots are numbered as in a sequence. */
 static struct solo *solo_with_slots(const struct sketch *s, uint32_t position, uint32_t n_rows,
                                     uint32_t read_slot, uint32_t write_slot)
@@ -236,6 +249,8 @@ const struct trial_check trial_state_checks[] = {
      .run = the_delta_rule_remembers_along_a_long_prompt},
     {"state: no manner of running a hybrid model changes a bit",
      .run = no_manner_of_running_a_hybrid_model_changes_a_bit},
+    {"state: fusing changes no bit of a hybrid model",
+     .run = fusing_changes_no_bit_of_a_hybrid_model},
     {"state: a slot carries a sequence to another instance",
      .run = a_slot_carries_a_sequence_to_another_instance},
     {"state: several sequences read one slot and leave it as it was",

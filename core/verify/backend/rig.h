@@ -25,11 +25,11 @@ struct manner {
     uint32_t variant;
     uint32_t chunk_rows; /* of one sequence in one batch; 0 means all */
     bool alone;          /* one sequence in each batch */
-    uint64_t page_seed;
 
     /* Most rows keep their state, in a ring of chunk_rows slots, and the next batch goes on from
      * any one of them. Otherwise only the last row does, in the slot that was read. */
     bool rewinds;
+    uint64_t page_seed; /* which also chooses the slots */
 };
 
 /* For each sequence, each output's rows. */
