@@ -61,12 +61,12 @@ static inline void byte_unit_finish(struct byte_unit *unit, float scale, int32_t
     unit->half_sums[1] = scale * (float)back;
 }
 
-/* For Q8_0 in a set that multiplies it in 16 bits. Each group's columns are in the order 0, 2,
- * 1, 3.
- */
+/* For a set that multiplies weights of 8 bits in 16. Each group's columns are in the order 0, 2,
+ * 1, 3. */
 struct word_unit {
     int16_t q[UNIT_COLUMNS];
     int32_t less_128;
+    int32_t less_128_and_pairs; /* also less the sum of each even column times the next */
     float scale;
 };
 
@@ -101,7 +101,7 @@ enum type_index {
 struct weight_type {
     const char *name;
     enum tenon_type stored_as;
-    enum coding coding; /* unless the kernels widen it */
+    enum coding coding; /* see kernels_coding() */
     uint32_t block_columns;
     uint32_t stored_bytes; /* of one row's block in a file */
     uint32_t block_bytes;  /* of a panel's block */

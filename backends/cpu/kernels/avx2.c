@@ -40,6 +40,7 @@ static void encode_words(void *out, const float *x, size_t n)
 
     for (size_t i = 0; i < n; i += UNIT_COLUMNS, unit++) {
         __m256i q[4];
+        __m256i pairs = _mm256_setzero_si256();
 
         unit->scale = quantize(q, x + i);
 
@@ -49,12 +50,22 @@ static void encode_words(void *out, const float *x, size_t n)
             __m256i words =
                 _mm256_permute4x64_epi64(_mm256_packs_epi32(q[2 * half], q[2 * half + 1]), 0xd8);
 
+            pairs = _mm256_add_epi32(pairs, _mm256_madd_epi16(words, _mm256_srli_epi32(words, 16)));
             words = _mm256_shufflehi_epi16(_mm256_shufflelo_epi16(words, 0xd8), 0xd8);
             _mm256_storeu_si256((__m256i *)unit->q + half, words);
         }
 
         __m256i sums = _mm256_add_epi32(_mm256_add_epi32(q[0], q[1]), _mm256_add_epi32(q[2], q[3]));
-        unit->less_128 = -128 * (int32_t)lanes_sum(_mm256_cvtepi32_ps(sums));
+
+        /* The sum of q comes to be in lane 0, and that of the pairs in lane 1. */
+        __m256i both = _mm256_add_epi32(_mm256_unpacklo_epi32(sums, pairs),
+                                        _mm256_unpackhi_epi32(sums, pairs));
+        __m128i totals =
+            _mm_add_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1));
+
+        totals = _mm_add_epi32(totals, _mm_shuffle_epi32(totals, 0x4e));
+        unit->less_128 = -128 * _mm_cvtsi128_si32(totals);
+        unit->less_128_and_pairs = unit->less_128 - _mm_extract_epi32(totals, 1);
     }
 }
 

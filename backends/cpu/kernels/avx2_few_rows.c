@@ -1,15 +1,16 @@
 /* avx2_few_rows.c: products of one tile of rows, straight from the quantized panels. */
 #include "avx2_tile.h"
 
-/* The panels that are walked side by side, and how far each looks ahead. */
-#define STREAMS 4
-#define PREFETCH_BYTES 768
-
 /* With one tile of rows the wait is for memory, which delivers more to several distant streams than
- * to one. */
+ * to one. These are the panels that are walked side by side, and how far they look ahead in all.
+ * With more than two rows, half as many streams do better. */
+#define STREAMS 4
+#define PREFETCH_BYTES 3072
+
 SPECIALIZED void multiply_few(const struct product *p, enum type_index type, size_t n_rows)
 {
-    size_t spacing = divide_up(p->n_panels, STREAMS);
+    size_t max_streams = n_rows > 2 ? STREAMS / 2 : STREAMS;
+    size_t spacing = divide_up(p->n_panels, max_streams);
     size_t gap_bytes = spacing * p->panel_bytes;
     size_t n_units = p->n_columns / UNIT_COLUMNS;
 
@@ -19,7 +20,7 @@ SPECIALIZED void multiply_few(const struct product *p, enum type_index type, siz
         struct operands o;
 
         UNROLLED
-        for (size_t i = 0; i < STREAMS * 2 * n_rows; i++)
+        for (size_t i = 0; i < max_streams * 2 * n_rows; i++)
             sums[i / 2 / n_rows][i / 2 % n_rows][i % 2] = lanes_all(0);
         seek_rows(&o, p, 0, 0, type, n_rows);
 
@@ -27,9 +28,9 @@ SPECIALIZED void multiply_few(const struct product *p, enum type_index type, siz
             const uint8_t *panel = p->panels + first * p->panel_bytes;
 
             for (size_t s = 0; s < n_streams; s++, panel += gap_bytes) {
-                prefetch_unit(type, panel + unit * unit_bytes(type) + PREFETCH_BYTES);
+                prefetch_unit(type, panel + unit * unit_bytes(type) + PREFETCH_BYTES / max_streams);
                 o.at = place_of(type, panel, unit);
-                add_unit(sums[s], &o, type, n_rows, false);
+                add_unit(sums[s], &o, type, n_rows, FROM_PANEL);
             }
             advance_rows(&o, type, n_rows);
         }

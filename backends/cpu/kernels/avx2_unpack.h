@@ -42,36 +42,24 @@ SPECIALIZED __m256i load_field(enum type_index type, struct place at, struct fie
     return _mm256_and_si256(bytes, _mm256_set1_epi8((char)field_mask(field)));
 }
 
-/* Two products of whole bytes would overflow an int16 lane. So levels of 8 bits are multiplied in
- * two planes, the high nibbles and then the low. */
-SPECIALIZED int count_planes(enum type_index type)
-{
-    return shapes[type].levels == iq4_levels ? 2 : 1;
-}
-
 /* A table for a shuffle, which folds to a constant. */
-SPECIALIZED __m256i plane_levels(enum type_index type, int plane)
+SPECIALIZED __m256i unsigned_levels(enum type_index type)
 {
-    typedef uint8_t bytes __attribute__((vector_size(32)));
-    bytes iq4 = (bytes)_mm256_setr_epi8(IQ4_LEVELS, IQ4_LEVELS);
-    bytes fp4 = (bytes)_mm256_setr_epi8(FP4_LEVELS, FP4_LEVELS);
-    uint8_t zero = shapes[type].zero;
+    __m256i levels = shapes[type].levels == iq4_levels ? _mm256_setr_epi8(IQ4_LEVELS, IQ4_LEVELS)
+                                                       : _mm256_setr_epi8(FP4_LEVELS, FP4_LEVELS);
 
-    if (shapes[type].levels == fp4_levels)
-        return (__m256i)(fp4 + zero);
-    return (__m256i)(plane == 0 ? (iq4 + zero) >> 4 : (iq4 + zero) & 15);
+    return _mm256_add_epi8(levels, _mm256_set1_epi8((char)shapes[type].zero));
 }
 
 /* Unsigned bytes, 4 columns of each channel. */
-SPECIALIZED __m256i unpack_codes(enum type_index type, struct place at, int plane, int group,
-                                 int side)
+SPECIALIZED __m256i unpack_codes(enum type_index type, struct place at, int group, int side)
 {
     __m256i codes = load_field(type, at, field_side(low_field(type, group), side));
     struct field high = field_side(high_field(type, group), side);
 
     if (high.n_bits > 0)
         return _mm256_or_si256(codes, load_field(type, at, high));
-    return shapes[type].levels ? _mm256_shuffle_epi8(plane_levels(type, plane), codes) : codes;
+    return shapes[type].levels ? _mm256_shuffle_epi8(unsigned_levels(type), codes) : codes;
 }
 
 /* As unpack_half_scales(), but each is two words. */

@@ -25,14 +25,22 @@
 struct unpacked {
     __m512i codes[UNIT_GROUPS];
     lanes scales;
-    lanes mins[2];
-    lanes half_scales[2];
+    lanes others[4]; /* the mins, and then the halves' scales, that its type has */
 };
+
+/* Units lie as close as their type allows, since gaps would waste the nearest cache. */
+SPECIALIZED struct unpacked *skip_unpacked(struct unpacked *from, size_t n, enum type_index type)
+{
+    size_t n_others = count_mins(type) + 2 * scales_halves(type);
+
+    return (struct unpacked *)((uint8_t *)from +
+                               n * (offsetof(struct unpacked, others) + n_others * sizeof(lanes)));
+}
 
 /* One unit of each panel, in the first form or the second, and of each row's activations. */
 struct operands {
     struct place places[TILE_PANELS];
-    const struct unpacked *unpacked;
+    const struct unpacked *unpacked[TILE_PANELS];
     const struct byte_unit *rows[FEW_ROWS];
 };
 
@@ -98,8 +106,8 @@ SPECIALIZED void dot_run(tile out, const struct operands *o, int run, TILE_PARAM
 
         UNROLLED
         for (size_t j = 0; j < n_panels; j++)
-            codes[j] =
-                is_unpacked ? o->unpacked[j].codes[group] : unpack_codes(type, o->places[j], group);
+            codes[j] = is_unpacked ? o->unpacked[j]->codes[group]
+                                   : unpack_codes(type, o->places[j], group);
         if (n_panels == 1)
             prefetch_share(o, group, type, n_rows);
 
@@ -130,7 +138,7 @@ SPECIALIZED void dot_halves(tile dots, const struct operands *o, TILE_PARAMETERS
 
         UNROLLED
         for (size_t j = 0; j < n_panels; j++) {
-            lanes factors = is_unpacked ? o->unpacked[j].half_scales[half]
+            lanes factors = is_unpacked ? o->unpacked[j]->others[count_mins(type) + half]
                                         : unpack_half_scales(type, o->places[j], half, 0);
 
             UNROLLED
@@ -157,7 +165,7 @@ SPECIALIZED void add_unit(tile sums, struct operands *o, TILE_PARAMETERS)
 
     UNROLLED
     for (size_t j = 0; j < n_panels; j++) {
-        lanes scales = is_unpacked ? o->unpacked[j].scales : unpack_scales(type, o->places[j], 0);
+        lanes scales = is_unpacked ? o->unpacked[j]->scales : unpack_scales(type, o->places[j], 0);
 
         UNROLLED
         for (size_t row = 0; row < n_rows; row++)
@@ -170,7 +178,7 @@ SPECIALIZED void add_unit(tile sums, struct operands *o, TILE_PARAMETERS)
         int which = (int)(i / n_panels);
         size_t j = i % n_panels;
         lanes mins =
-            is_unpacked ? o->unpacked[j].mins[which] : unpack_mins(type, o->places[j], which, 0);
+            is_unpacked ? o->unpacked[j]->others[which] : unpack_mins(type, o->places[j], which, 0);
 
         UNROLLED
         for (size_t row = 0; row < n_rows; row++)
@@ -224,7 +232,7 @@ struct strip {
     size_t first_unit;
     size_t n_units;
     size_t unit_bytes;
-    struct unpacked (*units)[TILE_PANELS];
+    struct unpacked *units; /* [unit][panel] */
 };
 
 /* A tile's share of that. */
@@ -244,9 +252,9 @@ SPECIALIZED void unpack_unit(struct unpacked *out, struct place at, enum type_in
     UNROLLED
     for (int i = 0; i < 2; i++) {
         if (i < count_mins(type))
-            out->mins[i] = unpack_mins(type, at, i, 0);
+            out->others[i] = unpack_mins(type, at, i, 0);
         if (scales_halves(type))
-            out->half_scales[i] = unpack_half_scales(type, at, i, 0);
+            out->others[count_mins(type) + i] = unpack_half_scales(type, at, i, 0);
     }
 }
 
@@ -285,7 +293,8 @@ SPECIALIZED void add_strip(const struct product *p, const struct strip *strip,
             prefetch(ahead + p->panel_bytes);
         }
 
-        o.unpacked = strip->units[i];
+        o.unpacked[0] = skip_unpacked(strip->units, i * TILE_PANELS, type);
+        o.unpacked[1] = skip_unpacked(strip->units, i * TILE_PANELS + 1, type);
         add_unit(sums, &o, type, n_rows, TILE_PANELS, unpacks_ahead(type));
         o.places[0].block += unit_bytes(type);
         o.places[1].block += unit_bytes(type);
@@ -337,7 +346,7 @@ SPECIALIZED void unpack_strip(const struct strip *strip, enum type_index type)
     for (size_t i = 0; i < strip->n_units * TILE_PANELS; i++) {
         const uint8_t *panel = p->panels + strip->panels[i % TILE_PANELS] * p->panel_bytes;
 
-        unpack_unit(&strip->units[i / TILE_PANELS][i % TILE_PANELS],
+        unpack_unit(skip_unpacked(strip->units, i, type),
                     place_of(type, panel, strip->first_unit + i / TILE_PANELS), type);
     }
 }
@@ -346,7 +355,7 @@ SPECIALIZED void multiply_many(const struct product *p, enum type_index type)
 {
     size_t n_units = p->n_columns / UNIT_COLUMNS;
     size_t strip_units = divide_up(n_units, divide_up(n_units, STRIP_UNITS));
-    struct unpacked units[STRIP_UNITS][TILE_PANELS];
+    struct unpacked units[STRIP_UNITS * TILE_PANELS];
     struct strip strip = {.product = p, .unit_bytes = unit_bytes(type), .units = units};
 
     for (size_t panel = 0; panel < p->n_panels; panel += TILE_PANELS) {

@@ -111,8 +111,8 @@ typedef void product_kernel(const struct product *product);
 struct kernels {
     product_kernel *multiply[N_TYPES];
 
-    /* n is a multiple of 32. There is none for CODING_FLOAT, and only a set that multiplies Q8_0 in
-     * 16 bits has one for CODING_WORDS. */
+    /* n is a multiple of 32. There is none for CODING_FLOAT, and only a set that multiplies weights
+     * of 8 bits in 16 has one for CODING_WORDS. */
     void (*encode[N_CODINGS])(void *out, const float *x, size_t n);
 
     void (*normalize)(float *out, const float *x, const struct norm *norm);
@@ -168,9 +168,8 @@ static inline void prefetch(const void *address)
 static inline enum coding kernels_coding(const struct kernels *kernels,
                                          const struct weight_type *type)
 {
-    bool widens = type == &weight_types[TYPE_Q8_0] && kernels->encode[CODING_WORDS];
-
-    return widens ? CODING_WORDS : type->coding;
+    return type->coding == CODING_WORDS && !kernels->encode[CODING_WORDS] ? CODING_BYTES
+                                                                          : type->coding;
 }
 
 /* Blocks of activations with less than this in them count as zeros: 1 / scale must be finite. */

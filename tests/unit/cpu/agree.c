@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 #define MAX_ROWS 26
+#define MANY_ROWS 49 /* past every change of kernel */
 #define MAX_PANELS 9
 #define MAX_COLUMNS 1280
 #define MAX_WIDTH 160
@@ -125,6 +126,8 @@ static void try_product(struct trial *t)
     struct product p = {.type = type, .n_rows = 1 + t->number / N_TYPES % MAX_ROWS};
     uint32_t max_blocks = type->coding == CODING_FLOAT ? 70 : MAX_COLUMNS / type->block_columns;
 
+    if (p.n_rows == MAX_ROWS)
+        p.n_rows = MANY_ROWS + below(t, 4);
     p.n_panels = 1 + below(t, MAX_PANELS);
     p.n_columns = type->block_columns * (1 + below(t, max_blocks));
     p.panel_bytes = type_panel_bytes(type, p.n_columns);
@@ -134,7 +137,7 @@ static void try_product(struct trial *t)
     run_product(t, p, panels, random_activations(t, p.n_rows * p.n_columns));
 }
 
-static const uint8_t extreme_rows[] = {2, 4, 9, MAX_ROWS};
+static const uint8_t extreme_rows[] = {2, 4, 9, MANY_ROWS};
 
 /* Every bound on an integer sum. A panel has one byte throughout its codes, and one throughout its
  * integer factors. They give each type's least and greatest of both, and a row is all 127 or all
