@@ -106,30 +106,18 @@ static void format_shape(const uint64_t *shape, uint32_t n_dims, char text[SHAPE
                                 shape[i]);
 }
 
-/* Dimensions of length 1 do not count, since converters drop them. */
-static bool has_shape(const struct stored_tensor *tensor, const uint64_t *shape, uint32_t n_dims)
-{
-    for (uint32_t i = 0, j = 0;; i++, j++) {
-        while (i < tensor->n_dims && tensor->shape[i] == 1)
-            i++;
-        while (j < n_dims && shape[j] == 1)
-            j++;
-
-        if (i == tensor->n_dims || j == n_dims)
-            return i == tensor->n_dims && j == n_dims;
-        if (tensor->shape[i] != shape[j])
-            return false;
-    }
-}
-
 static bool check_shape(struct binder *binder, const struct stored_tensor *tensor,
                         const uint64_t *shape, uint32_t n_dims)
 {
     char found[SHAPE_TEXT_BYTES];
     char expected[SHAPE_TEXT_BYTES];
 
-    /* A block must not straddle two rows. */
-    if (has_shape(tensor, shape, n_dims) && shape[n_dims - 1] % tensor->type->block_width == 0)
+    /* GGUF may hold a matrix of one row as a vector. */
+    uint32_t n_dropped =
+        binder->checkpoint->is_gguf && n_dims == 2 && shape[0] == 1 && tensor->n_dims == 1;
+
+    if (tensor->n_dims == n_dims - n_dropped &&
+        memcmp(tensor->shape, shape + n_dropped, tensor->n_dims * sizeof *shape) == 0)
         return true;
 
     format_shape(tensor->shape, tensor->n_dims, found);
@@ -172,7 +160,7 @@ static const struct stored_tensor *claim_floats(struct binder *binder, struct mo
 
     binder_fail(binder, TENON_EUNSUPPORTED,
                 "tensor %s has type %s, but a %s must be F32, F16 or BF16", tensor->name,
-                tensor->type->name, n_dims == 1 ? "vector" : "tensor of its kind");
+                tensor->type->name, n_dims == 1 ? "vector" : "convolution");
     return NULL;
 }
 
@@ -224,8 +212,8 @@ static const struct tenon_tensor *add_weight(struct binder *binder, const struct
     return weight;
 }
 
-const struct tenon_tensor *binder_vector(struct binder *binder, struct module module,
-                                         const char *kind)
+const struct tenon_tensor *binder_mapped_vector(struct binder *binder, struct module module,
+                                                const char *kind, float (*map)(float))
 {
     uint64_t length = (uint64_t)module.n_parts * module.n_rows;
 
@@ -236,20 +224,27 @@ const struct tenon_tensor *binder_vector(struct binder *binder, struct module mo
         .n_rows = 1,
         .n_columns = module.n_rows,
         .type = TENON_TYPE_F32,
+        .map = map,
     };
     return view.stored ? add_weight(binder, &view) : NULL;
 }
 
-const struct tenon_tensor *binder_floats(struct binder *binder, struct module module,
-                                         const char *kind, uint32_t n_columns, float (*map)(float))
+const struct tenon_tensor *binder_vector(struct binder *binder, struct module module,
+                                         const char *kind)
 {
-    uint64_t shape[2] = {module.n_rows, n_columns};
+    return binder_mapped_vector(binder, module, kind, NULL);
+}
+
+const struct tenon_tensor *binder_taps(struct binder *binder, struct module module, uint32_t n_taps)
+{
+    /* PyTorch has a dimension for the input channels of each output, of which there is one. */
+    bool is_gguf = binder->checkpoint->is_gguf;
+    uint64_t shape[3] = {module.n_rows, is_gguf ? n_taps : 1, n_taps};
     struct weight_view view = {
-        .stored = claim_floats(binder, module, kind, shape, 2),
+        .stored = claim_floats(binder, module, "weight", shape, is_gguf ? 2 : 3),
         .n_rows = module.n_rows,
-        .n_columns = n_columns,
+        .n_columns = n_taps,
         .type = TENON_TYPE_F32,
-        .map = map,
     };
     return view.stored ? add_weight(binder, &view) : NULL;
 }

@@ -60,14 +60,16 @@ void binder_free(struct binder *binder);
 bool binder_has(const struct binder *binder, struct module module, const char *kind);
 const struct tenon_tensor *binder_vector(struct binder *binder, struct module module,
                                          const char *kind);
+const struct tenon_tensor *binder_mapped_vector(struct binder *binder, struct module module,
+                                                const char *kind, float (*map)(float));
 
 /* Modules that GGUF may merge into one matrix must be bound in the order of their rows there. */
 const struct tenon_tensor *binder_matrix(struct binder *binder, struct module module,
                                          uint32_t n_columns, bool may_quantize);
 
-/* In F32 whatever is stored, with `map` applied to each value unless it is NULL. */
-const struct tenon_tensor *binder_floats(struct binder *binder, struct module module,
-                                         const char *kind, uint32_t n_columns, float (*map)(float));
+/* A convolution's weights [module.n_rows, n_taps], in F32 whatever is stored. */
+const struct tenon_tensor *binder_taps(struct binder *binder, struct module module,
+                                       uint32_t n_taps);
 
 /* A matrix [module.n_rows, n_columns] for each expert, one under another. They may be stored so,
  * or one by one, or else as module.part of the module `fused`, unless that is NULL. */

@@ -568,7 +568,7 @@ struct value build_conv1d(struct program *program, struct value x, const char *m
     struct tenon_conv1d op = {
         .size = TENON_CONV1D_SIZE,
         .cache_group = TENON_CACHE_RECURRENT,
-        .weight = binder_floats(&program->binder, where, "weight", n_taps, NULL),
+        .weight = binder_taps(&program->binder, where, n_taps),
         .activation = activation,
     };
     return emit(program,
@@ -599,8 +599,8 @@ struct value build_delta_rule(struct program *program, const struct value inputs
     struct emission emission = {TENON_OP_DELTA_RULE, net.n_value_heads * net.value_width, 5,
                                 ATTRIBUTES(op), CACHED(struct tenon_delta_rule)};
 
-    op.rates = binder_floats(binder, module_here(program, "ssm_a", 1), NULL, net.n_value_heads,
-                             binder->checkpoint->is_gguf ? NULL : rate_from_logarithm);
+    op.rates = binder_mapped_vector(binder, module_here(program, "ssm_a", net.n_value_heads), NULL,
+                                    binder->checkpoint->is_gguf ? NULL : rate_from_logarithm);
     op.biases = binder_vector(binder, module_here(program, "ssm_dt.bias", net.n_value_heads), NULL);
     memcpy(emission.inputs, inputs, sizeof emission.inputs);
     return emit(program, emission);

@@ -35,4 +35,4 @@ libcore_a_SOURCES += \
 UNIT_TESTS += tests/unit/test_convert tests/unit/test_model tests/unit/test_model_faults
 UNIT_TESTS += tests/unit/test_weight
 tests_unit_test_model_faults_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
-EXTRA_DIST += tests/reference tests/unit/model_files.h
+EXTRA_DIST += tests/reference tests/unit/hybrid_files.h tests/unit/model_files.h

@@ -213,11 +213,8 @@ static bool read_width(struct metadata *metadata, struct rope_style style, doubl
     return false;
 }
 
-static void set_frequencies(struct metadata *metadata, double theta, struct rope *rope)
+static void set_frequencies(struct rope *rope, double theta)
 {
-    if (theta <= 1)
-        metadata_fail(metadata, TENON_EINVAL, "%s must be above 1", metadata_name(metadata, THETA));
-
     /* Each step rounds to float as it did in training: far positions magnify the last bit. */
     for (uint32_t i = 0; i < rope->width / 2; i++) {
         float exponent = (float)(2 * i) / (float)rope->width;
@@ -230,6 +227,7 @@ void rope_read(struct metadata *metadata, struct rope_style style, uint32_t head
                uint32_t max_context, struct rope *rope)
 {
     const json_t *config = metadata->json;
+    struct setting theta = style.is_local ? LOCAL_THETA : THETA;
     struct stretch stretch;
 
     *rope = (struct rope){.head_width = head_width, .max_context = max_context, .scale = 1};
@@ -240,8 +238,7 @@ void rope_read(struct metadata *metadata, struct rope_style style, uint32_t head
     metadata_has(metadata, SETTING(NULL, "rope.scaling.finetuned")); /* only a remark */
     if (style.has_axes)
         metadata_has(metadata, SETTING(NULL, "rope.dimension_sections"));
-    stretch.theta = metadata_positive(metadata, style.is_local ? LOCAL_THETA : THETA,
-                                      style.theta > 0 ? style.theta : 10000);
+    stretch.theta = metadata_positive(metadata, theta, style.theta > 0 ? style.theta : 10000);
     stretch.factor = metadata_number(metadata, SETTING(NULL, "rope.scale_linear"), 0);
 
     /* Where a setting is in both places, these follow transformers in which one counts. */
@@ -255,8 +252,10 @@ void rope_read(struct metadata *metadata, struct rope_style style, uint32_t head
     if (!has_original_context)
         stretch.original_context = metadata_count(metadata, ORIGINAL_CONTEXT, max_context);
 
+    if (stretch.theta <= 1)
+        metadata_fail(metadata, TENON_EINVAL, "%s must be above 1", metadata_name(metadata, theta));
     if (read_width(metadata, style, share, rope))
-        set_frequencies(metadata, stretch.theta, rope);
+        set_frequencies(rope, stretch.theta);
 
     /* GGUF's keys for scaling are not meant for a local rope. */
     if (!metadata->gguf || !style.is_local)

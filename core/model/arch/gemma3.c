@@ -35,6 +35,10 @@ static void read_windows(struct metadata *m, struct hparams *h)
 {
     struct setting pattern = {"sliding_window_pattern", "attention.sliding_window_pattern"};
 
+    /* A layer's rope goes by its window, so one without would get the wrong rope. */
+    if (json_is_null(json_object_get(m->json, "sliding_window")))
+        metadata_fail(m, TENON_EUNSUPPORTED, "sliding_window is null, which is not supported");
+
     arch_read_windows(m, 0, h);
     if (metadata_has(m, SETTING("layer_types", NULL)))
         return;
