@@ -62,6 +62,17 @@ def test_every_mix_of_formats_agrees_with_peft(tenon, tmp_path, model, write_bas
                 assert difference(daemon, f"{case}.gguf", REFERENCE[case]) < TOLERANCE
 
 
+def test_an_adapter_may_have_been_trained_with_the_vision_tower(tenon, tmp_path):
+    def nest(tensors):
+        for name in list(tensors):
+            tensors[name.replace(".layers.", ".language_model.layers.")] = tensors.pop(name)
+        tensors[PREFIX + "model.vision_tower.q_proj.lora_A.weight"] = np.ones((8, 32), np.float32)
+
+    write_peft("gemma3", tmp_path / "nested", edit=nest)
+    with serve(tenon, write_folder("gemma3", tmp_path / "base"), tmp_path) as daemon:
+        assert difference(daemon, "nested", REFERENCE["gemma3"]) < TOLERANCE
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("adapters")
@@ -146,6 +157,7 @@ def put(name, *shape, value=0.0):
         ({"r": 513, "target_modules": ["k_proj"]}, "rank 513"),
         ({"target_modules": []}, "no tensors"),
         (put(PREFIX + "model.embed_tokens.lora_embedding_A", 8, N_VOCAB), "embeddings"),
+        (put(QUERY.replace("self_attn", "mlp.experts.0") + ".lora_A.weight", 8, 128), "routed"),
         (put(QUERY + ".lora_magnitude_vector", 128), "DoRA"),
         (put(PREFIX + "model.norm.weight", 128), "model.norm.weight is not a LoRA matrix"),
         (put(PREFIX + "lm_head.base_layer.weight", N_VOCAB + 2, 128), "another model"),
@@ -240,7 +252,7 @@ def test_what_peft_saves_for_a_real_model_agrees(tenon, request, tmp_path, model
 
 
 @pytest.mark.interop
-@pytest.mark.parametrize("model", ["llama", "qwen2"])
+@pytest.mark.parametrize("model", ["llama", "qwen2", "qwen3.5"])
 def test_an_adapter_from_llama_cpp_agrees_with_peft(tenon, tmp_path, model):
     script = llama_cpp.find("convert_lora_to_gguf.py")
     base = write_folder(model, tmp_path / "base")

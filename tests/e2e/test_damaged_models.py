@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 
-from support.checkpoints import convert_to_gguf, read_safetensors, write_safetensors
+from support.checkpoints import convert_to_gguf, merge_matrices, read_safetensors, write_safetensors
 from support.daemon import Daemon
 from support.random_models import LLAMA3, YARN, write_folder, write_gguf
 
@@ -196,7 +196,7 @@ def test_a_failed_download_is_recognised(refused, file, folder, damage, words):
         ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "own Python code"),
         ({"quantization_config": {"quant_method": "gptq"}}, "quantized with gptq"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantized with awq"),
-        ({"quantization": {"bits": 4}}, "use a GGUF file"),
+        ({"quantization": {"bits": 4}}, "use FP8, NVFP4, a GGUF file"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic" is not supported'),
         ({"rope_parameters": {"rope_type": "longrope"}}, '"longrope" is not supported'),
         ({"rope_parameters": {"full_attention": YARN}}, "full_attention is not supported"),
@@ -336,3 +336,74 @@ def test_other_models_serve_beside_a_damaged_one(tenon, tmp_path, folder, file):
 
     assert status == 503
     assert "cut short" in reply["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "words"),
+    [
+        ("gemma3", {"final_logit_softcapping": 30.0}, "final_logit_softcapping is 30"),
+        ("gemma3", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping is 50"),
+        ("gemma3", {"use_bidirectional_attention": True}, "use_bidirectional_attention is true"),
+        ("gemma3", {"rope_parameters": YARN}, "rope_parameters has no full_attention"),
+        ("gemma3", {"rope_local_base_freq": 1}, "rope_local_base_freq must be above 1"),
+        ("gemma3", {"sliding_window_pattern": 0}, "sliding_window_pattern is 0"),
+        ("gemma3", {"sliding_window": None}, "sliding_window is null"),
+        ("gemma3", {"layer_types": ["linear_attention"] * 6}, '"linear_attention", which is not'),
+        ("gemma3-vision", {"hidden_activation": "gelu"}, 'hidden_activation "gelu"'),
+        ("qwen3-moe", {"mlp_only_layers": [0]}, "mlp_only_layers is not supported"),
+        ("qwen3-moe", {"decoder_sparse_step": 2}, "decoder_sparse_step is 2"),
+        ("qwen3-moe", {"num_experts_per_tok": 9}, "there are only 8 experts"),
+        ("qwen3-moe", {"num_experts": None}, "num_experts is missing"),
+        ("qwen3-moe", {"num_experts": 2**24}, "mlp.gate.weight has shape [8, 128]"),
+        ("qwen3-moe", {"moe_intermediate_size": 32}, "experts.0.gate_proj.weight has shape"),
+        ("qwen3.5", {"attn_output_gate": False}, "attn_output_gate is false"),
+        ("qwen3.5", {"attention_bias": True}, "attention_bias is true"),
+        ("qwen3.5", {"output_gate_type": "relu"}, "output_gate_type"),
+        ("qwen3.5", {"linear_num_key_heads": 4}, "6 value heads cannot share 4"),
+        ("qwen3.5", {"linear_key_head_dim": 2**24}, "past the limit"),
+        ("qwen3.5", {"linear_conv_kernel_dim": 3}, "conv1d.weight has shape [320, 1, 4]"),
+        ("qwen3.5", {"rope_parameters": {"partial_rotary_factor": 2}}, "turn 128 of a head's 64"),
+        ("qwen3.5", {"full_attention_interval": 2}, "layers.1.self_attn.q_proj.weight is missing"),
+        ("qwen3.5", {"layer_types": ["sliding_attention"] * 4}, '"sliding_attention", which is'),
+        ("qwen3.5-vision", {"layer_types": ["full_attention"]}, "must list all 3 layers"),
+        ("qwen3.5-moe", {"norm_topk_prob": False}, "norm_topk_prob is false"),
+        ("qwen3.5-moe", {"moe_intermediate_size": 32}, "gate_up_proj has shape [8, 128, 128]"),
+    ],
+)
+def test_a_setting_of_one_architecture_is_refused(refused, tmp_path, name, change, words):
+    folder = write_folder(name, tmp_path)
+    edit_json(folder / "config.json", lambda it: it.get("text_config", it).update(change))
+    refused(folder, words)
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "value", "words"),
+    [
+        ("uint32", "nextn_predict_layers", 4, "leaves no layers"),
+        ("uint32", "expert_gating_func", 2, "expert_gating_func is not supported"),
+        ("array", "attention.recurrent_layers", [True], "must list all 4 layers"),
+        ("array", "attention.recurrent_layers", [1.5] * 4, "attention.recurrent_layers"),
+    ],
+)
+def test_a_hybrid_gguf_key_is_refused(refused, tmp_path, kind, key, value, words):
+    def edit(writer, _):
+        getattr(writer, f"add_{kind}")(f"qwen35moe.{key}", value)
+
+    folder = write_folder("qwen3.5-moe", tmp_path)
+    refused(convert_to_gguf(folder, folder / "model.gguf", edit=edit), words)
+
+
+@pytest.mark.parametrize(("n_rows", "words"), [(11, "has shape [11, 128]"), (13, "has no place")])
+def test_a_merged_matrix_must_be_just_its_parts(refused, tmp_path, n_rows, words):
+    def edit(_, tensors):
+        merge_matrices(tensors)
+        tensors["blk.1.ssm_beta_alpha.weight"] = np.ones((n_rows, 128), np.float32)
+
+    path = convert_to_gguf(write_folder("qwen3.5", tmp_path), tmp_path / "model.gguf", edit=edit)
+    refused(path, "blk.1.ssm_beta_alpha.weight", words)
+
+
+def test_a_missing_expert_is_named(refused, tmp_path):
+    name = "model.layers.2.mlp.experts.7.up_proj.weight"
+    edit_tensors(write_folder("qwen3-moe", tmp_path), lambda tensors: tensors.pop(name))
+    refused(tmp_path, f"{name} is missing")

@@ -5,6 +5,7 @@ The daemon runs the CPU backend through tests/abi/odd.c, which logs a hash of ea
 
 import random
 import re
+from itertools import product
 
 import pytest
 
@@ -60,8 +61,15 @@ def check_all_ways(recorder, model, prompts, max_tokens, quantize, ways, **setti
     assert largest_batch >= len(prompts) - 1
 
 
-@pytest.mark.parametrize("quantize", ["none", "q8_0", "q4_0"])
-@pytest.mark.parametrize("name", ["llama", "mistral", "qwen3", "gpt2"])
+@pytest.mark.parametrize(
+    ("name", "quantize"),
+    [
+        *product(["llama", "mistral", "qwen3", "gpt2", "qwen3.5-moe"], ["none", "q8_0", "q4_0"]),
+        ("qwen3.5-vision", "none"),
+        ("qwen3-moe", "q4_0"),
+        ("gemma3", "q8_0"),
+    ],
+)
 def test_every_architecture_is_exact(recorder, tmp_path, name, quantize):
     prompts = [
         random_prompt(i, length) for i, length in enumerate([1, 2, 15, 16, 17, 40, 127, 300])
@@ -76,8 +84,9 @@ def test_every_architecture_is_exact(recorder, tmp_path, name, quantize):
     check_all_ways(recorder, write_folder(name, tmp_path / name), prompts, 40, quantize, ways)
 
 
-def test_a_q8_0_cache_is_exact_too(recorder, tmp_path):
-    model = write_folder("mistral", tmp_path)
+@pytest.mark.parametrize("name", ["mistral", "qwen3.5"])
+def test_a_q8_0_cache_is_exact_too(recorder, tmp_path, name):
+    model = write_folder(name, tmp_path)
     prompts = [random_prompt(i, length) for i, length in enumerate([1, 15, 17, 300])]
     ways = [
         {"threads": 3, "step_tokens": 7},
@@ -99,15 +108,18 @@ def test_a_real_model_is_exact(recorder, smollm2):
     check_all_ways(recorder, smollm2, prompts, 12, "q8_0", ways)
 
 
-def test_scoring_the_prompt_does_not_change_the_output(recorder, small_model):
+@pytest.mark.parametrize("name", ["llama", "qwen3.5-vision", "qwen3.5-moe", "gemma3-layer-types"])
+def test_scoring_the_prompt_does_not_change_the_output(recorder, tmp_path, name):
+    model = write_folder(name, tmp_path / name)
     prompts = [random_prompt(0, 200)]
-    _, all_rows, _ = recorder.run(small_model, prompts, SCORED | {"max_tokens": 20})
-    _, rows, _ = recorder.run(small_model, prompts, SCORED | {"max_tokens": 20, "echo": False})
+    _, all_rows, _ = recorder.run(model, prompts, SCORED | {"max_tokens": 20})
+    _, rows, _ = recorder.run(model, prompts, SCORED | {"max_tokens": 20, "echo": False})
     assert rows == all_rows[-20:]
 
 
-def test_requests_that_overfill_the_pool_all_get_their_solo_output(recorder, tmp_path):
-    model = write_folder("llama", tmp_path / "model", max_position_embeddings=2048)
+@pytest.mark.parametrize("name", ["llama", "qwen3.5", "gemma3-layer-types"])
+def test_requests_that_overfill_the_pool_all_get_their_solo_output(recorder, tmp_path, name):
+    model = write_folder(name, tmp_path / "model", max_position_embeddings=2048)
     prompts = [random_prompt(i, 200) for i in range(4)]
     request = SCORED | {"max_tokens": 900, "echo": False}
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from support import llama_cpp
-from support.checkpoints import convert_to_gguf, read_safetensors, write_safetensors
+from support.checkpoints import convert_to_gguf, merge_matrices, read_safetensors, write_safetensors
 from support.daemon import Daemon
 from support.random_models import MODELS, write_folder, write_gguf
 
@@ -81,6 +81,18 @@ def test_the_wrong_rope_pairing_fails_on_a_real_model(tenon, smollm2, scratch_gg
     assert worst_difference(tenon, scratch_gguf, "real-smollm2") > 10 * TOLERANCE
 
 
+@pytest.mark.parametrize("name", ["qwen3.5", "qwen3.5-moe"])
+def test_the_wrong_order_of_value_heads_fails_the_comparison(tenon, tmp_path, scratch_gguf, name):
+    convert_to_gguf(write_folder(name, tmp_path / "folder"), scratch_gguf, tile_heads=False)
+    assert worst_difference(tenon, scratch_gguf, name) > 10 * TOLERANCE
+
+
+def test_a_gguf_with_merged_matrices_agrees_with_transformers(tenon, tmp_path, scratch_gguf):
+    folder = write_folder("qwen3.5-moe", tmp_path / "folder", mtp_num_hidden_layers=1)
+    convert_to_gguf(folder, scratch_gguf, edit=lambda _, tensors: merge_matrices(tensors))
+    assert worst_difference(tenon, scratch_gguf, "qwen3.5-moe") < TOLERANCE
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [
@@ -88,6 +100,12 @@ def test_the_wrong_rope_pairing_fails_on_a_real_model(tenon, smollm2, scratch_gg
         ("qwen2-window", {"max_window_layers": 2}),
         ("llama-llama3", {"rope_scaling": None}),
         ("llama", {"rope_theta": 550.0}),
+        ("gemma3", {"sliding_window": 21}),
+        ("gemma3", {"sliding_window_pattern": 5}),
+        ("gemma3", {"rope_local_base_freq": 220.0}),
+        ("gemma3", {"rope_scaling": None}),
+        ("qwen3-moe", {"norm_topk_prob": False}),
+        ("qwen3-moe", {"num_experts_per_tok": 4}),
     ],
 )
 def test_a_slightly_wrong_setting_fails_the_comparison(tenon, tmp_path, name, change):
@@ -114,6 +132,36 @@ def test_random_gguf_from_llama_cpp_agrees_with_transformers(tenon, tmp_path, sc
     folder = write_folder(name, tmp_path / "folder")
     llama_cpp.convert(folder, scratch_gguf, "f32", known_vocabulary=False)
     assert worst_difference(tenon, scratch_gguf, name) < TOLERANCE
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("qwen3.5", []),
+        ("qwen3.5-moe", ["--fuse-gate-up-exps", "--fuse-qkv"]),
+        ("qwen3-moe", []),
+        ("gemma3", []),
+    ],
+)
+def test_llama_cpp_gives_the_same_logits_for_its_own_file(tenon, tmp_path, name, options):
+    """Over the last 79 tokens of 160, which are far past the window."""
+    drafts = {"mtp_num_hidden_layers": 1} if name.startswith("qwen3.5") else {}
+    folder = write_folder(name, tmp_path / "folder", **drafts)
+    file = llama_cpp.convert(folder, tmp_path / "m.gguf", "f32", *options, known_vocabulary=False)
+    (tmp_path / "text").write_text("".join(chr(33 + i % 94) for i in 3 * REFERENCE["random_ids"]))
+    ids, rows = llama_cpp.log_probabilities(file, tmp_path / "text", 160)
+
+    request = {"prompt": ids, "max_tokens": 0, "logprobs": 0, "echo": True}
+    with Daemon(tenon, file, context=256, kv_tokens=1024) as daemon:
+        found = daemon.complete(**request)["choices"][0]["logprobs"]["token_logprobs"]
+
+    floors = rows.max(axis=1) - 16
+    expected = rows[np.arange(len(rows)), ids[-len(rows) :]]
+    assert (expected > floors + 1).sum() > len(rows) / 2
+    worst = np.abs(np.maximum(found[-len(rows) :], floors) - expected).max()
+    print(f"\n{name} against llama.cpp: {worst:.4f}")
+    assert worst < TOLERANCE
 
 
 @pytest.mark.interop

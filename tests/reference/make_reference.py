@@ -7,6 +7,7 @@ import importlib
 import json
 import re
 import tempfile
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,9 @@ REAL_MODELS = {
 
 # Longer than the windows, a block of attention, and the context that the scalings stretch.
 N_RANDOM_TOKENS = 150
+
+# Where two experts all but tie, rounding the cache to F16 may pick the other, and change the logits.
+LEAST_LEAD = 0.002
 
 VISION = re.compile("vision_tower|multi_modal_projector")
 
@@ -38,6 +42,18 @@ Zapfenloch. Cut the mortise first, then trim the tenon until it slides in by han
 """
 
 
+def random_ids(seed: int) -> list[int]:
+    return list(
+        map(int, np.random.RandomState(seed).randint(random_models.BOS, size=N_RANDOM_TOKENS))
+    )
+
+
+def routes_clearly(torch: Any, model: Any, ids: list[int]) -> bool:
+    scores = model(torch.tensor([ids]), output_router_logits=True).router_logits
+    best = torch.stack(scores).topk(model.config.num_experts_per_tok + 1).values
+    return bool((best[..., -2] - best[..., -1]).min() > LEAST_LEAD)
+
+
 def score(folder: Path, ids: list[int] | None) -> dict[str, Any]:
     # Loaded by name, so that the type checker does not need these two installed.
     torch = importlib.import_module("torch")
@@ -51,6 +67,8 @@ def score(folder: Path, ids: list[int] | None) -> dict[str, Any]:
 
     ids = ids or transformers.AutoTokenizer.from_pretrained(folder).encode(TEXT)
     with torch.no_grad():
+        if hasattr(model.config, "num_experts_per_tok"):
+            ids = next(it for it in map(random_ids, count(1)) if routes_clearly(torch, model, it))
         rows = model(torch.tensor([ids])).logits[0].log_softmax(-1)
     return {
         "ids": ids,
@@ -61,12 +79,12 @@ def score(folder: Path, ids: list[int] | None) -> dict[str, Any]:
 
 def main() -> None:
     hub = importlib.import_module("huggingface_hub")
-    random_ids = np.random.RandomState(1).randint(random_models.BOS, size=N_RANDOM_TOKENS).tolist()
-    results: dict[str, Any] = {"random_ids": random_ids}
+    results: dict[str, Any] = {"random_ids": random_ids(1)}
 
     for name in random_models.MODELS:
         with tempfile.TemporaryDirectory() as scratch:
-            results[name] = score(random_models.write_folder(name, Path(scratch)), random_ids)
+            results[name] = score(random_models.write_folder(name, Path(scratch)), random_ids(1))
+        if results[name]["ids"] == random_ids(1):
             del results[name]["ids"]
 
     for name, repository in REAL_MODELS.items():

@@ -26,6 +26,7 @@ from support.checkpoints import (
     head_width,
     interleave_halves,
     read_safetensors,
+    tile_value_heads,
     write_safetensors,
 )
 from support.daemon import Daemon
@@ -34,6 +35,7 @@ from support.random_models import MODELS, N_VOCAB, Weights, make_tensors, write_
 PREFIX = "base_model.model."
 LLAMA_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 GPT2_TARGETS = ["c_attn", "c_proj", "c_fc"]
+DELTA_NET_TARGETS = ["in_proj_qkv", "in_proj_z", "in_proj_a", "in_proj_b", "out_proj"]
 PROMPT = list(range(40, 110))
 
 # Each is a model, and changes to the adapter's configuration.
@@ -52,6 +54,20 @@ CASES: dict[str, tuple[str, Config]] = {
     "mistral": ("mistral", {"target_modules": ["q_proj", "v_proj"]}),
     "qwen2": ("qwen2", {}),
     "qwen3": ("qwen3", {}),
+    "qwen3.5": ("qwen3.5", {"target_modules": LLAMA_TARGETS + DELTA_NET_TARGETS}),
+    "qwen3.5-moe": (
+        "qwen3.5-moe",
+        {
+            "target_modules": [
+                "q_proj",
+                "in_proj_qkv",
+                "shared_expert.up_proj",
+                "shared_expert.down_proj",
+                "shared_expert_gate",
+            ]
+        },
+    ),
+    "gemma3": ("gemma3", {}),
     "gpt2": ("gpt2", {}),
 }
 
@@ -97,7 +113,7 @@ def write_peft(
 
     weights = Weights(f"adapter {model} {seed}")
     for module, (n_out, n_in) in linear_shapes(model).items():
-        if module.rpartition(".")[2] in config["target_modules"]:
+        if any(f".{module}".endswith(f".{target}") for target in config["target_modules"]):
             rank = rank_of(module, config)
             weights.linear(f"{PREFIX}{module}.lora_A", rank, n_in, False)
             weights.linear(f"{PREFIX}{module}.lora_B", n_out, rank, False, gain=0.2)
@@ -144,7 +160,7 @@ def peft_to_gguf(
         name = f"{names.get_name(module)}.weight.{factor.lower()}"
         if interleaved and name.endswith(("attn_q.weight.lora_b", "attn_k.weight.lora_b")):
             values = interleave_halves(values, head_width(config))
-        tensors[name] = values
+        tensors[name] = tile_value_heads(name, values, config)
     return write_gguf_adapter(
         path, gguf.MODEL_ARCH_NAMES[architecture], alpha, tensors, matrix_type
     )

@@ -290,6 +290,20 @@ def gguf_tensors(folder: Path, config: Config, swap_pairing: bool, tile_heads: b
     return tensors
 
 
+def merge_matrices(tensors: Tensors) -> None:
+    """As llama.cpp's converter does, for some models or when asked. It takes GGUF's tensors."""
+    merges = {
+        "attn_qkv_gate": ("attn_qkv", "attn_gate"),
+        "ssm_beta_alpha": ("ssm_beta", "ssm_alpha"),
+        "ffn_gate_up_exps": ("ffn_gate_exps", "ffn_up_exps"),
+        "attn_qkv": ("attn_q", "attn_k", "attn_v"),
+    }
+    for merged, parts in merges.items():
+        for first in [name for name in tensors if name.endswith(f".{parts[0]}.weight")]:
+            each = [tensors.pop(first.replace(parts[0], part)) for part in parts]
+            tensors[first.replace(parts[0], merged)] = np.concatenate(each, axis=-2)
+
+
 def finish_gguf(writer: gguf.GGUFWriter, path: Path) -> Path:
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -163,16 +163,16 @@ static size_t make_llama_gguf(struct buf *out, uint32_t version)
     return header_len;
 }
 
-static size_t make_gpt2_safetensors(struct buf *out)
+static size_t make_safetensors(struct buf *out, const struct shape *shapes, size_t count)
 {
     struct buf header = {0};
     struct buf data = {0};
 
-    for (const struct shape *s = GPT2_SHAPES; s < GPT2_SHAPES + COUNT(GPT2_SHAPES); s++) {
+    for (const struct shape *s = shapes; s < shapes + count; s++) {
         buf_printf(&header, "%c\"%s\":{\"dtype\":\"F32\",\"shape\":[", header.len ? ',' : '{',
                    s->name);
         if (s->n_rows)
-            buf_printf(&header, "%u,", s->n_rows);
+            buf_printf(&header, "%u,%s", s->n_rows, strstr(s->name, "conv1d") ? "1," : "");
         buf_printf(&header, "%u],\"data_offsets\":[%zu,", s->n_columns, data.len);
         append_values(&data, s);
         buf_printf(&header, "%zu]}", data.len);
@@ -187,6 +187,11 @@ static size_t make_gpt2_safetensors(struct buf *out)
     buf_free(&header);
     buf_free(&data);
     return header_len;
+}
+
+static size_t make_gpt2_safetensors(struct buf *out)
+{
+    return make_safetensors(out, GPT2_SHAPES, COUNT(GPT2_SHAPES));
 }
 
 static int write_models(void **state)

@@ -1,6 +1,8 @@
-#include "model_files.h"
+#include "hybrid_files.h"
 
 #include "model/model.h"
+#include "model/slice.h"
+#include "model/summary.h"
 
 #include <pthread.h>
 #include <sys/stat.h>
@@ -266,6 +268,119 @@ TEST(a_skipped_layer_leaves_no_op_and_moves_no_adapter_site)
     close_program();
 }
 
+TEST(a_window_has_a_group_of_its_own_only_if_asked)
+{
+    for (uint32_t frees = 0; frees < 2; frees++) {
+        const struct tenon_program *abi =
+            open_program(paths.gguf, (struct program_options){.frees_behind_windows = frees});
+        const struct tenon_attend *attend = nth_op(TENON_OP_ATTEND, 0)->attributes;
+
+        assert_int_equal(abi->n_cache_groups, 1 + frees);
+        assert_int_equal(abi->cache_groups[0]->kind, TENON_CACHE_FULL);
+        assert_int_equal(attend->cache_group, frees);
+        assert_int_equal(attend->window, 4);
+        assert_int_equal(abi->cache_groups[frees]->window, frees ? 4 : 0);
+        close_program();
+    }
+}
+
+TEST(a_hybrid_model_is_read_from_its_text_config)
+{
+    write_hybrid();
+
+    const struct tenon_program *abi = open_program(paths.folder, (struct program_options){0});
+    const struct tenon_delta_rule *rule = nth_op(TENON_OP_DELTA_RULE, 0)->attributes;
+    const struct tenon_conv1d *conv = nth_op(TENON_OP_CONV1D, 0)->attributes;
+
+    assert_int_equal(abi->n_cache_groups, 2);
+    assert_int_equal(abi->cache_groups[rule->cache_group]->kind, TENON_CACHE_RECURRENT);
+    assert_int_equal(conv->cache_group, rule->cache_group);
+    assert_ptr_equal(program_head(program), program_token_table(program));
+    assert_true(tokens_contain(&model_info(model)->end_tokens, 5));
+    close_program();
+}
+
+TEST(experts_are_quantized_but_not_what_steers_them)
+{
+    write_hybrid();
+
+    const struct tenon_program *abi =
+        open_program(paths.folder, (struct program_options){.quantize_to = TENON_TYPE_Q4_0});
+    const struct tenon_experts *experts = nth_op(TENON_OP_EXPERTS, 0)->attributes;
+
+    assert_int_equal(experts->down->type, TENON_TYPE_Q4_0);
+    for (uint32_t i = 0; i < abi->n_ops; i++) {
+        const struct tenon_linear *linear = abi->ops[i]->attributes;
+
+        if (abi->ops[i]->kind == TENON_OP_LINEAR)
+            assert_int_equal(linear->weight->type == TENON_TYPE_F32, linear->weight->n_rows <= 2);
+    }
+    close_program();
+}
+
+TEST(skipping_the_recurrent_layers_leaves_no_state)
+{
+    const uint32_t first = 0;
+
+    write_hybrid();
+
+    const struct tenon_program *abi =
+        open_program(paths.folder, (struct program_options){.skipped = {&first, 1}});
+    assert_int_equal(abi->n_cache_groups, 1);
+    for (uint32_t i = 1; i < abi->n_ops; i++)
+        assert_int_equal(abi->ops[i]->layer, 1);
+    close_program();
+}
+
+TEST(a_recurrent_layer_sees_all_rows_whatever_is_read_of_it)
+{
+    const uint32_t layers[] = {0, 1};
+
+    write_hybrid();
+    for (size_t n_taps = 0; n_taps < 2; n_taps++) {
+        struct program_options options = {.taps = {layers, n_taps}, .skipped = {layers + 1, 1}};
+        const struct tenon_program *abi = open_program(paths.folder, options);
+
+        assert_int_equal(abi->n_outputs, 1 + n_taps);
+        assert_int_equal(abi->values[nth_op(TENON_OP_DELTA_RULE, 0)->output]->rows, TENON_ROWS_ALL);
+        assert_int_equal(abi->values[nth_op(TENON_OP_EXPERTS, 0)->output]->rows,
+                         abi->values[abi->outputs[n_taps]]->rows);
+        assert_int_equal(abi->values[abi->outputs[n_taps]]->rows,
+                         n_taps ? TENON_ROWS_ALL : TENON_ROWS_WANTED);
+        close_program();
+    }
+}
+
+TEST(every_slice_of_a_hybrid_model_keeps_all_its_groups)
+{
+    write_hybrid();
+
+    const struct tenon_program *abi = open_program(paths.folder, (struct program_options){0});
+    for (uint32_t layer = 0; layer < 2; layer++) {
+        struct slice slice = {0};
+
+        assert_ok(slice_init(&slice, abi, layer, layer + 1, &err));
+        assert_int_equal(slice.abi.n_cache_groups, 2);
+        slice_clear(&slice);
+    }
+    close_program();
+}
+
+TEST(a_programs_digest_holds_no_address)
+{
+    struct program *second = NULL;
+
+    write_hybrid();
+
+    struct digest first = summary_digest(open_program(paths.folder, (struct program_options){0}));
+    assert_ok(model_program(model, &(struct program_options){0}, &second, &err));
+
+    struct digest again = summary_digest(program_abi(second));
+    assert_memory_equal(&first, &again, sizeof first);
+    program_free(second);
+    close_program();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -283,6 +398,13 @@ int main(void)
         MODEL_TEST(rows_past_the_end_are_refused),
         MODEL_TEST(a_tap_on_the_last_layer_has_all_rows),
         MODEL_TEST(a_skipped_layer_leaves_no_op_and_moves_no_adapter_site),
+        MODEL_TEST(a_window_has_a_group_of_its_own_only_if_asked),
+        MODEL_TEST(a_hybrid_model_is_read_from_its_text_config),
+        MODEL_TEST(experts_are_quantized_but_not_what_steers_them),
+        MODEL_TEST(skipping_the_recurrent_layers_leaves_no_state),
+        MODEL_TEST(a_recurrent_layer_sees_all_rows_whatever_is_read_of_it),
+        MODEL_TEST(every_slice_of_a_hybrid_model_keeps_all_its_groups),
+        MODEL_TEST(a_programs_digest_holds_no_address),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

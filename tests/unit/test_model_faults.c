@@ -1,5 +1,5 @@
 /* Damaged headers and failed allocations. The sanitizers do much of the checking. */
-#include "model_files.h"
+#include "hybrid_files.h"
 
 #include "model/model.h"
 
@@ -41,37 +41,6 @@ static size_t random_below(size_t limit)
     return (size_t)(random_state >> 33) % limit;
 }
 
-static int read_whole(const struct tenon_tensor *tensor)
-{
-    static char bytes[1 << 16];
-
-    if (!tensor)
-        return TENON_OK;
-    assert_in_range(tensor->n_rows * tensor->row_bytes, 1, sizeof bytes);
-    return tensor->read(tensor, 0, tensor->n_rows, bytes, &err);
-}
-
-static int read_weights(const struct tenon_op *op, const struct tenon_tensor *tied)
-{
-    const struct tenon_embed *embed = op->attributes;
-    const struct tenon_linear *linear = op->attributes;
-    const struct tenon_norm *norm = op->attributes;
-    const struct tenon_tensor *tensors[2] = {0};
-
-    if (op->kind == TENON_OP_EMBED) {
-        tensors[0] = embed->table;
-    } else if (op->kind == TENON_OP_LINEAR && linear->weight != tied) {
-        tensors[0] = linear->weight;
-        tensors[1] = linear->bias;
-    } else if (op->kind == TENON_OP_NORM) {
-        tensors[0] = norm->weight;
-        tensors[1] = norm->bias;
-    }
-
-    int status = read_whole(tensors[0]);
-    return status == TENON_OK ? read_whole(tensors[1]) : status;
-}
-
 static void note_progress(void *context, uint64_t read_bytes, uint64_t total_bytes)
 {
     *(uint64_t *)context = total_bytes - read_bytes;
@@ -90,13 +59,8 @@ static int load(const char *path)
     int status = model_open(path, &model, &err);
     if (status == TENON_OK)
         status = model_program(model, &options, &program, &err);
-
-    for (uint32_t i = 0; status == TENON_OK && i < program_abi(program)->n_ops; i++) {
-        const struct tenon_op *const *ops = program_abi(program)->ops;
-        const struct tenon_embed *first = ops[0]->attributes;
-
-        status = read_weights(ops[i], first->table);
-    }
+    if (status == TENON_OK)
+        status = program_read_weights(program, &err);
 
     program_free(program);
     model_free(model);
@@ -202,25 +166,38 @@ TEST(a_mutated_config_loads_or_is_refused)
     check_mutations(paths.folder, paths.config, &file, file.len);
 }
 
+TEST(a_mutated_hybrid_config_loads_or_is_refused)
+{
+    struct buf file = {0};
+
+    write_hybrid();
+    buf_append_text(&file, HYBRID_CONFIG);
+    check_mutations(paths.folder, paths.config, &file, file.len);
+}
+
+static void check_failed_allocations(const char *path)
+{
+    long n = 0;
+
+    for (;; n++) {
+        allocations_to_failure = n;
+        int status = load(path);
+        bool one_failed = allocations_to_failure < 0;
+        allocations_to_failure = -1;
+
+        assert_int_equal(status, one_failed ? TENON_ENOMEM : TENON_OK);
+        if (!one_failed)
+            break;
+    }
+    assert_true(n > 20);
+}
+
 TEST(every_failed_allocation_is_reported)
 {
-    const char *const both[] = {paths.gguf, paths.folder};
-
-    for (size_t i = 0; i < COUNT(both); i++) {
-        long n = 0;
-
-        for (;; n++) {
-            allocations_to_failure = n;
-            int status = load(both[i]);
-            bool one_failed = allocations_to_failure < 0;
-            allocations_to_failure = -1;
-
-            assert_int_equal(status, one_failed ? TENON_ENOMEM : TENON_OK);
-            if (!one_failed)
-                break;
-        }
-        assert_true(n > 20);
-    }
+    check_failed_allocations(paths.gguf);
+    check_failed_allocations(paths.folder);
+    write_hybrid();
+    check_failed_allocations(paths.folder);
 }
 
 int main(void)
@@ -231,6 +208,7 @@ int main(void)
         MODEL_TEST(a_mutated_gguf_header_loads_or_is_refused),
         MODEL_TEST(a_mutated_safetensors_header_loads_or_is_refused),
         MODEL_TEST(a_mutated_config_loads_or_is_refused),
+        MODEL_TEST(a_mutated_hybrid_config_loads_or_is_refused),
         MODEL_TEST(every_failed_allocation_is_reported),
     };
 
