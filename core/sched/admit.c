@@ -300,15 +300,30 @@ static void start_running(struct sched *sched, struct sequence *sequence)
     restore_begin(sched, sequence);
 }
 
-/* The head may be waiting for their very pages, which it can have only once they have run. */
+static bool are_all_idle(const struct sched *sched)
+{
+    const struct sequence *sequence = TAILQ_FIRST(&sched->running);
+
+    while (sequence && sequence_is_idle(sequence))
+        sequence = TAILQ_NEXT(sequence, link);
+    return !sequence;
+}
+
+/* The head may be waiting for their very pages, which it can have only once they have run. So they
+ * wait for a run slot only while some step could free one. */
 static void start_reserved(struct sched *sched)
 {
     struct sequence *next = TAILQ_FIRST(&sched->reserved);
 
-    for (struct sequence *sequence; (sequence = next) && has_free_slot(sched);) {
+    for (struct sequence *sequence;
+         (sequence = next) && (has_free_slot(sched) || are_all_idle(sched));) {
         next = TAILQ_NEXT(sequence, link);
-        if (!sequence_is_idle(sequence))
-            start_running(sched, sequence);
+        if (sequence_is_idle(sequence))
+            continue;
+
+        if (!has_free_slot(sched))
+            preempt(sched, choose_victim(sched, NULL));
+        start_running(sched, sequence);
     }
 }
 

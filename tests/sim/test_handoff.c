@@ -224,6 +224,27 @@ TEST(a_hold_lasts_through_a_drain_until_its_deadline)
     rig_finish(rig);
 }
 
+TEST(an_idle_sequence_gives_its_slot_to_a_destination_whose_pages_the_head_waits_for)
+{
+    struct rig *rig = rig_new();
+    uint32_t prompt[CONTEXT] = {0};
+
+    rig->n_pages = SEQUENCE_PAGES;
+    rig->limits.max_sequences = 1;
+    rig_start(rig);
+    struct client *slow = ask(rig, HANDOFF_NONE, 0, 3, 5);
+    ask(rig, HANDOFF_DESTINATION, ID, N_PROMPT, 5);
+    rig_step(rig, false);
+
+    rig_pause(rig, slow, true);
+    peer_command(rig, ACTIVATE_DESTINATION, ID, UINT32_MAX);
+    struct client *head = rig_submit(rig, prompt, CONTEXT - 1,
+                                     (struct params){.max_tokens = 1, .priority = PRIORITY_HIGH});
+    rig_run(rig);
+    assert_int_equal(head->n_events[EVENT_SESSION_CLOSED], 1);
+    rig_finish(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -235,6 +256,8 @@ int main(void)
         cmocka_unit_test(a_destination_computes_what_a_cut_transfer_or_an_expiry_left_out),
         cmocka_unit_test(a_release_lets_waiting_destinations_reserve_in_their_order),
         cmocka_unit_test(a_hold_lasts_through_a_drain_until_its_deadline),
+        cmocka_unit_test(
+            an_idle_sequence_gives_its_slot_to_a_destination_whose_pages_the_head_waits_for),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
