@@ -89,8 +89,7 @@ uint32_t pages_count_shared(const struct sched *sched, struct sequence *sequence
 
 void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_tokens)
 {
-    /* What it finds again after a preemption, or as a new beam, may be its own work. */
-    if (!sequence->preempted && sequence_n_output(sequence) == 0) {
+    if (sequence_is_fresh(sequence)) {
         sequence->request->n_cached += n_tokens - sequence->n_computed;
         sched->stats.n_cached_tokens += n_tokens - sequence->n_computed;
     }

@@ -182,6 +182,14 @@ static inline uint32_t sequence_n_output(const struct sequence *sequence)
     return sequence_n_known(sequence) - sequence->request->n_prompt;
 }
 
+/* Whether what it finds in a cache is others' work. After a preemption or a rollback, or as a new
+ * beam, it may be its own. */
+static inline bool sequence_is_fresh(const struct sequence *sequence)
+{
+    return !sequence->preempted && sequence_n_output(sequence) == 0 &&
+           sequence->request->outbox.n_rollbacks == 0;
+}
+
 /* It wants no rows for now: its reader is slow, its grammar or its pages are not ready, or it is a
  * beam that waits for the others. */
 static inline bool sequence_is_idle(const struct sequence *sequence)

@@ -255,7 +255,7 @@ static void fall_back(struct sched *sched, struct sequence *sequence)
     adopt(sched, sequence, boundary);
     pages_cut(sched, sequence, boundary * page_tokens);
 
-    if (!sequence->preempted && sequence_n_output(sequence) == 0)
+    if (sequence_is_fresh(sequence))
         sequence->request->n_cached = MIN(sequence->request->n_cached, sequence->n_computed);
 }
 

@@ -285,10 +285,23 @@ TEST(every_request_ends_once_with_its_solo_output_and_nothing_leaks)
     }
 }
 
+/* Each once found a fault that the first seeds do not. */
+TEST(rare_states_stay_mended)
+{
+    static const uint64_t seeds[] = {
+        11847, /* an idle beam has the run slot that a destination needs */
+        32753, /* a rollback to the prompt finds its own pages */
+    };
+
+    for (size_t i = 0; i < sizeof seeds / sizeof *seeds; i++)
+        run_seed(seeds[i], &(struct reached){0});
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_request_ends_once_with_its_solo_output_and_nothing_leaks),
+        cmocka_unit_test(rare_states_stay_mended),
     };
 
     if (argc > 1)
