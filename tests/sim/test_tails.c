@@ -94,6 +94,17 @@ static uint32_t whole_pages(uint32_t n_tokens)
     return n_tokens / PAGE_TOKENS * PAGE_TOKENS;
 }
 
+/* Each finds all that was computed before, which is all but the last answer's last token. */
+static void take_cached_turns(struct rig *rig, struct text *chat, int n_turns, uint32_t n_asked,
+                              uint32_t n_answered)
+{
+    while (n_turns-- > 0) {
+        uint32_t n_computed = chat->len - 1;
+
+        assert_int_equal(take_turn(rig, chat, n_asked, n_answered), whole_pages(n_computed));
+    }
+}
+
 static uint32_t n_held(const struct rig *rig, uint32_t group)
 {
     struct sched_counts counts = sched_counts(rig->sched);
@@ -143,11 +154,7 @@ TEST(later_turns_and_a_new_chat_are_cached_to_within_a_page)
         struct text other = chat;
 
         assert_int_equal(take_turn(rig, &chat, 7, 11), 0);
-        for (int turn = 2; turn <= 3; turn++) {
-            uint32_t n_computed = chat.len - 1; /* all but the answer's last token */
-
-            assert_int_equal(take_turn(rig, &chat, 7, 11), whole_pages(n_computed));
-        }
+        take_cached_turns(rig, &chat, 2, 7, 11);
         assert_int_equal(take_turn(rig, &other, 7, 11), whole_pages(30));
         rig_finish(rig);
     }
@@ -198,11 +205,7 @@ TEST(a_long_chat_or_many_short_ones_do_not_evict_a_system_prompt)
             struct text other = chat;
 
             take_turn(rig, &chat, 3, 4);
-            for (int turn = 2; turn <= 9; turn++) {
-                uint32_t n_computed = chat.len - 1;
-
-                assert_int_equal(take_turn(rig, &chat, 3, 4), whole_pages(n_computed));
-            }
+            take_cached_turns(rig, &chat, 8, 3, 4);
             for (int i = 0; i < 8; i++)
                 complete(rig, raw(200 + i, 14), 8);
 
