@@ -1,12 +1,14 @@
 """Runs Tenon and its peers in turn, and prints a table of how they compare.
 
     python tests/bench/compare.py build/tenon MODEL.gguf... \\
-        --peer "llama.cpp=llama.cpp/build/bin -fa 1" --peer "llama.cpp=llama.cpp/build/bin -fa 0" \\
-        --peer "ik_llama.cpp=ik_llama.cpp/build/bin -fa 1 -rtr 1"
+        --peer "llama.cpp=llama.cpp/build/bin -fa 1" \\
+        --peer "ik_llama.cpp=ik_llama.cpp/build/bin -fa 1 -rtr 1" \\
+        --deep-peer "llama.cpp=llama.cpp/build/bin -fa 0"
 
 A peer is a name, the folder of its llama-bench, llama-batched-bench and llama-server, and flags as
-llama-bench takes them. All use the same file, threads and KV type, with no drafting. Figures are
-medians over the rounds. The ratio is against the best peer of each row; above 1, Tenon is ahead.
+llama-bench takes them. A deep peer takes part only in the rows at depth. All use the same file,
+threads and KV type, with no drafting. Figures are medians over the rounds. The ratio is against the
+best peer of each row; above 1, Tenon is ahead.
 """
 
 import argparse
@@ -91,7 +93,7 @@ def print_row(*cells: object) -> None:
 
 def report(setting: Setting, test: Test, samples: list[list[float]]) -> float:
     """`samples` has each contender's rounds, Tenon's first. Returns the ratio."""
-    ours, *peers = samples
+    ours, *peers = filter(None, samples)
     best = (min if test.less_is_better else max)(peers, key=statistics.median)
     power = -1 if test.less_is_better else 1
     ratio = (statistics.median(ours) / statistics.median(best)) ** power
@@ -100,21 +102,25 @@ def report(setting: Setting, test: Test, samples: list[list[float]]) -> float:
     print_row(
         setting.model.stem,
         test.label.format(depth=setting.depth),
-        *(f"{statistics.median(rounds):,.1f}" for rounds in samples),
+        *(f"{statistics.median(rounds):,.1f}" if rounds else "" for rounds in samples),
         f"{ratio:.2f}",
         f"{min(by_round):.2f} to {max(by_round):.2f}",
     )
     return ratio
 
 
-def compare(contenders: list[Contender], tests: list[Test], n_rounds: int) -> Iterator[float]:
+def compare(
+    always: list[Contender], at_depth: list[Contender], tests: list[Test], n_rounds: int
+) -> Iterator[float]:
     """Servers stay up, idle, while the others are measured. The order turns each round."""
     for prepare in dict.fromkeys(test.prepare for test in tests):
+        contenders = always + at_depth if prepare is deep else always
+
         with ExitStack() as stack:
             servers = [stack.enter_context(prepare(contender)) for contender in contenders]
 
             for test in (test for test in tests if test.prepare is prepare):
-                samples: list[list[float]] = [[] for _ in contenders]
+                samples: list[list[float]] = [[] for _ in always + at_depth]
                 for turn in range(n_rounds * len(contenders)):
                     i = (turn + turn // len(contenders)) % len(contenders)
                     samples[i].append(test.measure(contenders[i], servers[i]))
@@ -147,6 +153,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("tenon", type=Path, help="the tenon program")
     parser.add_argument("models", type=Path, nargs="+", help="GGUF files")
     parser.add_argument("--peer", action="append", required=True, metavar="'NAME=FOLDER FLAG...'")
+    parser.add_argument("--deep-peer", action="append", default=[], help="likewise")
     parser.add_argument("--only", action="append", choices=TESTS)
     parser.add_argument("--threads", type=positive, default=2)
     parser.add_argument("--rounds", type=positive, default=5)
@@ -161,7 +168,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.depth % 16:
         parser.error("--depth must be a multiple of 16, since Tenon caches whole pages")
     try:
-        for description in arguments.peer:
+        for description in arguments.peer + arguments.deep_peer:
             Peer.parse(description)
     except ValueError as error:
         parser.error(str(error))
@@ -175,12 +182,13 @@ def main() -> int:
 
     for model in arguments.models:
         setting = Setting(model, arguments.threads, arguments.kv_type, arguments.depth)
-        contenders: list[Contender] = [Tenon(setting, arguments.tenon.resolve())]
-        contenders += [Peer(setting, description) for description in arguments.peer]
+        always: list[Contender] = [Tenon(setting, arguments.tenon.resolve())]
+        always += [Peer(setting, description) for description in arguments.peer]
+        at_depth: list[Contender] = [Peer(setting, text) for text in arguments.deep_peer]
 
         if not ratios:
-            print_heading(contenders, arguments.rounds)
-        ratios += compare(contenders, tests, arguments.rounds)
+            print_heading(always + at_depth, arguments.rounds)
+        ratios += compare(always, at_depth, tests, arguments.rounds)
     return 0 if min(ratios) >= arguments.require else 1
 
 
