@@ -17,6 +17,9 @@
 /* Blocks are shared out if threads would otherwise have fewer tasks than this each. */
 #define TASKS_PER_THREAD 4
 
+/* Heads with less to read than this share a task, in which each can prefetch for the next. */
+#define TASK_BYTES ((size_t)512 << 10)
+
 /* The room for unmerged blocks: this many rows at the full context, but no more bytes than this. */
 #define SPLIT_ROWS 4
 #define MAX_SPLIT_BYTES ((size_t)64 << 20)
@@ -42,6 +45,7 @@ struct attend {
     size_t value_width; /* padded */
     struct span *spans;
     size_t n_spans;
+    size_t n_tasks;  /* if blocks are not shared out */
     size_t n_pieces; /* that a span's blocks are split into */
     void *partials;
 };
@@ -51,6 +55,7 @@ struct work {
     const struct attend *job;
     const struct span *span;
     size_t kv_head;
+    const uint8_t *next_pages[BLOCK_PAGES]; /* what the thread reads after the span's last block */
     void *totals;
     void *partials; /* of one tile */
     float *queries;
@@ -153,6 +158,7 @@ static void work_init(struct work *work, const struct attend *job, size_t index,
     work->job = job;
     work->span = &job->spans[index / job->op->n_kv_heads];
     work->kv_head = index % job->op->n_kv_heads;
+    memset(work->next_pages, 0, sizeof(work->next_pages));
     work->totals = thread_scratch(job->instance, thread);
     work->partials = partial_at(work->totals, job->value_width, SPAN_QUERIES);
     work->queries = (float *)partial_at(work->partials, job->value_width, TILE_QUERIES);
@@ -195,27 +201,27 @@ static void gather_queries(const struct work *work)
 }
 
 /* Looks up only the pages that the span sees: the others may be gone, or not there yet. */
-static void find_pages(const struct work *work, size_t block, const uint8_t **pages)
+static void find_pages(const struct attend *job, const struct span *span, size_t kv_head,
+                       size_t block, const uint8_t **pages)
 {
-    size_t first = work->first[0] / PAGE_TOKENS;
-    size_t end = divide_up(work->end[work->span->n_queries - 1], PAGE_TOKENS);
+    size_t last_query = span->first_query + span->n_queries - 1;
+    size_t first = first_seen(job, span, span->first_query) / PAGE_TOKENS;
+    size_t end = divide_up(end_seen(job, span, last_query), PAGE_TOKENS);
 
     for (size_t i = 0; i < BLOCK_PAGES; i++) {
         size_t index = block * BLOCK_PAGES + i;
 
-        pages[i] = index >= first && index < end
-                       ? head_in_page(work->job, work->span->sequence, index, work->kv_head)
-                       : NULL;
+        pages[i] = index >= first && index < end ? head_in_page(job, span->sequence, index, kv_head)
+                                                 : NULL;
     }
 }
 
-/* For a task's first block. The kernel prefetches each later one while it works on the one before.
- */
+/* For a task's first block. The kernel prefetches each later one during the one before. */
 static void prefetch_keys(const struct work *work, size_t block)
 {
     const uint8_t *pages[BLOCK_PAGES];
 
-    find_pages(work, block, pages);
+    find_pages(work->job, work->span, work->kv_head, block, pages);
     for (size_t i = 0; i < BLOCK_PAGES; i++) {
         size_t n_bytes = pages[i] ? work->job->step->attend.head.value_scales : 0;
 
@@ -236,10 +242,11 @@ static void attend_block(const struct work *work, size_t block, void *unmerged)
     const struct kernels *kernels = job->instance->kernels;
     size_t start = block * BLOCK_TOKENS;
     size_t width = job->value_width;
+    bool is_last = block + 1 == work->span->first_block + work->span->n_blocks;
     size_t i = 0;
     struct attention a = {job->step->attend.head, .soft_cap = job->op->soft_cap};
 
-    find_pages(work, block, a.pages);
+    find_pages(job, work->span, work->kv_head, block, a.pages);
 
     while (i < work->span->n_queries && !sees(work, i, block))
         i++;
@@ -257,8 +264,10 @@ static void attend_block(const struct work *work, size_t block, void *unmerged)
         }
 
         /* Any sooner, and the next block would push this one out of the nearest cache. */
-        if (i == work->span->n_queries)
-            find_pages(work, block + 1, a.next_pages);
+        if (i == work->span->n_queries && is_last)
+            memcpy(a.next_pages, work->next_pages, sizeof(a.next_pages));
+        else if (i == work->span->n_queries)
+            find_pages(job, work->span, work->kv_head, block + 1, a.next_pages);
         kernels->attend(&a);
 
         for (size_t q = 0; !unmerged && q < a.n_queries; q++)
@@ -293,16 +302,27 @@ static void write_totals(const struct work *work)
 static void attend_whole(void *context, size_t task, uint32_t thread)
 {
     const struct attend *job = context;
+    size_t n_kv_heads = job->op->n_kv_heads;
+    size_t from_start = job->n_tasks - 1 - task;
+    size_t first = job->n_spans * n_kv_heads * from_start / job->n_tasks;
+    size_t end = job->n_spans * n_kv_heads * (from_start + 1) / job->n_tasks;
     struct work work;
 
-    work_init(&work, job, job->n_spans * job->op->n_kv_heads - 1 - task, thread);
-    prefetch_keys(&work, work.span->first_block);
-    gather_queries(&work);
-    clear_totals(&work);
+    for (size_t index = first; index < end; index++) {
+        const struct span *next = &job->spans[(index + 1) / n_kv_heads];
 
-    for (size_t i = 0; i < work.span->n_blocks; i++)
-        attend_block(&work, work.span->first_block + i, NULL);
-    write_totals(&work);
+        work_init(&work, job, index, thread);
+        if (index == first)
+            prefetch_keys(&work, work.span->first_block);
+        if (index + 1 < end)
+            find_pages(job, next, (index + 1) % n_kv_heads, next->first_block, work.next_pages);
+
+        gather_queries(&work);
+        clear_totals(&work);
+        for (size_t i = 0; i < work.span->n_blocks; i++)
+            attend_block(&work, work.span->first_block + i, NULL);
+        write_totals(&work);
+    }
 }
 
 static void *unmerged_block(const struct work *work, size_t i)
@@ -405,6 +425,26 @@ static size_t count_pieces(const struct attend *job)
     return larger(1, smaller(most_blocks / 2, n_threads));
 }
 
+/* No more than there are heads in all spans. The heaviest span decides, so that a long sequence
+ * among short ones is not left to one thread. */
+static size_t count_tasks(const struct attend *job)
+{
+    size_t n_heads = job->n_spans * job->op->n_kv_heads;
+    size_t most_pages = 0;
+
+    for (size_t i = 0; i < job->n_spans; i++) {
+        const struct span *span = &job->spans[i];
+        size_t n_seen = end_seen(job, span, span->first_query + span->n_queries - 1) -
+                        first_seen(job, span, span->first_query);
+
+        most_pages = larger(most_pages, divide_up(n_seen, PAGE_TOKENS) *
+                                            divide_up(span->n_queries, FEW_QUERIES));
+    }
+
+    size_t n_shares = divide_up(n_heads * most_pages * job->step->attend.head.n_bytes, TASK_BYTES);
+    return smaller(round_up(n_shares, pool_threads(job->instance->pool)), n_heads);
+}
+
 void attend_run(const struct tenon_instance *instance, const struct step *step)
 {
     size_t list_bytes = span_list_bytes(instance, step);
@@ -425,7 +465,8 @@ void attend_run(const struct tenon_instance *instance, const struct step *step)
     size_t n_tasks = job.n_spans * job.op->n_kv_heads;
 
     if (job.n_pieces == 1) {
-        pool_run(instance->pool, n_tasks, attend_whole, &job);
+        job.n_tasks = count_tasks(&job);
+        pool_run(instance->pool, job.n_tasks, attend_whole, &job);
     } else {
         pool_run(instance->pool, n_tasks * job.n_pieces, attend_piece, &job);
         pool_run(instance->pool, n_tasks, merge_pieces, &job);

@@ -15,7 +15,6 @@
 /* A tile has up to this many vectors of sums for each query. With 16 registers, only few queries
  * have room for all. */
 #define TILE_VECTORS 4
-#define FEW_QUERIES 3
 #define PAGE_VECTORS (PAGE_TOKENS / LANES)
 
 /* These are constants wherever they appear, so that each combination becomes its own code. */
@@ -74,6 +73,12 @@ SPECIALIZED void accumulate(lanes sums[][TILE_VECTORS], const float *scalars, si
     }
 }
 
+/* While a page is read, its like in the next block is prefetched, at the same pace. */
+SPECIALIZED const uint8_t *page_ahead(const struct attention *a, size_t page)
+{
+    return a->next_pages[page] ? a->next_pages[page] : a->pages[page];
+}
+
 /* Scores whole pages from `first` on, taking `last` again in place of any after it. The scores of
  * slots that a query does not see may be anything, NaN too. */
 SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, size_t first,
@@ -84,12 +89,14 @@ SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, si
     size_t element_bytes = kv_element_bytes(type);
     size_t offset = layout.keys;
     const uint8_t *pages[TILE_VECTORS];
+    const uint8_t *ahead[TILE_VECTORS];
     lanes sums[TILE_QUERIES][TILE_VECTORS];
     lanes scales[TILE_VECTORS];
 
     UNROLLED
     for (size_t v = 0; v < n_vectors; v++) {
         pages[v] = a->pages[smaller(first + v / PAGE_VECTORS, last)];
+        ahead[v] = page_ahead(a, smaller(first + v / PAGE_VECTORS, last));
         scales[v] = lanes_all(1);
 
         UNROLLED
@@ -97,6 +104,7 @@ SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, si
             sums[q][v] = lanes_all(0);
     }
 
+#pragma GCC unroll 2
     for (size_t i = 0; i < layout.key_width; i++, offset += PAGE_TOKENS * element_bytes) {
         const uint8_t *keys[TILE_VECTORS];
 
@@ -108,10 +116,8 @@ SPECIALIZED void score_pages(const struct attention *a, block_scores *scores, si
             if (type == TENON_KV_Q8_0 && i % UNIT_COLUMNS == 0)
                 scales[v] = lanes_load_halves((const uint16_t *)pages[v] +
                                               i / UNIT_COLUMNS * PAGE_TOKENS + slot);
-
-            /* The page's values follow its keys, and are wanted next. */
             if (slot == 0)
-                prefetch(keys[v] + layout.value_scales);
+                prefetch(ahead[v] + offset);
         }
         accumulate(sums, queries + i, layout.key_width, keys, scales, SHAPE_ARGUMENTS);
     }
@@ -195,14 +201,17 @@ SPECIALIZED void mix_page(lanes sums[][TILE_VECTORS], const struct mix *mix, siz
     const struct attention *a = mix->attention;
     const float *weights = mix->weights[mix->query];
     const uint8_t *page = a->pages[position / PAGE_TOKENS];
-    const uint8_t *next_page = a->next_pages[position / PAGE_TOKENS];
     size_t vector_bytes = LANES * kv_element_bytes(type);
     size_t stride = a->layout.value_width * kv_element_bytes(type);
     size_t offset = position % PAGE_TOKENS * stride + column * kv_element_bytes(type);
     const uint8_t *value = page + a->layout.values + offset;
-    const uint8_t *ahead = next_page ? next_page + offset : value;
     size_t n_scaled = type == TENON_KV_Q8_0 ? n_vectors : 0;
     float slot_scales[TILE_VECTORS][PAGE_TOKENS];
+
+    /* Values are read by columns, but memory delivers them sooner in the order in which they lie.
+     */
+    const uint8_t *ahead = page_ahead(a, position / PAGE_TOKENS) + a->layout.values +
+                           column * PAGE_TOKENS * kv_element_bytes(type);
 
     /* Each 16 columns lie within one unit. */
     UNROLLED
@@ -214,7 +223,7 @@ SPECIALIZED void mix_page(lanes sums[][TILE_VECTORS], const struct mix *mix, siz
         lanes_store(slot_scales[v / PAGE_VECTORS] + slot, lanes_load_halves(halves + slot));
     }
 
-    for (; position < stop; position++, value += stride, ahead += stride) {
+    for (; position < stop; position++, value += stride, ahead += n_vectors * vector_bytes) {
         const uint8_t *values[TILE_VECTORS];
         lanes scales[TILE_VECTORS];
 

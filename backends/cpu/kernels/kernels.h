@@ -13,6 +13,7 @@
 #define BLOCK_PAGES 8
 #define BLOCK_TOKENS (BLOCK_PAGES * PAGE_TOKENS)
 #define TILE_QUERIES 6
+#define FEW_QUERIES 3 /* up to here, attention waits for memory */
 
 /* Kernels take rows in tiles of 4 or 6, so runs of this many waste nothing. */
 #define PRODUCT_ROW_MULTIPLE 12
