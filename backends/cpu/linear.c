@@ -8,9 +8,9 @@
 #include <string.h>
 
 /* A band's activations should stay in a core's second cache while the panels go by. */
-#define BAND_BYTES ((size_t)96 << 10)
+#define BAND_BYTES ((size_t)192 << 10)
 #define MIN_BAND_ROWS (2 * PRODUCT_ROW_MULTIPLE)
-#define MAX_BAND_ROWS (8 * PRODUCT_ROW_MULTIPLE)
+#define MAX_BAND_ROWS (16 * PRODUCT_ROW_MULTIPLE)
 
 /* A task reads about this much of the weights, or less in proportion as it has more tiles of rows:
  * some tens of microseconds, so that threads finish close together. */
