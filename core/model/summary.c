@@ -10,7 +10,7 @@
  * faster. */
 #define ATTENTION_SLOWNESS 2.0
 
-enum { MAX_ATTRIBUTE_BYTES = 128 };
+enum { MAX_ATTRIBUTE_BYTES = 128, MAX_PICKS = 8 };
 
 /* Where each op's attributes hold tensors, whose addresses differ from run to run. */
 static const size_t tensor_offsets[][3] = {
@@ -60,16 +60,50 @@ static struct digest chain_attributes(struct digest digest, const struct tenon_o
     return digest_chain(digest, bytes, size);
 }
 
+/* The PICK ops so far. Values are numbered in the order of their ops. */
+struct picks {
+    const struct tenon_op *ops[MAX_PICKS];
+    uint32_t count;
+};
+
+/* What the operand would be in the program without them. */
+static struct tenon_operand bypass_picks(const struct picks *picks, struct tenon_operand operand)
+{
+    for (uint32_t i = picks->count; i-- > 0;) {
+        const struct tenon_op *pick = picks->ops[i];
+
+        if (operand.value == pick->output) {
+            operand.value = pick->inputs[0]->value;
+            operand.first_column += pick->inputs[0]->first_column;
+        } else if (operand.value > pick->output) {
+            operand.value--;
+        }
+    }
+    return operand;
+}
+
 struct digest summary_digest(const struct tenon_program *program)
 {
     struct digest digest = {0};
+    struct picks picks = {0};
 
     for (uint32_t i = 0; i < program->n_ops; i++) {
         const struct tenon_op *op = program->ops[i];
 
-        digest = digest_chain(digest, op, offsetof(struct tenon_op, inputs));
-        for (uint32_t j = 0; j < op->n_inputs; j++)
-            digest = digest_chain(digest, op->inputs[j], op->inputs[j]->size);
+        if (op->kind == TENON_OP_PICK) {
+            ASSERT(picks.count < MAX_PICKS);
+            picks.ops[picks.count++] = op;
+            continue;
+        }
+
+        uint32_t header[] = {op->kind, op->layer, op->n_inputs};
+        digest = digest_chain(digest, header, sizeof header);
+
+        for (uint32_t j = 0; j < op->n_inputs; j++) {
+            struct tenon_operand operand = bypass_picks(&picks, *op->inputs[j]);
+
+            digest = digest_chain(digest, &operand, sizeof operand);
+        }
         if (op->attributes)
             digest = chain_attributes(digest, op);
     }
