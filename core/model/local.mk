@@ -6,10 +6,13 @@ libcore_a_SOURCES += \
 	core/model/adapter/order.c core/model/adapter/order.h \
 	core/model/adapter/peft.c core/model/adapter/peft.h \
 	core/model/arch/arch.c core/model/arch/arch.h \
+	core/model/arch/dflash.c \
 	core/model/arch/gemma3.c \
 	core/model/arch/gpt2.c \
+	core/model/arch/heads.h \
 	core/model/arch/llama.c \
 	core/model/arch/mistral.c \
+	core/model/arch/mtp.c \
 	core/model/arch/qwen.c \
 	core/model/arch/qwen3_5.c \
 	core/model/binder.c core/model/binder.h \
@@ -18,6 +21,7 @@ libcore_a_SOURCES += \
 	core/model/folder.c core/model/folder.h \
 	core/model/gguf.c core/model/gguf.h \
 	core/model/gguf_keys.c core/model/gguf_parts.h \
+	core/model/head.c core/model/head.h \
 	core/model/metadata.c core/model/metadata.h \
 	core/model/model.c core/model/model.h \
 	core/model/naming.c core/model/naming.h \

@@ -37,7 +37,8 @@ static int read_hparams(struct model *model, struct metadata *metadata, uint32_t
 {
     struct hparams *hparams = &model->hparams;
 
-    metadata_expect_flag(metadata, SETTING("is_causal", "attention.causal"), true);
+    if (model->architecture->build)
+        metadata_expect_flag(metadata, SETTING("is_causal", "attention.causal"), true);
     for (size_t i = 0; i < COUNT(GGUF_REMARKS); i++)
         metadata_has(metadata, SETTING(NULL, GGUF_REMARKS[i]));
 
@@ -108,6 +109,11 @@ static int read_end_tokens(struct model *model, const json_t *config, struct ten
     return status;
 }
 
+static int choose_architecture(struct model *model, const char *name, struct tenon_error *err)
+{
+    return model->architecture ? TENON_OK : arch_find(name, &model->architecture, err);
+}
+
 static int read_config(struct model *model, const json_t *config, struct tenon_error *err)
 {
     /* A checkpoint that also takes images keeps the language model's settings apart. */
@@ -119,7 +125,7 @@ static int read_config(struct model *model, const json_t *config, struct tenon_e
     if (!name)
         return fail(err, TENON_EINVAL, "model_type is missing");
 
-    if ((status = arch_find(name, &model->architecture, err)) != TENON_OK ||
+    if ((status = choose_architecture(model, name, err)) != TENON_OK ||
         (status = folder_check_config(config, err)) != TENON_OK ||
         (status = folder_check_config(text, err)) != TENON_OK ||
         (status = read_hparams(model, &metadata, model->architecture->default_n_vocab)) !=
@@ -193,7 +199,7 @@ static int find_gguf_architecture(struct model *model, struct tenon_error *err)
     if (!name)
         return fail(err, TENON_EINVAL, "key general.architecture is missing");
     model->gguf_architecture = name;
-    return arch_find(name, &model->architecture, err);
+    return choose_architecture(model, name, err);
 }
 
 static int read_gguf(struct model *model, struct tenon_error *err)
@@ -268,10 +274,20 @@ static int describe(struct model *model, struct tenon_error *err)
 
 int model_open(const char *path, struct model **out, struct tenon_error *err)
 {
+    return model_open_as(path, NULL, out, err);
+}
+
+int model_open_as(const char *path, const struct architecture *architecture, struct model **out,
+                  struct tenon_error *err)
+{
     struct model *model = calloc(1, sizeof *model);
     int status;
 
-    if (!model || !(model->path = strdup(path)))
+    if (!model)
+        return fail_memory(err);
+
+    model->architecture = architecture;
+    if (!(model->path = strdup(path)))
         status = fail_memory(err);
     else
         status = file_is_directory(path) ? open_folder(model, err) : open_gguf(model, err);

@@ -5,6 +5,7 @@
 #include "engine/models/models.h"
 #include "engine/models/tracks.h"
 #include "loader/resolve.h"
+#include "model/summary.h"
 
 #include <libgen.h>
 #include <math.h>
@@ -225,7 +226,7 @@ TEST(only_long_idle_tracks_lose_their_pages_and_only_if_that_helps)
 {
     struct track_pool pool;
 
-    assert_ok(tracks_init(&pool, 6, 10, 60, &err));
+    assert_ok(tracks_init(&pool, (struct track_sizes){6, 10, .max_context = 60}, &err));
     struct tenon_track *idlest = track_new(&pool);
     struct tenon_track *idle = track_new(&pool);
     struct tenon_track *busy = track_new(&pool);
@@ -249,6 +250,99 @@ TEST(only_long_idle_tracks_lose_their_pages_and_only_if_that_helps)
     tracks_clear(&pool);
 }
 
+static uint32_t run_to(struct tenon_track *track, uint32_t from, uint32_t to)
+{
+    struct track_slots slots = track_choose_slots(track, from);
+
+    assert_int_equal(track_rewind(track, from), from);
+    track_note_run(track, from, to - from, 0);
+    return slots.write;
+}
+
+TEST(a_recurrent_track_goes_back_only_to_the_ends_of_its_last_runs)
+{
+    struct track_pool pool;
+
+    assert_ok(tracks_init(&pool, (struct track_sizes){6, 10, 60, 1, .bank_slots = 3}, &err));
+    struct tenon_track *track = track_new(&pool);
+
+    assert_ok(track_reserve(track, 30, 0, &err));
+    assert_int_equal(track_choose_slots(track, 0).read, 0);
+    run_to(track, 0, 10);
+    uint32_t after_20 = run_to(track, 10, 20);
+    run_to(track, 20, 21);
+    assert_int_equal(track_rewind(track, 19), 10);
+
+    run_to(track, 21, 22);
+    assert_int_equal(track_rewind(track, 19), 0);
+    assert_int_equal(track_rewind(track, 25), 22);
+    assert_int_equal(track_choose_slots(track, 20).read, after_20);
+
+    assert_int_not_equal(run_to(track, 20, 24), after_20);
+    assert_int_equal(track_rewind(track, 23), 20);
+
+    track_note_run(track, 24, 0, 0);
+    assert_int_equal(track->n_held, 24);
+    tracks_clear(&pool);
+}
+
+TEST(tracks_never_share_state_slots)
+{
+    struct track_pool pool;
+
+    assert_ok(tracks_init(&pool, (struct track_sizes){6, 10, 60, 2, .bank_slots = 1}, &err));
+    struct tenon_track *idle = track_new(&pool);
+    struct tenon_track *busy = track_new(&pool);
+    struct tenon_track *late = track_new(&pool);
+
+    assert_ok(track_reserve(idle, 5, 0, &err));
+    assert_ok(track_reserve(busy, 5, 0, &err));
+    uint32_t slot = run_to(idle, 0, 5);
+    assert_int_not_equal(run_to(busy, 0, 5), slot);
+    assert_fails(track_reserve(late, 5, 1, &err), TENON_EBUSY, "in use");
+
+    assert_ok(track_reserve(busy, 6, TRACK_SAFE_NS, &err));
+    assert_ok(track_reserve(late, 5, TRACK_SAFE_NS, &err));
+    assert_int_equal(track_rewind(idle, 5) + track_rewind(late, 5), 0);
+    assert_int_equal(run_to(late, 0, 5), slot);
+
+    /* A run that fails may have spoilt the one state that it had. */
+    track_note_run(busy, 5, 0, 0);
+    assert_int_equal(busy->n_held, 0);
+    tracks_clear(&pool);
+}
+
+TEST(a_spec_of_an_older_plugin_is_not_read_past_its_size)
+{
+    struct tenon_model_spec spec = {TENON_SIZE(struct tenon_model_spec, kv_tokens), .head = 7};
+    struct tenon_model *model;
+
+    assert_ok(models->open(&rig.host.abi, &spec, &model, &err));
+    spec.size = TENON_MODEL_SPEC_SIZE;
+    assert_fails(models->open(&rig.host.abi, &spec, &model, &err), TENON_EUNSUPPORTED, "head 7");
+}
+
+static struct digest program_digest(struct program_options options)
+{
+    struct program *program;
+
+    assert_ok(model_program(rig.target, &options, &program, &err));
+    struct digest digest = summary_digest(program_abi(program));
+    program_free(program);
+    return digest;
+}
+
+TEST(a_tap_on_the_last_layer_leaves_the_name_of_the_targets_pages)
+{
+    struct layer_list last_layer = {&(uint32_t){model_info(rig.target)->n_layers - 1}, 1};
+    struct digest plain = program_digest((struct program_options){0});
+    struct digest tapped = program_digest((struct program_options){.taps = last_layer});
+    struct digest shorter = program_digest((struct program_options){.skipped = last_layer});
+
+    assert_memory_equal(&tapped, &plain, sizeof plain);
+    assert_memory_not_equal(&shorter, &plain, sizeof plain);
+}
+
 #define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(int argc, char **argv)
@@ -260,6 +354,10 @@ int main(int argc, char **argv)
         WITH_RIG(a_named_tensor_comes_from_any_source),
         WITH_RIG(a_run_cannot_reach_past_what_its_tracks_hold),
         cmocka_unit_test(only_long_idle_tracks_lose_their_pages_and_only_if_that_helps),
+        cmocka_unit_test(a_recurrent_track_goes_back_only_to_the_ends_of_its_last_runs),
+        cmocka_unit_test(tracks_never_share_state_slots),
+        WITH_RIG(a_spec_of_an_older_plugin_is_not_read_past_its_size),
+        WITH_RIG(a_tap_on_the_last_layer_leaves_the_name_of_the_targets_pages),
     };
     char *relative = file_join(dirname(argv[0]), "../../tenon-plugins");
     char *folder = realpath(relative, NULL);

@@ -36,8 +36,8 @@ struct models_plan models_plan(struct models *models)
 
     models->is_planned = true;
     for (const struct tenon_model *model = models->first; model; model = model->next) {
-        plan.fixed_bytes += model->fixed_bytes + model->n_pages * model->page_bytes;
-        if (model->n_pages == 0)
+        plan.fixed_bytes += model->fixed_bytes + model->sizes.n_pages * model->page_bytes;
+        if (model->sizes.n_pages == 0)
             plan.page_bytes += model->page_bytes;
     }
     return plan;
@@ -85,35 +85,14 @@ static int check_loaded(const struct tenon_model *model, struct tenon_error *err
     return TENON_OK;
 }
 
-static int lend_program(struct models *set, struct tenon_error *err)
-{
-    const struct model_info *info = model_info(set->target.model);
-    struct program_options options = {
-        .quantize_to = models_choose_type(set->target.backend, info->is_gguf, set->target.quantize),
-    };
-
-    int status = model_program(set->target.model, &options, &set->lent_program, err);
-    if (status != TENON_OK)
-        return status;
-
-    set->lent = (struct tenon_target){
-        .size = TENON_TARGET_SIZE,
-        .n_layers = info->n_layers,
-        .embedding = program_token_table(set->lent_program),
-        .head = program_head(set->lent_program),
-        .program = program_abi(set->lent_program),
-    };
-    return TENON_OK;
-}
-
 static int32_t get_target(const struct tenon_host *host, const struct tenon_target **target,
                           struct tenon_error *err)
 {
     int status = check_opening(err);
 
     (void)host;
-    if (status == TENON_OK && !current->lent_program)
-        status = lend_program(current, err);
+    if (status == TENON_OK)
+        status = sources_lend_target(current, err);
     if (status == TENON_OK)
         *target = &current->lent;
     return status;
@@ -179,6 +158,7 @@ void models_offer(void)
         .free_track = track_free,
         .reserve = reserve,
         .run = run_model,
+        .rewind = track_rewind,
     };
 
     host_offer(TENON_MODELS_ID, &table);

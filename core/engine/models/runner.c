@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <tenon/picks.h>
 
 struct runner {
@@ -13,9 +14,11 @@ struct runner {
     /* [max_parts] */
     struct tenon_sequence *sequences;
     const struct tenon_sequence **sequence_list;
-    const uint32_t **tables;
+    const uint32_t *(*tables)[SECOND_MAX_GROUPS];
 
-    uint32_t *tokens; /* [max_rows] */
+    /* [max_rows] */
+    uint32_t *tokens;
+    uint32_t *write_slots;
 
     /* If the first output can be logits. */
     uint32_t n_logits;
@@ -61,9 +64,11 @@ struct runner *runner_new(const struct tenon_model *model)
     runner->sequence_list = arena_alloc(&runner->arena, max_parts, sizeof *runner->sequence_list);
     runner->tables = arena_alloc(&runner->arena, max_parts, sizeof *runner->tables);
     runner->tokens = arena_alloc(&runner->arena, model->info.max_rows, sizeof *runner->tokens);
+    runner->write_slots =
+        arena_alloc(&runner->arena, model->info.max_rows, sizeof *runner->write_slots);
 
     if (runner->sequences && runner->sequence_list && runner->tables && runner->tokens &&
-        prepare_picks(runner, model))
+        runner->write_slots && prepare_picks(runner, model))
         return runner;
 
     runner_free(runner);
@@ -92,6 +97,8 @@ static int check_run(const struct tenon_model *model, const struct tenon_run *ru
                     model->info.max_parts, run->n_parts);
     if (model->n_vocab > 0 && !run->tokens)
         return fail(err, TENON_EINVAL, "the run has no tokens");
+    if (model->program->n_inputs > 0 && !run->inputs)
+        return fail(err, TENON_EINVAL, "the run has no inputs");
     if (run->best && model->runner->n_logits == 0)
         return fail(err, TENON_EINVAL, "the first output has all rows, so it is not logits");
     return TENON_OK;
@@ -115,10 +122,45 @@ static int check_part(const struct tenon_model *model, const struct tenon_part *
     if (part->position > track->n_held)
         return fail(err, TENON_EINVAL, "it starts at %u, but its track holds %u positions",
                     part->position, track->n_held);
+    if (part->position != track_rewind(track, part->position))
+        return fail(err, TENON_EINVAL,
+                    "it starts at %u, but its track's last state before that is at %u",
+                    part->position, track_rewind(track, part->position));
     if (part->n_rows > track_room(track) - part->position)
         return fail(err, TENON_EINVAL, "its rows go past the %u positions that are reserved",
                     track_room(track));
     return TENON_OK;
+}
+
+static void add_sequence(const struct tenon_model *model, const struct tenon_part *part,
+                         struct tenon_batch *batch)
+{
+    const struct tenon_program *program = model->program;
+    struct runner *runner = model->runner;
+    struct track_slots slots = track_choose_slots(part->track, part->position);
+    uint32_t *write_slots = runner->write_slots + batch->n_rows;
+    uint32_t i = batch->n_sequences++;
+
+    for (uint32_t group = 0; group < program->n_cache_groups; group++) {
+        bool is_paged = program->cache_groups[group]->kind != TENON_CACHE_RECURRENT;
+
+        runner->tables[i][group] = is_paged ? part->track->pages.ids : NULL;
+    }
+
+    memset(write_slots, 0, part->n_rows * sizeof *write_slots);
+    write_slots[part->n_rows - 1] = slots.write;
+    batch->n_rows += part->n_rows;
+
+    runner->sequence_list[i] = &runner->sequences[i];
+    runner->sequences[i] = (struct tenon_sequence){
+        .size = TENON_SEQUENCE_SIZE,
+        .n_rows = part->n_rows,
+        .n_wanted = part->n_wanted,
+        .position = part->position,
+        .pages = runner->tables[i],
+        .write_slots = slots.write ? write_slots : NULL,
+        .read_slot = slots.read,
+    };
 }
 
 static int list_parts(struct tenon_model *model, const struct tenon_run *run,
@@ -138,18 +180,8 @@ static int list_parts(struct tenon_model *model, const struct tenon_run *run,
                         model->info.max_rows, model->info.max_wanted_rows);
 
         part->track->last_run = runner->n_runs;
-        batch->n_rows += part->n_rows;
         *n_wanted += part->n_wanted;
-
-        runner->tables[i] = part->track->pages.ids;
-        runner->sequence_list[i] = &runner->sequences[i];
-        runner->sequences[i] = (struct tenon_sequence){
-            .size = TENON_SEQUENCE_SIZE,
-            .n_rows = part->n_rows,
-            .n_wanted = part->n_wanted,
-            .position = part->position,
-            .pages = &runner->tables[i],
-        };
+        add_sequence(model, part, batch);
     }
     return TENON_OK;
 }
@@ -191,7 +223,6 @@ int runner_run(struct tenon_model *model, struct tenon_run *run, struct tenon_er
         (status = list_parts(model, run, &batch, &n_wanted, err)) != TENON_OK)
         return status;
 
-    batch.n_sequences = run->n_parts;
     batch.tokens = known_tokens(model, run->tokens, batch.n_rows);
     batch.inputs = run->inputs;
     batch.picks = run->best && n_wanted > 0 ? runner->picks : NULL;
@@ -203,8 +234,7 @@ int runner_run(struct tenon_model *model, struct tenon_run *run, struct tenon_er
     for (uint32_t i = 0; i < run->n_parts; i++) {
         const struct tenon_part *part = run->parts[i];
 
-        part->track->n_held = part->position + (status == TENON_OK ? part->n_rows : 0);
-        part->track->used_ns = now_ns;
+        track_note_run(part->track, part->position, status == TENON_OK ? part->n_rows : 0, now_ns);
     }
     if (status != TENON_OK)
         return status;

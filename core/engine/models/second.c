@@ -1,5 +1,6 @@
 #include "engine/models/second.h"
 
+#include "base/array.h"
 #include "engine/models/runner.h"
 #include "engine/models/sources.h"
 
@@ -7,15 +8,36 @@
 #include <string.h>
 #include <sys/param.h>
 
-static int check_spec(const struct tenon_model_spec *spec, struct tenon_error *err)
+static const struct head_kind *const HEAD_KINDS[] = {
+    [TENON_HEAD_MTP] = &HEAD_MTP,
+    [TENON_HEAD_DFLASH] = &HEAD_DFLASH,
+};
+
+/* The fields that an older plugin lacks come out as 0. */
+static int read_spec(const struct tenon_model_spec *given, struct tenon_model_spec *spec,
+                     struct tenon_error *err)
 {
-    if (!spec || spec->size < TENON_MODEL_SPEC_SIZE || (spec->n_skipped > 0 && !spec->skipped))
+    if (!given || !TENON_HAS(given, struct tenon_model_spec, kv_tokens) ||
+        (given->n_skipped > 0 && !given->skipped))
         return fail(err, TENON_EINVAL, "struct tenon_model_spec is incomplete");
-    if (!tenon_understood(spec, TENON_MODEL_SPEC_SIZE))
+    if (!tenon_understood(given, TENON_MODEL_SPEC_SIZE))
         return fail(err, TENON_EUNSUPPORTED,
                     "struct tenon_model_spec sets a field that the host lacks");
-    if (spec->program && (spec->source || spec->n_skipped > 0))
-        return fail(err, TENON_EINVAL, "a program cannot have a source or skipped layers");
+
+    *spec = (struct tenon_model_spec){0};
+    memcpy(spec, given, MIN(given->size, TENON_MODEL_SPEC_SIZE));
+
+    if (spec->program && (spec->source || spec->n_skipped > 0 || spec->head != TENON_HEAD_NONE))
+        return fail(err, TENON_EINVAL, "a program cannot have a source, a head or skipped layers");
+    if (spec->head >= COUNT(HEAD_KINDS))
+        return fail(err, TENON_EUNSUPPORTED, "head %u is not one that the host knows", spec->head);
+    if (spec->head != TENON_HEAD_NONE && head_stands_alone(HEAD_KINDS[spec->head]) && !spec->source)
+        return fail(err, TENON_EINVAL, "that draft head needs a source");
+    if (spec->head != TENON_HEAD_NONE && spec->n_skipped > 0)
+        return fail(err, TENON_EINVAL, "a draft head cannot have skipped layers");
+    if (spec->n_kept_runs > TRACK_MAX_SLOTS)
+        return fail(err, TENON_ELIMIT, "a track keeps at most %d runs, not %u", TRACK_MAX_SLOTS,
+                    spec->n_kept_runs);
     return TENON_OK;
 }
 
@@ -28,11 +50,14 @@ static int take_program(struct tenon_model *model, const struct tenon_program *p
         !program->values[program->outputs[0]])
         return fail(err, TENON_EINVAL, "the program has no output");
 
-    if (program->n_cache_groups > 1 ||
-        (program->n_cache_groups == 1 && (!program->cache_groups || !program->cache_groups[0] ||
-                                          program->cache_groups[0]->kind == TENON_CACHE_RECURRENT)))
-        return fail(err, TENON_EUNSUPPORTED,
-                    "a second model may have one cache group, which is not recurrent");
+    if (program->n_cache_groups > SECOND_MAX_GROUPS)
+        return fail(err, TENON_ELIMIT, "a second model may have at most %d cache groups",
+                    SECOND_MAX_GROUPS);
+
+    for (uint32_t group = 0; group < program->n_cache_groups; group++) {
+        if (!program->cache_groups || !program->cache_groups[group])
+            return fail(err, TENON_EINVAL, "the program lacks cache group %u", group);
+    }
 
     model->program = program;
     return TENON_OK;
@@ -44,8 +69,8 @@ static int build_program(struct tenon_model *model, const struct tenon_model_spe
     const struct models_target *target = &model->set->target;
     int status;
 
-    if (spec->source && (status = sources_open_model(model->set, spec->source, &model->checkpoint,
-                                                     err)) != TENON_OK)
+    if (spec->source && (status = sources_open_model(model->set, spec->source, NULL,
+                                                     &model->checkpoint, err)) != TENON_OK)
         return status;
 
     struct model *checkpoint = spec->source ? model->checkpoint : target->model;
@@ -63,14 +88,60 @@ static int build_program(struct tenon_model *model, const struct tenon_model_spe
     return take_program(model, program_abi(model->own_program), err);
 }
 
+static void describe_head(const struct head *head, struct tenon_model_info *info)
+{
+    const struct tenon_program *program = head_program(head);
+    const struct head_shape *shape = head_shape(head);
+
+    ASSERT(program->n_inputs == COUNT(info->input_widths));
+    for (uint32_t i = 0; i < program->n_inputs; i++)
+        info->input_widths[i] = program->values[program->inputs[i]]->width;
+
+    info->n_taps = shape->n_taps;
+    info->taps = shape->taps;
+    info->block_tokens = shape->block_tokens;
+    info->mask_token = shape->mask_token;
+}
+
+static int build_draft_head(struct tenon_model *model, const struct tenon_model_spec *spec,
+                            struct tenon_error *err)
+{
+    const struct head_kind *kind = HEAD_KINDS[spec->head];
+    const struct models_target *target = &model->set->target;
+    int status = sources_lend_target(model->set, err);
+
+    if (status == TENON_OK && spec->source)
+        status = sources_open_model(model->set, spec->source, kind, &model->checkpoint, err);
+    if (status != TENON_OK)
+        return status;
+
+    struct head_origin origin = {spec->source ? model->checkpoint : target->model, target->model,
+                                 model->set->lent_program};
+    enum tenon_type type =
+        models_choose_type(target->backend, model_info(origin.source)->is_gguf, target->quantize);
+
+    if (head_new(kind, origin, type, &model->head, err) != TENON_OK)
+        return error_wrap(err, "%s", spec->source ? spec->source : target->path);
+
+    model->n_vocab = model_info(target->model)->n_vocab;
+    describe_head(model->head, &model->info);
+    return take_program(model, head_program(model->head), err);
+}
+
 static void choose_limits(struct tenon_model *model, const struct tenon_model_spec *spec)
 {
     const struct models_target *target = &model->set->target;
     uint32_t max_rows = spec->max_rows ? spec->max_rows : target->limits->max_rows;
     uint32_t max_sequences = MIN(target->limits->max_sequences, max_rows);
     uint32_t max_wanted = spec->max_wanted_rows ? spec->max_wanted_rows : max_sequences;
+    uint32_t page_tokens = target->backend->info->page_tokens;
 
-    model->n_pages = howmany((uint64_t)spec->kv_tokens, target->backend->info->page_tokens);
+    model->sizes = (struct track_sizes){
+        .n_pages = howmany((uint64_t)spec->kv_tokens, page_tokens),
+        .page_tokens = page_tokens,
+        .n_banks = spec->max_tracks ? MIN(spec->max_tracks, max_sequences) : max_sequences,
+        .bank_slots = MAX(spec->n_kept_runs, 1),
+    };
     model->limits = (struct tenon_limits){
         .size = TENON_LIMITS_SIZE,
         .max_rows = max_rows,
@@ -78,34 +149,57 @@ static void choose_limits(struct tenon_model *model, const struct tenon_model_sp
         .max_sequences = max_sequences,
         .max_context = target->limits->max_context,
         .kv_type = target->limits->kv_type,
-        .n_pages = &model->n_pages,
+        .n_pages = model->n_pages,
     };
+}
+
+static bool is_recurrent(const struct tenon_model *model, uint32_t group)
+{
+    return model->program->cache_groups[group]->kind == TENON_CACHE_RECURRENT;
+}
+
+static void count_bytes(struct tenon_model *model, const struct tenon_memory *memory)
+{
+    struct track_sizes *sizes = &model->sizes;
+    uint64_t slot_bytes = 0;
+
+    for (uint32_t group = 0; group < model->program->n_cache_groups; group++) {
+        if (is_recurrent(model, group))
+            slot_bytes += memory->page_bytes[group];
+        else
+            model->page_bytes += memory->page_bytes[group];
+    }
+
+    if (slot_bytes == 0)
+        sizes->n_banks = sizes->bank_slots = 0;
+    model->fixed_bytes = memory->weight_bytes + memory->scratch_bytes +
+                         slot_bytes * sizes->n_banks * sizes->bank_slots;
 }
 
 static int measure(struct tenon_model *model, struct tenon_error *err)
 {
     const struct backend *backend = model->set->target.backend;
     const struct tenon_limits *limits = &model->limits;
-    struct tenon_memory memory = {.size = TENON_MEMORY_SIZE, .page_bytes = &model->page_bytes};
+    uint64_t page_bytes[SECOND_MAX_GROUPS] = {0};
+    struct tenon_memory memory = {.size = TENON_MEMORY_SIZE, .page_bytes = page_bytes};
 
     if (backend_measure(backend, model->program, limits, &memory, err) != TENON_OK)
         return error_wrap(err, "the %s backend cannot run %s", backend->library->name, model->name);
 
-    model->fixed_bytes = memory.weight_bytes + memory.scratch_bytes;
-    model->info = (struct tenon_model_info){
-        .size = TENON_MODEL_INFO_SIZE,
-        .max_rows = limits->max_rows,
-        .max_wanted_rows = limits->max_wanted_rows,
-        .max_parts = limits->max_sequences,
-        .max_context = limits->max_context,
-    };
+    count_bytes(model, &memory);
+    model->info.size = TENON_MODEL_INFO_SIZE;
+    model->info.max_rows = limits->max_rows;
+    model->info.max_wanted_rows = limits->max_wanted_rows;
+    model->info.max_parts = limits->max_sequences;
+    model->info.max_context = limits->max_context;
     return TENON_OK;
 }
 
-int second_open(struct models *set, const struct tenon_model_spec *spec, struct tenon_model **out,
+int second_open(struct models *set, const struct tenon_model_spec *given, struct tenon_model **out,
                 struct tenon_error *err)
 {
-    int status = check_spec(spec, err);
+    struct tenon_model_spec spec;
+    int status = read_spec(given, &spec, err);
 
     if (status != TENON_OK)
         return status;
@@ -116,14 +210,16 @@ int second_open(struct models *set, const struct tenon_model_spec *spec, struct 
 
     *model = (struct tenon_model){.set = set, .next = set->first};
     set->first = model;
-    choose_limits(model, spec);
+    choose_limits(model, &spec);
 
-    if (!(model->name = strdup(spec->source ? spec->source : "a plugin's model")))
+    if (!(model->name = strdup(spec.source ? spec.source : "a plugin's model")))
         status = fail_memory(err);
-    else if (spec->program)
-        status = take_program(model, spec->program, err);
+    else if (spec.program)
+        status = take_program(model, spec.program, err);
+    else if (spec.head != TENON_HEAD_NONE)
+        status = build_draft_head(model, &spec, err);
     else
-        status = build_program(model, spec, err);
+        status = build_program(model, &spec, err);
 
     if (status != TENON_OK || (status = measure(model, err)) != TENON_OK) {
         second_free(model);
@@ -136,16 +232,21 @@ int second_open(struct models *set, const struct tenon_model_spec *spec, struct 
 int second_load(struct tenon_model *model, struct tenon_error *err)
 {
     const struct models_target *target = &model->set->target;
-    uint32_t page_tokens = target->backend->info->page_tokens;
+    struct track_sizes *sizes = &model->sizes;
     uint32_t *max_context = &model->limits.max_context;
 
-    if (model->n_pages == 0)
-        model->n_pages = target->limits->n_pages[0];
+    if (sizes->n_pages == 0)
+        sizes->n_pages = target->limits->n_pages[0];
     *max_context = MIN(*max_context, target->limits->max_context);
-    *max_context = (uint32_t)MIN(*max_context, (uint64_t)model->n_pages * page_tokens);
-    model->info.max_context = *max_context;
+    *max_context = (uint32_t)MIN(*max_context, (uint64_t)sizes->n_pages * sizes->page_tokens);
+    model->info.max_context = sizes->max_context = *max_context;
 
-    int status = tracks_init(&model->pool, model->n_pages, page_tokens, *max_context, err);
+    for (uint32_t group = 0; group < model->program->n_cache_groups; group++)
+        model->n_pages[group] = is_recurrent(model, group)
+                                    ? MAX(sizes->n_banks * sizes->bank_slots, 1)
+                                    : sizes->n_pages;
+
+    int status = tracks_init(&model->pool, *sizes, err);
     if (status != TENON_OK)
         return status;
     if (!(model->runner = runner_new(model)))
@@ -171,6 +272,7 @@ void second_free(struct tenon_model *model)
     backend_unload(model->set->target.backend, model->instance);
     runner_free(model->runner);
     tracks_clear(&model->pool);
+    head_free(model->head);
     program_free(model->own_program);
     model_free(model->checkpoint);
     free(model->name);

@@ -5,7 +5,7 @@
 #include "engine/models/state.h"
 
 /* Adds it to the set. Nothing in the spec is trusted, and no weights are read. */
-int second_open(struct models *set, const struct tenon_model_spec *spec, struct tenon_model **out,
+int second_open(struct models *set, const struct tenon_model_spec *given, struct tenon_model **out,
                 struct tenon_error *err);
 
 int second_load(struct tenon_model *model, struct tenon_error *err);

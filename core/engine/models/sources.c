@@ -2,7 +2,6 @@
 
 #include "base/array.h"
 #include "base/file.h"
-#include "model/convert.h"
 #include "model/gguf.h"
 #include "model/hub.h"
 #include "model/safetensors.h"
@@ -67,23 +66,64 @@ static int compare_vocabularies(const struct tenon_vocabulary *target,
     return TENON_OK;
 }
 
-int sources_open_model(const struct models *set, const char *source, struct model **out,
-                       struct tenon_error *err)
+static int check_vocabulary(const struct models *set, const char *source, const char *path,
+                            struct tenon_error *err)
 {
     struct tokenizer *tokenizer = NULL;
-    char *path = NULL;
-    int status;
+    int status = tokenizer_open(path, &tokenizer, err);
 
-    if ((status = resolve(source, &path, err)) == TENON_OK &&
-        (status = model_open(path, out, err)) == TENON_OK &&
-        (status = tokenizer_open(path, &tokenizer, err)) == TENON_OK &&
+    if (status == TENON_OK &&
         compare_vocabularies(set->target.vocabulary, tokenizer, err) != TENON_OK)
         status =
             error_wrap(err, "%s does not have the vocabulary of the model that is served", source);
 
     tokenizer_free(tokenizer);
+    return status;
+}
+
+/* The folder of a head that stands alone has none. */
+static bool has_tokenizer(const struct model *model, const struct head_kind *head)
+{
+    return !head || !head_stands_alone(head) || model_info(model)->is_gguf;
+}
+
+int sources_open_model(const struct models *set, const char *source, const struct head_kind *head,
+                       struct model **out, struct tenon_error *err)
+{
+    char *path = NULL;
+    int status = resolve(source, &path, err);
+
+    if (status == TENON_OK)
+        status = head ? head_open_source(head, path, out, err) : model_open(path, out, err);
+    if (status == TENON_OK && has_tokenizer(*out, head))
+        status = check_vocabulary(set, source, path, err);
+
     free(path);
     return status;
+}
+
+int sources_lend_target(struct models *set, struct tenon_error *err)
+{
+    const struct model_info *info = model_info(set->target.model);
+    struct program_options options = {
+        .quantize_to = models_choose_type(set->target.backend, info->is_gguf, set->target.quantize),
+    };
+
+    if (set->lent_program)
+        return TENON_OK;
+
+    int status = model_program(set->target.model, &options, &set->lent_program, err);
+    if (status != TENON_OK)
+        return status;
+
+    set->lent = (struct tenon_target){
+        .size = TENON_TARGET_SIZE,
+        .n_layers = info->n_layers,
+        .embedding = program_token_table(set->lent_program),
+        .head = program_head(set->lent_program),
+        .program = program_abi(set->lent_program),
+    };
+    return TENON_OK;
 }
 
 static void close_file(struct tensor_file *file)
@@ -154,11 +194,10 @@ static int view_tensor(const struct models *set, const struct tensor_file *file,
 
     enum tenon_type chosen =
         models_choose_type(set->target.backend, file->gguf != NULL, set->target.quantize);
-    bool quantize = chosen != TENON_TYPE_F32 && is_float && stored->shape[1] % CONVERT_BLOCK == 0;
 
     view->n_rows = stored->shape[0];
     view->n_columns = stored->shape[1];
-    view->type = quantize ? chosen : (enum tenon_type)stored->type->id;
+    view->type = weight_pick_type(view, chosen);
     return TENON_OK;
 }
 

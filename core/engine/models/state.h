@@ -4,8 +4,11 @@
 
 #include "engine/models/models.h"
 #include "engine/models/tracks.h"
+#include "model/head.h"
 
 #include <tenon/models.h>
+
+enum { SECOND_MAX_GROUPS = 3 };
 
 struct models {
     struct models_target target;
@@ -25,14 +28,16 @@ struct tenon_model {
 
     struct model *checkpoint; /* NULL for the target's, and for a plugin's program */
     struct program *own_program;
+    struct head *head;
     const struct tenon_program *program;
     uint32_t n_vocab; /* 0 for a plugin's program */
 
     struct tenon_model_info info;
     struct tenon_limits limits;
-    uint32_t n_pages; /* 0 until loaded, if it is to have as many as the target */
-    uint64_t fixed_bytes;
-    uint64_t page_bytes;
+    uint32_t n_pages[SECOND_MAX_GROUPS];
+    struct track_sizes sizes; /* n_pages is 0 until loaded, if it is to be as the target's */
+    uint64_t fixed_bytes;     /* weights, scratch and state slots */
+    uint64_t page_bytes;      /* of all paged groups together */
 
     /* Once loaded. */
     struct tenon_instance *instance;

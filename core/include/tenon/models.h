@@ -1,7 +1,8 @@
 /* models.h: a host feature that runs a plugin's own models on the engine's backend.
  *
- * A model is another checkpoint, the target with layers left out, or a program that the plugin
- * wrote, such as a draft head. Each has KV pages of its own, and all of it is in the memory plan.
+ * A model is another checkpoint, the target with layers left out, a draft head of a published
+ * layout, or a program that the plugin wrote. Each has KV pages of its own, and all of it is in the
+ * memory plan.
  *
  * Models are opened during the plugin's open(), which reads no weights. They are loaded after the
  * target, so they can run from the first begin() on. Every function is for the engine's main
@@ -34,6 +35,22 @@ struct tenon_target {
 };
 #define TENON_TARGET_SIZE TENON_SIZE(struct tenon_target, program)
 
+/* Draft heads use the target's embedding and head, and take two inputs. A row is either one of the
+ * target's, with its hidden states side by side in the first input and zeros in the second, or one
+ * of the head's own, with zeros in the first. */
+enum tenon_head {
+    TENON_HEAD_NONE = 0,
+
+    /* A checkpoint's multi-token head. A row's token is the one that followed its hidden state, and
+     * its logits are for the token after that. The second output is the wanted rows' own hidden
+     * states, which are the second input of the rows that go on from them. */
+    TENON_HEAD_MTP = 1,
+
+    /* A DFlash draft model. Its own rows are a block, which ends its part and has a second input of
+     * 1: the newest token, then mask tokens, whose logits are for their own positions. */
+    TENON_HEAD_DFLASH = 2,
+};
+
 /* With neither a source nor a program, the model is the target. */
 struct tenon_model_spec {
     uint32_t size;
@@ -44,16 +61,22 @@ struct tenon_model_spec {
      * vocabulary. */
     const char *source;
 
-    /* It must stay valid, with all that it points to, until the model is closed. It may have one
-     * cache group, which is not recurrent, or none. */
+    /* It must stay valid, with all that it points to, until the model is closed. It may have up to
+     * three cache groups. */
     const struct tenon_program *program;
 
     /* 0 leaves these to the host. */
     uint32_t max_rows;        /* in one call of run() */
     uint32_t max_wanted_rows; /* likewise; the host's choice is one for each running sequence */
     uint32_t kv_tokens;       /* the host's choice is as many as the target has */
+
+    uint32_t head; /* enum tenon_head: that head of the source, or of the target */
+
+    /* For a model with recurrent layers, whose state is large and cannot be cut back. */
+    uint32_t n_kept_runs; /* a track keeps its state after this many runs, up to 64; 0 means 1 */
+    uint32_t max_tracks;  /* that hold anything at once; 0 is one for each running sequence */
 };
-#define TENON_MODEL_SPEC_SIZE TENON_SIZE(struct tenon_model_spec, kv_tokens)
+#define TENON_MODEL_SPEC_SIZE TENON_SIZE(struct tenon_model_spec, max_tracks)
 
 /* The host's, and valid until the model is closed. */
 struct tenon_model_info {
@@ -62,14 +85,21 @@ struct tenon_model_info {
     uint32_t max_wanted_rows;
     uint32_t max_parts;
     uint32_t max_context; /* positions in one track; it may be lower once the model is loaded */
+
+    /* For a draft head. */
+    uint32_t n_taps;
+    const uint32_t *taps;     /* [n_taps]: the target's layers whose hidden states it takes */
+    uint32_t input_widths[2]; /* the first is n_taps times the target's width */
+    uint32_t block_tokens;    /* DFlash: the block that it was trained for, and its mask token */
+    uint32_t mask_token;
 };
-#define TENON_MODEL_INFO_SIZE TENON_SIZE(struct tenon_model_info, max_context)
+#define TENON_MODEL_INFO_SIZE TENON_SIZE(struct tenon_model_info, mask_token)
 
 /* One track's share of a run. Its rows follow those of the part before it, and replace whatever the
  * track held from `position` on. */
 struct tenon_part {
     uint32_t size;
-    uint32_t position; /* no more than the track holds */
+    uint32_t position; /* one that rewind() allows */
     struct tenon_track *track;
     uint32_t n_rows;   /* at least 1, and within what was reserved */
     uint32_t n_wanted; /* the last n_wanted of its rows are wanted; may be 0 */
@@ -99,7 +129,7 @@ struct tenon_models {
     uint32_t reserved;
 
     /* These three are only for the plugin's open(), and may block. They give TENON_EUNAVAILABLE
-     * where there is no target, as under `tenon plugins verify`. */
+     * where there is no target. */
     int32_t (*target)(const struct tenon_host *host, const struct tenon_target **target,
                       struct tenon_error *err);
 
@@ -131,8 +161,12 @@ struct tenon_models {
     /* Computes one batch, and blocks until it is done. If the backend fails, each track holds only
      * what lay before its part. */
     int32_t (*run)(struct tenon_model *model, struct tenon_run *run, struct tenon_error *err);
+
+    /* The last position, up to this one, at which a part of the track may start. That is any that
+     * it holds, but with recurrent layers only 0 and the ends of its kept runs. Changes nothing. */
+    uint32_t (*rewind)(const struct tenon_track *track, uint32_t position);
 };
-#define TENON_MODELS_SIZE TENON_SIZE(struct tenon_models, run)
+#define TENON_MODELS_SIZE TENON_SIZE(struct tenon_models, rewind)
 
 #ifdef __cplusplus
 }

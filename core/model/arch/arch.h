@@ -3,6 +3,7 @@
 #define MODEL_ARCH_ARCH_H
 
 #include "model/builder.h"
+#include "model/head.h"
 #include "model/metadata.h"
 
 enum { ARCH_MAX_LAYERS = 1024 };
@@ -18,6 +19,7 @@ struct hparams {
     uint32_t head_width;
     uint32_t windows[ARCH_MAX_LAYERS]; /* 0 for a layer that sees everything */
     bool is_recurrent[ARCH_MAX_LAYERS];
+    bool is_bidirectional[ARCH_MAX_LAYERS];
     uint32_t n_draft_layers; /* of a head that the checkpoint has for predicting further tokens */
 
     struct norm norm;
@@ -25,6 +27,7 @@ struct hparams {
     struct rope windowed_rope;  /* if its width is not 0 */
     struct experts experts;     /* if there are any, ffn_width is that of a shared one */
     struct delta_net delta_net; /* of the recurrent layers */
+    struct head_shape head;     /* of files that hold a draft head alone */
     float attention_scale;
     enum tenon_activation activation;
 
@@ -45,7 +48,7 @@ struct architecture {
     /* hparams comes zeroed, apart from n_vocab. */
     void (*read)(struct metadata *metadata, struct hparams *hparams);
 
-    /* Returns the logits. */
+    /* Returns the logits. NULL for a draft head, which model/head.h builds. */
     struct value (*build)(struct program *program, const struct hparams *hparams);
 
     bool interleaved_in_gguf; /* the halves of each head in Q and K */
@@ -60,6 +63,10 @@ struct model_layout {
 };
 
 struct model_layout model_layout(const struct model *model);
+
+/* As model_open(), with an architecture in place of the one that the files name, or NULL. */
+int model_open_as(const char *path, const struct architecture *architecture, struct model **out,
+                  struct tenon_error *err);
 
 extern const struct architecture ARCH_GEMMA3, ARCH_GPT2, ARCH_LLAMA, ARCH_MISTRAL, ARCH_QWEN2,
     ARCH_QWEN3, ARCH_QWEN3_MOE, ARCH_QWEN3_5, ARCH_QWEN3_5_MOE;

@@ -97,8 +97,8 @@ static void read_llama(struct metadata *m, struct hparams *h)
 struct value llama_attend(struct program *p, const struct hparams *h, struct value normed,
                           struct value q, uint32_t layer)
 {
-    struct attention heads = {h->n_heads, h->n_kv_heads, h->attention_scale,
-                              .window = h->windows[layer]};
+    struct attention heads = {h->n_heads, h->n_kv_heads, h->attention_scale, h->windows[layer],
+                              h->is_bidirectional[layer]};
     const struct rope *rope = heads.window && h->windowed_rope.width ? &h->windowed_rope : &h->rope;
 
     struct value k = build_linear(p, normed, "attn_k", h->n_kv_heads * h->head_width, h->qkv_bias);
