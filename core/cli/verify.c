@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cli/probe.h"
 #include "cli/resolve.h"
+#include "engine/models/stand.h"
 #include "loader/lexicon.h"
 #include "text/thinking.h"
 #include "text/tokenizer.h"
@@ -41,6 +42,8 @@ struct job {
     size_t n_settings;
     struct verify_options options;
     const char *model;
+    char *model_path;
+    bool runs_models;
     const char *only;
     bool is_thorough;
     unsigned max_seconds;
@@ -112,13 +115,42 @@ static void try_description(const void *job, json_t *report)
         probe_set_text(report, "failure", err.message);
 }
 
+static int renew_stand(void *stand, struct tenon_error *err)
+{
+    return stand_renew(stand, err);
+}
+
+static int load_stand(void *stand, struct tenon_error *err)
+{
+    return stand_load(stand, err);
+}
+
+static int run_check(const struct job *job, struct library *library, struct tenon_error *err)
+{
+    struct verify_options options = job->options;
+    struct stand stand = {0};
+
+    if (!job->runs_models)
+        return verify_run(job->check, library, &options, err);
+
+    int status = stand_init(&stand, job->model_path, options.vocabulary, err);
+    if (status == TENON_OK) {
+        uint32_t width = model_info(stand.target.model)->width;
+
+        options.target = (struct verify_target){&stand, renew_stand, load_stand, width};
+        status = verify_run(job->check, library, &options, err);
+    }
+    stand_clear(&stand);
+    return status;
+}
+
 static void try_check(const void *context, json_t *report)
 {
     const struct job *job = context;
     struct library *library = open_library(job, report);
     struct tenon_error err = ERROR_INIT;
 
-    if (library && verify_run(job->check, library, &job->options, &err) != TENON_OK)
+    if (library && run_check(job, library, &err) != TENON_OK)
         probe_set_text(report, "failure", err.message);
 }
 
@@ -195,13 +227,14 @@ static int check_plugin(struct job *job)
     json_t *loaded = try_in_child(job, "loads", try_loading);
     uint32_t kind = json_integer_value(json_object_get(loaded, "kind"));
 
+    job->runs_models = json_object_get(loaded, "runs_models") != NULL;
     if (loaded)
         json_decref(try_in_child(job, "describes itself by the rules", try_description));
 
     if (kind == TENON_KIND_BACKEND)
         json_decref(try_in_child(job, "lives through the checks", try_backend));
-    else if (json_object_get(loaded, "runs_models"))
-        check_strategy(job, kind, "it needs a model that is being served");
+    else if (job->runs_models && !job->model)
+        check_strategy(job, kind, "it needs a target: name one with --model");
     else if (loaded)
         check_strategy(job, kind, NULL);
     json_decref(loaded);
@@ -213,25 +246,22 @@ static int check_plugin(struct job *job)
     return job->counts[CONFORMANCE_FAILED] == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int read_vocabulary(const char *model, struct vocabulary *vocabulary,
-                           struct tenon_error *err)
+static int read_vocabulary(struct job *job, struct vocabulary *vocabulary, struct tenon_error *err)
 {
     struct tokenizer *tokenizer = NULL;
-    char *path = NULL;
 
-    if (!model)
+    if (!job->model)
         return sample_vocabulary(vocabulary, err);
 
-    int status = cli_resolve_model(model, false, &path, err);
+    int status = cli_resolve_model(job->model, false, &job->model_path, err);
     if (status == TENON_OK)
-        status = tokenizer_open(path, &tokenizer, err);
+        status = tokenizer_open(job->model_path, &tokenizer, err);
     if (status == TENON_OK)
         status = vocabulary_init(vocabulary, tokenizer, &(struct tokens){0}, err);
     if (status == TENON_OK)
         thinking_mark_vocabulary(vocabulary, tokenizer, NULL);
 
     tokenizer_free(tokenizer);
-    free(path);
     return status;
 }
 
@@ -265,7 +295,7 @@ static int verify(struct job *job, const char *file)
     int status = locate(job, file, &err);
 
     if (status == TENON_OK)
-        status = read_vocabulary(job->model, &vocabulary, &err);
+        status = read_vocabulary(job, &vocabulary, &err);
     if (status == TENON_OK)
         status = lexicon_init(&lexicon, &vocabulary, (uint32_t)vocabulary.ends.len, &err);
     if (status == TENON_OK && (job->out_fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)) < 0)
@@ -362,6 +392,7 @@ static int run(int argc, char **argv)
     int status = read_options(&job, argc, argv);
     if (status == GO_ON)
         status = verify(&job, argv[optind]);
+    free(job.model_path);
     arena_free(&job.arena);
     return status;
 }
@@ -373,7 +404,7 @@ const struct cli_command cli_verify = {
     .options =
         "  --setting KEY=VALUE  one of the plugin's settings; may be repeated\n"
         "  --request JSON       a strategy's request fields, in place of guesses; may be repeated\n"
-        "  --model MODEL        give a strategy this vocabulary, in place of a small one\n"
+        "  --model MODEL        give a strategy this vocabulary, and a drafter this target\n"
         "  --thorough           give a backend the sizes of real models too\n"
         "  --only TEXT          run the checks whose names hold this text\n"
         "  --timeout SECONDS    count a check that takes longer as a hang (120)\n",

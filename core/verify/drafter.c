@@ -12,7 +12,7 @@ enum {
     MAX_GROWTH = 3,
     MAX_TOKENS = N_PROMPT + 1 + N_ROUNDS * MAX_GROWTH,
     MAX_TAPS = 64,
-    HIDDEN_WIDTH = 32,
+    DEFAULT_HIDDEN_WIDTH = 32,
 };
 
 struct sequence {
@@ -34,6 +34,8 @@ struct batch {
     struct sequence sequences[N_SEEDS];
     uint32_t n_sequences;
     uint32_t n_taps;
+    uint32_t hidden_width;
+    float *hidden; /* [MAX_GROWTH, hidden_width] */
     bool rolls_back;
 };
 
@@ -64,20 +66,19 @@ static int begin(struct batch *batch, const struct trial *trial, uint32_t seed,
 /* As after a cache hit, some rows never come. */
 static void show_hidden(const struct batch *batch, const struct sequence *sequence, uint32_t n_rows)
 {
-    static const float rows[MAX_GROWTH * HIDDEN_WIDTH] = {1, -2, 0.5f};
     const float *taps[MAX_TAPS];
     struct parcel parcel;
     struct tenon_hidden hidden = {
         .size = TENON_HIDDEN_SIZE,
         .position = sequence->n_tokens - 1 - n_rows,
         .n_rows = n_rows,
-        .width = HIDDEN_WIDTH,
+        .width = batch->hidden_width,
         .tokens = sequence->tokens + sequence->n_tokens - 1 - n_rows,
         .taps = taps,
     };
 
     for (size_t i = 0; i < COUNT(taps); i++)
-        taps[i] = rows;
+        taps[i] = batch->hidden;
     batch->subject->drafter.observe(sequence->state, parcel_pack(&parcel, batch->subject, &hidden));
 }
 
@@ -201,6 +202,21 @@ static int play(struct batch *batch, const struct trial *trial, uint32_t first_s
     return TENON_OK;
 }
 
+static int make_hidden(struct batch *batch, struct tenon_error *err)
+{
+    const struct verify_target *target = &batch->subject->options->target;
+
+    batch->hidden_width = target->self ? target->hidden_width : DEFAULT_HIDDEN_WIDTH;
+
+    size_t count = (size_t)MAX_GROWTH * batch->hidden_width;
+    if (!(batch->hidden = arena_alloc(&batch->subject->arena, count, sizeof(float))))
+        return fail_memory(err);
+
+    for (size_t i = 0; i < count; i++)
+        batch->hidden[i] = (float)scramble(0, i, 200) / 100 - 1;
+    return TENON_OK;
+}
+
 static int play_all(struct subject *subject, uint32_t n_together, bool rolls_back,
                     struct tenon_error *err)
 {
@@ -211,6 +227,8 @@ static int play_all(struct subject *subject, uint32_t n_together, bool rolls_bac
         batch.n_taps = subject->drafter.taps(subject->strategy, &layers);
     if (batch.n_taps > MAX_TAPS || (batch.n_taps > 0 && !layers))
         return finding(err, "taps() must give a list of at most %d layers", MAX_TAPS);
+    if (make_hidden(&batch, err) != TENON_OK)
+        return error_status(err);
 
     for (uint32_t i = 0; i < subject->n_trials * N_SEEDS; i += n_together) {
         if (play(&batch, &subject->trials[i / N_SEEDS], i % N_SEEDS, n_together, err) != TENON_OK)

@@ -62,15 +62,19 @@ void subject_clear(struct subject *subject)
 int subject_open(struct subject *subject, struct tenon_error *err)
 {
     struct tenon_vocabulary *shown = &subject->shown_vocabulary.known;
+    const struct verify_target *target = &subject->options->target;
 
     subject_close(subject);
+    if (target->self && target->before_open(target->self, err) != TENON_OK)
+        return error_status(err);
+
     *shown = *subject->vocabulary;
     shown->size += subject->is_later_host ? LATER_BYTES : 0;
 
     int status = SUBJECT_CALL(
         subject, err, processor.open(&subject->library->host.abi, shown, &subject->strategy, err));
     if (status == TENON_OK)
-        return TENON_OK;
+        return target->self ? target->after_open(target->self, err) : TENON_OK;
 
     shown->size = 0;
     return error_wrap(err, "open() failed");

@@ -11,9 +11,18 @@
 
 struct subject;
 
+/* What a strategy that runs models needs around each open(). */
+struct verify_target {
+    void *self; /* NULL if there is none */
+    int (*before_open)(void *self, struct tenon_error *err);
+    int (*after_open)(void *self, struct tenon_error *err);
+    uint32_t hidden_width;
+};
+
 struct verify_options {
     const struct tenon_vocabulary *vocabulary;
     struct text_list requests; /* JSON objects of the plugin's fields; with none, it guesses */
+    struct verify_target target;
 };
 
 struct verify_check {
