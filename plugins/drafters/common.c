@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 void drafter_set_error(struct tenon_error *err, int32_t status, const char *format, ...)
 {
@@ -56,12 +57,29 @@ int32_t setting_share(const struct tenon_host *host, const char *key, float *val
     return TENON_OK;
 }
 
-const struct tenon_plugin *drafter_offer(const struct tenon_plugin *plugin,
-                                         const struct tenon_host *host, struct tenon_error *err)
+static const void *extension(const char *id)
 {
-    if (host->abi_min <= plugin->abi && plugin->abi <= host->abi_max)
-        return plugin;
+    return strcmp(id, TENON_DRAFTER_ID) == 0 ? &DRAFTER_TABLE : NULL;
+}
 
-    drafter_set_error(err, TENON_EUNSUPPORTED, "it speaks only ABI %u", plugin->abi);
+const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
+                                              struct tenon_error *err)
+{
+    static const char *const features[] = {TENON_DRAFTER_ID, NULL};
+    static const struct tenon_plugin plugin = {
+        .size = TENON_PLUGIN_SIZE,
+        .abi = 1,
+        .kind = TENON_KIND_DRAFTER,
+        .name = DRAFTER_NAME,
+        .version = PACKAGE_VERSION,
+        .features = features,
+        .required_host_features = DRAFTER_NEEDS,
+        .extension = extension,
+    };
+
+    if (host->abi_min <= plugin.abi && plugin.abi <= host->abi_max)
+        return &plugin;
+
+    drafter_set_error(err, TENON_EUNSUPPORTED, "it speaks only ABI %u", plugin.abi);
     return NULL;
 }

@@ -1,8 +1,13 @@
-/* common.h: what the drafters share: errors, settings, and agreeing on a version. */
+/* common.h: what the drafters share: the entry point, errors and settings. */
 #ifndef DRAFTERS_COMMON_H
 #define DRAFTERS_COMMON_H
 
 #include <tenon/drafter.h>
+
+/* Each drafter defines these. */
+extern const char DRAFTER_NAME[];
+extern const char *const DRAFTER_NEEDS[]; /* features of the host, ending in NULL */
+extern const struct tenon_drafter DRAFTER_TABLE;
 
 void drafter_set_error(struct tenon_error *err, int32_t status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -18,9 +23,5 @@ int32_t setting_count(const struct tenon_host *host, const char *key, uint32_t l
                       uint32_t *value, struct tenon_error *err);
 int32_t setting_share(const struct tenon_host *host, const char *key, float *value,
                       struct tenon_error *err);
-
-/* Returns the plugin, or NULL with a message if the host has no version in common with it. */
-const struct tenon_plugin *drafter_offer(const struct tenon_plugin *plugin,
-                                         const struct tenon_host *host, struct tenon_error *err);
 
 #endif

@@ -111,33 +111,13 @@ static int32_t propose(struct tenon_strategy *strategy, struct tenon_draft *cons
     return TENON_OK;
 }
 
-static const void *extension(const char *id)
-{
-    static const struct tenon_drafter drafter = {
-        .size = TENON_DRAFTER_SIZE,
-        .open = open_strategy,
-        .close = close_strategy,
-        .begin = begin,
-        .end = end,
-        .propose = propose,
-    };
-
-    return strcmp(id, TENON_DRAFTER_ID) == 0 ? &drafter : NULL;
-}
-
-const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
-                                              struct tenon_error *err)
-{
-    static const char *const features[] = {TENON_DRAFTER_ID, NULL};
-    static const struct tenon_plugin plugin = {
-        .size = TENON_PLUGIN_SIZE,
-        .abi = 1,
-        .kind = TENON_KIND_DRAFTER,
-        .name = "garbage",
-        .version = "1",
-        .features = features,
-        .extension = extension,
-    };
-
-    return drafter_offer(&plugin, host, err);
-}
+const char DRAFTER_NAME[] = "garbage";
+const char *const DRAFTER_NEEDS[] = {NULL};
+const struct tenon_drafter DRAFTER_TABLE = {
+    .size = TENON_DRAFTER_SIZE,
+    .open = open_strategy,
+    .close = close_strategy,
+    .begin = begin,
+    .end = end,
+    .propose = propose,
+};

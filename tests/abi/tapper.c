@@ -212,37 +212,15 @@ static void observe(struct tenon_state *state, const struct tenon_hidden *hidden
     fflush(file);
 }
 
-static const void *extension(const char *id)
-{
-    static const struct tenon_drafter drafter = {
-        .size = TENON_DRAFTER_SIZE,
-        .open = open_strategy,
-        .close = close_strategy,
-        .begin = begin,
-        .end = end,
-        .propose = propose,
-        .taps = taps,
-        .observe = observe,
-    };
-
-    return strcmp(id, TENON_DRAFTER_ID) == 0 ? &drafter : NULL;
-}
-
-const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
-                                              struct tenon_error *err)
-{
-    static const char *const features[] = {TENON_DRAFTER_ID, NULL};
-    static const char *const required[] = {TENON_MODELS_ID, NULL};
-    static const struct tenon_plugin plugin = {
-        .size = TENON_PLUGIN_SIZE,
-        .abi = 1,
-        .kind = TENON_KIND_DRAFTER,
-        .name = "tapper",
-        .version = "1",
-        .features = features,
-        .required_host_features = required,
-        .extension = extension,
-    };
-
-    return drafter_offer(&plugin, host, err);
-}
+const char DRAFTER_NAME[] = "tapper";
+const char *const DRAFTER_NEEDS[] = {TENON_MODELS_ID, NULL};
+const struct tenon_drafter DRAFTER_TABLE = {
+    .size = TENON_DRAFTER_SIZE,
+    .open = open_strategy,
+    .close = close_strategy,
+    .begin = begin,
+    .end = end,
+    .propose = propose,
+    .taps = taps,
+    .observe = observe,
+};

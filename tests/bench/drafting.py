@@ -1,6 +1,7 @@
 """What drafting gains and costs: two daemons, one with the default settings and one with no drafts.
 
     python tests/bench/drafting.py build/tenon MODEL [--tasks code json prose streams schema]
+    python tests/bench/drafting.py build/tenon MODEL --drafters '[{plugin: mtp}]'
 
 Each round runs a task on both, in alternating order, and the ratio is the median of the rounds',
 with its 95% confidence interval. Every request has a cache_salt of its own, so no round can draft
@@ -140,7 +141,8 @@ def run(daemon: Daemon, requests: list[Request]) -> Run:
         streams = list(pool.map(lambda request: stream(daemon, request), requests))
 
     for *chunks, (ended, last) in streams:
-        parts = [(when, chunk["choices"][0]["delta"].get("content")) for when, chunk in chunks]
+        deltas = [(when, chunk["choices"][0]["delta"]) for when, chunk in chunks]
+        parts = [(when, d.get("content") or d.get("reasoning_content")) for when, d in deltas]
         details = last["usage"]["completion_tokens_details"]
         result.first = min(result.first, *(when for when, text in parts if text))
         result.last = max(result.last, ended)

@@ -33,6 +33,21 @@ def serve(tenon, model, *drafters, **settings):
     return Daemon(tenon, model, **drafter_settings(*drafters) | settings)
 
 
+def check(cli, model, *drafters, **options):
+    setting = "drafters=" + drafter_settings(*drafters)["drafters"]
+    return cli("check", model, "--set", setting, "--set", "context=64", **options)
+
+
+def spy_on(tenon, drafter, path):
+    """The drafter behind tests/abi/spy.c, which writes its drafts to the path."""
+    library = tenon.parent / f"tenon-plugins/{drafter['plugin']}.so"
+    return drafter | {"plugin": "spy", "library": library, "file": path}
+
+
+def read_drafts(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
 def thinking_copy(model, folder, start, end):
     """The model with two of its special tokens renamed to think markers."""
     folder.mkdir(exist_ok=True)
@@ -64,6 +79,7 @@ class Answer:
     n_tokens: int
     n_accepted: int
     n_rejected: int
+    n_cached: int
 
     @property
     def output(self):
@@ -82,6 +98,7 @@ def ask(daemon, request):
         reply["usage"]["completion_tokens"],
         details["accepted_prediction_tokens"],
         details["rejected_prediction_tokens"],
+        reply["usage"]["prompt_tokens_details"]["cached_tokens"],
     )
 
 

@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
-from drafting import CROWDED, ask, ask_at_once, drafter_settings, serve, until_preempted
+from drafting import CROWDED, ask, ask_at_once, check, drafter_settings, serve, until_preempted
 
 from support.random_models import N_VOCAB, write_folder
 
@@ -19,11 +19,6 @@ GREEDY = {"prompt": PROMPT, "max_tokens": 60, "ignore_eos": True}
 def twin(model, **settings):
     """The target as its own drafter is never wrong, unless its pages hold something else."""
     return {"plugin": "model", "source": model, "min_confidence": 0} | settings
-
-
-def check(cli, model, *drafters, **options):
-    setting = "drafters=" + drafter_settings(*drafters)["drafters"]
-    return cli("check", model, "--set", setting, "--set", "context=64", **options)
 
 
 @pytest.mark.parametrize("name", ["llama", "mistral", "gpt2"])
@@ -134,6 +129,8 @@ def test_another_vocabulary_is_refused(cli, small_model, tmp_path):
         ({}, "set source to a smaller model, or set skip_layers"),
         ({"source": "/no/such/model"}, "/no/such/model"),
         ({"skip_layers": 3}, "layer 3"),
+        ({"skip_layers": "recurrent"}, "the model has no such layers"),
+        ({"skip_layers": "recurrent", "source": "."}, "is for the target"),
         ({"skip_layers": "2-1"}, "skip_layers must be"),
         ({"skip_layers": [1.5]}, "skip_layers must be"),
         ({"skip_layers": [-1]}, "skip_layers must be"),

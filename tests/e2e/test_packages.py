@@ -86,7 +86,7 @@ def test_each_gpu_backend_is_a_package_of_its_own(system, packages):
     listed = {plugin["name"] for plugin in json.loads(system.run("tenon", "plugins", "--json"))}
     own = system.run("dpkg", "--listfiles", "tenon")
 
-    assert {"cpu", "lookup", "grammar"} <= listed
+    assert {"cpu", "lookup", "mtp", "dflash", "grammar"} <= listed
     for vendor in ("cuda", "hip"):
         assert (vendor in listed) == any(packages.glob(f"tenon-{vendor}_*.deb"))
         assert f"{vendor}.so" not in own

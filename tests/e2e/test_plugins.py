@@ -71,7 +71,9 @@ def test_a_tenon_in_another_prefix_finds_the_plugins_there(tenon, tmp_path):
     assert [(entry["path"], entry["status"]) for entry in entries] == [(str(plugin), "usable")]
 
 
-@pytest.mark.parametrize("name", ["cpu", "penalties", "thinking", "watchdog", "lookup", "model"])
+@pytest.mark.parametrize(
+    "name", ["cpu", "penalties", "thinking", "watchdog", "lookup", "model", "mtp", "dflash"]
+)
 def test_a_plugin_exports_one_symbol_and_needs_none_of_ours(tenon, name):
     library = tenon.parent / "tenon-plugins" / f"{name}.so"
     symbols = subprocess.check_output(["nm", "-D", library], text=True).splitlines()
