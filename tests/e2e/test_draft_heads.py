@@ -154,7 +154,7 @@ def test_files_from_the_converter_of_llama_cpp_give_the_same(tenon, tmp_path, na
         llama_cpp.run(*script, drafter["source"], *options, cwd=llama_cpp.find("."))
         drafter["source"] = file
     else:
-        target = llama_cpp.convert(target, file, "f32", False)
+        target = llama_cpp.convert(target, file, "f32", known_vocabulary=False)
     assert_close(spied_drafts(tenon, target, drafter, tmp_path / "drafts"), REFERENCE[name])
 
 
