@@ -93,6 +93,12 @@ def test_a_gguf_with_merged_matrices_agrees_with_transformers(tenon, tmp_path, s
     assert worst_difference(tenon, scratch_gguf, "qwen3.5-moe") < TOLERANCE
 
 
+def test_a_gguf_may_give_its_shared_expert_no_width(tenon, scratch_gguf):
+    """As those of Qwen3-Coder do."""
+    write_gguf("qwen3-moe", scratch_gguf, shared_expert_intermediate_size=0)
+    assert worst_difference(tenon, scratch_gguf, "qwen3-moe") < TOLERANCE
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [

@@ -46,6 +46,9 @@ static void read_qwen3_moe(struct metadata *m, struct hparams *h)
     h->experts.over_chosen =
         metadata_flag(m, SETTING("norm_topk_prob", "expert_weights_norm"), m->gguf != NULL);
 
+    /* Qwen3-Coder says that it has no shared expert. */
+    metadata_expect_number(m, SETTING(NULL, "expert_shared_feed_forward_length"), 0);
+
     h->ffn_width = h->experts.width; /* no layer has a use for it */
     llama_read_shape(m, 0, h);
     read_qwen3_attention(m, h);
