@@ -196,7 +196,7 @@ def test_a_failed_download_is_recognised(refused, file, folder, damage, words):
         ({"auto_map": {"AutoModelForCausalLM": "own.Model"}}, "own Python code"),
         ({"quantization_config": {"quant_method": "gptq"}}, "quantized with gptq"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantized with awq"),
-        ({"quantization": {"bits": 4}}, "use FP8, NVFP4, a GGUF file"),
+        ({"quantization": {"bits": 4}}, "use a GGUF file, FP8, NVFP4"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, '"dynamic" is not supported'),
         ({"rope_parameters": {"rope_type": "longrope"}}, '"longrope" is not supported'),
         ({"rope_parameters": {"full_attention": YARN}}, "full_attention is not supported"),

@@ -13,6 +13,7 @@ from tokenizer_cases import MARK
 from tokenizers import AddedToken, Tokenizer, decoders, models, processors
 
 from support.checkpoints import convert_to_gguf
+from support.daemon import Daemon
 from support.random_models import write_folder
 
 N_VOCAB = 4000
@@ -128,3 +129,19 @@ def test_an_answer_ends_with_its_turn_and_not_at_an_html_tag(served, module_scri
     [choice] = post(served[0], CHAT, messages=user("?"), max_tokens=9, temperature=0)["choices"]
 
     assert (choice["message"]["content"], choice["finish_reason"]) == (" </s>  ", "stop")
+
+
+def test_a_tokenizer_may_have_a_token_that_the_model_lacks(tenon, tmp_path, reference):
+    """Those of the text-only checkpoints have one for images."""
+    folder = write_folder("gemma3", tmp_path, vocab_size=N_VOCAB, bos_token_id=2, eos_token_id=1)
+    larger = Tokenizer.from_str(reference.to_str())
+    larger.add_special_tokens(["<image_soft_token>"])
+    larger.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<eos>"}))
+
+    with Daemon(tenon, folder) as daemon:
+        reply = daemon.complete(prompt="a", max_tokens=4, ignore_eos=True)
+        status, refusal = daemon.request("/v1/completions", {"prompt": "<image_soft_token>"})
+
+    assert reply["usage"]["completion_tokens"] == 4
+    assert status == 400 and "past the model's vocabulary" in refusal["error"]["message"]
