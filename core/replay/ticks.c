@@ -51,7 +51,7 @@ void ticks_note_pass(struct replica *worker, uint64_t step_ns)
         .queued_decode_kv_tokens = (double)survey.queued_decode.n_kv_tokens,
         .queued_decode_variance = variance(&survey.queued_decode),
 
-        .kv_use = (n_pages - counts.n_free_pages - counts.n_cached_pages) / n_pages,
+        .kv_use = (n_pages - counts.n_free[0] - counts.n_cached[0]) / n_pages,
         .kv_pool_tokens = n_pages * replay->machine.sched.page_tokens,
     };
 }

@@ -21,8 +21,7 @@ struct cache_groups {
 /* One page of a sequence. A list of them goes by index, and then by group. */
 struct group_page {
     uint32_t group;
-    uint32_t
-        index; /* it is for tokens from index * page_tokens on; a state, for the last of them */
+    uint32_t index; /* among the sequence's full pages; a state is the one after that page */
     uint32_t page;
 };
 

@@ -44,8 +44,8 @@ void pages_announce_removal(void *context, struct digest key);
  */
 void pages_cut(struct sched *sched, struct sequence *sequence, uint32_t n_tokens);
 
-/* Lists the pages of all groups that it needs to go on from the end of its page end - 1, or
- * from its last token if that is sooner, and returns how many it listed. */
+/* Lists its first `end` full pages, and with them any tail, which must not be past those. Returns
+ * how many it listed. */
 uint32_t pages_list(const struct sched *sched, const struct sequence *sequence, uint32_t end,
                     struct group_page *list);
 

@@ -308,8 +308,6 @@ struct sched_counts sched_counts(const struct sched *sched)
         .n_running = sched->n_running,
         .n_queued = (uint32_t)sched->queue.len,
         .n_holds = sched->n_holds,
-        .n_free_pages = sched->pool.n_free,
-        .n_cached_pages = sched->pool.n_cached,
         .n_booked_pages = sched->n_booked,
         .n_taken_seats = tails->n_seats - tails->n_free_seats,
     };

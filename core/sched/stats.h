@@ -11,12 +11,8 @@ struct sched_counts {
     uint32_t n_running; /* sequences that hold pages */
     uint32_t n_queued;  /* sequences that wait for some */
     uint32_t n_holds;   /* of handoffs, which outlive their requests */
-    uint32_t n_free_pages;
-    uint32_t n_cached_pages;
     uint32_t n_booked_pages;
-
-    /* By group. Those of group 0 are the two above. */
-    uint32_t n_free[MAX_CACHE_GROUPS];
+    uint32_t n_free[MAX_CACHE_GROUPS]; /* these two are pages, by group */
     uint32_t n_cached[MAX_CACHE_GROUPS];
     uint32_t n_taken_seats;
 };

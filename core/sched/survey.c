@@ -82,8 +82,7 @@ uint32_t survey_cached_tokens(const struct sched *sched, const struct submit *su
     const struct digest *salt = &submit->params.salt;
     uint32_t page_tokens = sched->pool.page_tokens;
     struct kv_name name = {.key = digest_chain(sched->settings.identity, salt, sizeof *salt)};
-    uint32_t gaps[MAX_CACHE_GROUPS - 1] = {
-        0}; /* the boundary after each pool's last missing page */
+    uint32_t gaps[MAX_CACHE_GROUPS - 1] = {0}; /* the end of each pool's last missing page */
     uint32_t n_cached = 0;
 
     for (uint32_t end = 1; (size_t)end * page_tokens < submit->tokens.len; end++) {

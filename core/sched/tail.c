@@ -3,6 +3,7 @@
 #include "sched/handoff.h"
 #include "sched/marks.h"
 #include "sched/pages.h"
+#include "sched/request.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -252,6 +253,13 @@ static void fall_back(struct sched *sched, struct sequence *sequence)
     uint32_t boundary =
         snapshots_search(sched, sequence, 0, sequence->n_computed / page_tokens, false);
 
+    if (boundary > 0)
+        request_tell(sched, sequence->request, EVENT_SESSION_RESTORED_FROM_CHECKPOINT, "snapshot",
+                     boundary * page_tokens);
+    else if (sequence->n_computed > 0)
+        request_tell(sched, sequence->request, EVENT_SESSION_RESET, "no_snapshot",
+                     sequence->n_computed);
+
     adopt(sched, sequence, boundary);
     pages_cut(sched, sequence, boundary * page_tokens);
 
@@ -309,11 +317,9 @@ uint32_t tail_list(const struct sched *sched, const struct tail *tail, uint32_t 
     if (tails->window && index >= tail->first)
         list[len++] = (struct group_page){tails->window->group, index, tail->pages[index]};
 
-    /* A list that ends at its last page boundary has the state from there. */
-    if (tails->state && index + 1 == end)
-        list[len++] = (struct group_page){tails->state->group, index,
-                                          end * sched->pool.page_tokens < tail->position
-                                              ? tail->anchor
-                                              : tail_state(sched, tail)};
+    if (tails->state && index + 1 == end) {
+        ASSERT(tail->position <= end * sched->pool.page_tokens);
+        list[len++] = (struct group_page){tails->state->group, index, tail_state(sched, tail)};
+    }
     return len;
 }

@@ -78,7 +78,7 @@ void tail_begin_fill(struct sched *sched, struct sequence *sequence, uint32_t n_
 /* All of that room, and of the full pages up to there, now has its bytes. */
 void tail_end_fill(struct sched *sched, struct sequence *sequence, enum rank rank);
 
-/* Lists its pages at that index, in a list that ends before index `end`. Returns how many. */
+/* Lists its pages at that index, of the `end` that reach its position. Returns how many. */
 uint32_t tail_list(const struct sched *sched, const struct tail *tail, uint32_t index, uint32_t end,
                    struct group_page *list);
 

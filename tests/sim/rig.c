@@ -276,7 +276,7 @@ static void check_after_planning(const struct rig *rig, const struct tenon_batch
     struct sched_counts counts = sched_counts(rig->sched);
     uint32_t n_wanted = 0;
 
-    EXPECT(rig, counts.n_booked_pages <= counts.n_free_pages + counts.n_cached_pages,
+    EXPECT(rig, counts.n_booked_pages <= counts.n_free[0] + counts.n_cached[0],
            "more pages are booked than there are");
     EXPECT(rig, counts.n_running <= rig->limits.max_sequences, "too many sequences are running");
     EXPECT(rig, sched_wake_ns(rig->sched) > rig->now_ns, "a deadline has passed unnoticed");
@@ -426,11 +426,11 @@ void rig_finish(struct rig *rig)
 
     struct sched_counts counts = sched_counts(rig->sched);
     EXPECT(rig, counts.n_requests == 0 && counts.n_running == 0, "a request is left");
-    EXPECT(rig, counts.n_free_pages + counts.n_cached_pages == rig->n_pages, "a page has leaked");
+    EXPECT(rig, counts.n_free[0] + counts.n_cached[0] == rig->n_pages, "a page has leaked");
     EXPECT(rig, counts.n_taken_seats == 0, "a seat has leaked");
     check_tail_pools(rig);
     EXPECT(rig, counts.n_booked_pages == 0, "a booking has leaked");
-    EXPECT(rig, rig->policy.prefix_cache || counts.n_cached_pages == 0, "pages are cached unasked");
+    EXPECT(rig, rig->policy.prefix_cache || counts.n_cached[0] == 0, "pages are cached unasked");
     EXPECT(rig, device_is_empty(&rig->device), "swapped pages have leaked");
     EXPECT(rig, fake_plugins_are_idle(&rig->plugins), "a strategy's state has leaked");
 

@@ -29,7 +29,7 @@ static uint32_t n_pinned(const struct rig *rig)
 {
     struct sched_counts counts = sched_counts(rig->sched);
 
-    return rig->n_pages - counts.n_free_pages - counts.n_cached_pages;
+    return rig->n_pages - counts.n_free[0] - counts.n_cached[0];
 }
 
 static struct client *bring_to(struct rig *rig, enum handoff_state state)

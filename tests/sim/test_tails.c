@@ -338,37 +338,52 @@ TEST(beams_compute_no_more_than_on_a_plain_model_even_with_no_budget)
         assert_int_equal(rows_for_beams(kind), rows_for_beams(&(struct cache_groups){0}));
 }
 
-/* Returns the rows, and the rollbacks in *n_rollbacks. */
-static uint64_t rows_with_verdicts(const struct cache_groups *kind, uint32_t n_snapshots,
-                                   uint64_t *n_rollbacks)
+struct rollbacks {
+    uint64_t count;
+    uint64_t n_rows;     /* of the whole run */
+    uint64_t n_restored; /* these two are events */
+    uint64_t n_reset;
+};
+
+static struct rollbacks run_with_verdicts(const struct cache_groups *kind, uint32_t n_snapshots)
 {
     struct rig *rig = started(kind, n_snapshots);
+    struct rollbacks seen = {0};
     char needs[] = {'0' + TENON_NEEDS_VERDICTS, 0};
 
     for (uint64_t i = 0; i < MAX_CLIENTS; i++) {
         struct params params = {.max_tokens = 60};
 
         assert_true(pairs_set(&params.fields, "nudge", needs));
-        submit(rig, raw(i + 1, 30), params);
+        const struct client *client = submit(rig, raw(i + 1, 30), params);
+
         rig_run(rig);
+        seen.n_restored += client->n_events[EVENT_SESSION_RESTORED_FROM_CHECKPOINT];
+        seen.n_reset += client->n_events[EVENT_SESSION_RESET];
     }
 
-    uint64_t n_rows = rig->n_rows;
-    *n_rollbacks = sched_stats(rig->sched)->n_rollbacks;
+    seen.count = sched_stats(rig->sched)->n_rollbacks;
+    seen.n_rows = rig->n_rows;
     rig_finish(rig);
-    return n_rows;
+    return seen;
 }
 
 TEST(a_rollback_goes_back_to_the_ring_or_else_computes_all_again)
 {
-    uint64_t n_rollbacks;
-    uint64_t n_plain = rows_with_verdicts(&(struct cache_groups){0}, 0, &n_rollbacks);
+    struct rollbacks plain = run_with_verdicts(&(struct cache_groups){0}, 0);
 
-    assert_true(n_rollbacks >= MAX_CLIENTS);
+    assert_true(plain.count >= MAX_CLIENTS);
     for (const struct cache_groups *kind = kinds; kind < kinds + N_KINDS; kind++) {
-        assert_in_range(rows_with_verdicts(kind, 4, &n_rollbacks), n_plain,
-                        n_plain + n_rollbacks * PAGE_TOKENS / 2);
-        assert_true(rows_with_verdicts(kind, 0, &n_rollbacks) > n_plain + n_rollbacks * 10);
+        struct rollbacks ring = run_with_verdicts(kind, 4);
+        struct rollbacks none = run_with_verdicts(kind, 0);
+
+        assert_in_range(ring.n_rows, plain.n_rows, plain.n_rows + ring.count * PAGE_TOKENS / 2);
+        assert_int_equal(ring.n_restored, ring.count);
+        assert_int_equal(ring.n_reset, 0);
+
+        assert_true(none.n_rows > plain.n_rows + none.count * 10);
+        assert_true(none.n_reset > 0);
+        assert_int_equal(none.n_restored + none.n_reset, none.count);
     }
 }
 
