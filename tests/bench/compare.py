@@ -6,9 +6,9 @@
         --deep-peer "llama.cpp=llama.cpp/build/bin -fa 0"
 
 A peer is a name, the folder of its llama-bench, llama-batched-bench and llama-server, and flags as
-llama-bench takes them. A deep peer takes part only in the rows at depth. All use the same file,
-threads and KV type, with no drafting. Figures are medians over the rounds. The ratio is against the
-best peer of each row; above 1, Tenon is ahead.
+llama-bench takes them. A deep peer takes part only in the rows at depth, and only the first peer
+serves the 16 clients. All use the same file, threads and KV type, with no drafting. Figures are
+medians over the rounds. The ratio is against the best peer of each row; above 1, Tenon is ahead.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import platform
 import re
 import statistics
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -25,10 +26,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from bench.contenders import (
     ANSWER,
-    CLIENT_PROMPT,
     CLIENTS,
     PROMPT,
     SHORT_ANSWER,
+    SHORT_PROMPT,
     Contender,
     Peer,
     Server,
@@ -49,14 +50,14 @@ def shallow(contender: Contender) -> Iterator[Server]:
 
 @contextmanager
 def deep(contender: Contender) -> Iterator[Server]:
-    with contender.serve(1, contender.setting.depth + PROMPT + SPARE_TOKENS) as server:
-        contender.seconds(server, [], contender.prefix + contender.fresh(1), 2)
+    with contender.serve(1, contender.setting.depth + SHORT_PROMPT + SPARE_TOKENS) as server:
+        contender.cache_prefix(server)
         yield server
 
 
 @contextmanager
 def crowded(contender: Contender) -> Iterator[Server]:
-    with contender.serve(CLIENTS, CLIENT_PROMPT + SHORT_ANSWER + SPARE_TOKENS) as server:
+    with contender.serve(CLIENTS, SHORT_PROMPT + ANSWER + SPARE_TOKENS) as server:
         contender.seconds(server, [], contender.fresh(16), 2)
         yield server
 
@@ -114,7 +115,7 @@ def compare(
 ) -> Iterator[float]:
     """Servers stay up, idle, while the others are measured. The order turns each round."""
     for prepare in dict.fromkeys(test.prepare for test in tests):
-        contenders = always + at_depth if prepare is deep else always
+        contenders = {deep: always + at_depth, crowded: always[:2]}.get(prepare, always)
 
         with ExitStack() as stack:
             servers = [stack.enter_context(prepare(contender)) for contender in contenders]
@@ -175,13 +176,12 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def run(arguments: argparse.Namespace, scratch: Path) -> list[float]:
     tests = [test for name, test in TESTS.items() if name in (arguments.only or TESTS)]
     ratios: list[float] = []
 
     for model in arguments.models:
-        setting = Setting(model, arguments.threads, arguments.kv_type, arguments.depth)
+        setting = Setting(model, arguments.threads, arguments.kv_type, arguments.depth, scratch)
         always: list[Contender] = [Tenon(setting, arguments.tenon.resolve())]
         always += [Peer(setting, description) for description in arguments.peer]
         at_depth: list[Contender] = [Peer(setting, text) for text in arguments.deep_peer]
@@ -189,6 +189,14 @@ def main() -> int:
         if not ratios:
             print_heading(always + at_depth, arguments.rounds)
         ratios += compare(always, at_depth, tests, arguments.rounds)
+    return ratios
+
+
+def main() -> int:
+    arguments = parse_arguments()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        ratios = run(arguments, Path(scratch))
     return 0 if min(ratios) >= arguments.require else 1
 
 

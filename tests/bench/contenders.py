@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -21,10 +22,11 @@ from typing import Any
 from support.daemon import OPENER, START_SECONDS, Daemon
 
 PROMPT = 512
-ANSWER = 128
-SHORT_ANSWER = 64
+ANSWER = 64
+SHORT_PROMPT = 256
+SHORT_ANSWER = 32
 CLIENTS = 16
-CLIENT_PROMPT = 256
+REQUEST_SECONDS = 900
 TOKEN_IDS = range(1000, 30000)  # ordinary tokens in any real vocabulary
 
 
@@ -34,6 +36,7 @@ class Setting:
     threads: int
     kv_type: str
     depth: int
+    scratch: Path  # a folder that lasts from one model to the next
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,12 @@ class Server:
 
 def post(url: str, body: object) -> Any:
     headers = {"Content-Type": "application/json"}
-    with OPENER.open(urllib.request.Request(url, json.dumps(body).encode(), headers)) as reply:
-        return json.load(reply)
+    request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+    try:
+        with OPENER.open(request, timeout=REQUEST_SECONDS) as reply:
+            return json.load(reply)
+    except urllib.error.HTTPError as error:
+        raise RuntimeError(f"{url}: {error.read().decode(errors='replace')}") from None
 
 
 def output_of(*command: object) -> str:
@@ -90,19 +97,22 @@ class Contender(ABC):
     def serve_bare(self) -> AbstractContextManager[Server]:
         return self.serve(CLIENTS, PROMPT + ANSWER)
 
+    def cache_prefix(self, server: Server) -> None:
+        self.seconds(server, [], self.prefix + self.fresh(1), 2)
+
     def deep_prefill(self, server: Server) -> float:
-        return PROMPT / self.seconds(server, self.prefix, self.fresh(PROMPT), 1)
+        return SHORT_PROMPT / self.seconds(server, self.prefix, self.fresh(SHORT_PROMPT), 1)
 
     def deep_decode(self, server: Server) -> float:
         return SHORT_ANSWER / self.seconds(server, self.prefix, self.fresh(1), SHORT_ANSWER)
 
     def clients(self, server: Server) -> float:
         """Output tokens a second, by the clients' clock."""
-        prompts = [self.fresh(CLIENT_PROMPT) for _ in range(CLIENTS)]
+        prompts = [self.fresh(SHORT_PROMPT) for _ in range(CLIENTS)]
         start = time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as pool:
-            list(pool.map(lambda prompt: self.seconds(server, [], prompt, SHORT_ANSWER), prompts))
-        return CLIENTS * SHORT_ANSWER / (time.perf_counter() - start)
+            list(pool.map(lambda prompt: self.seconds(server, [], prompt, ANSWER), prompts))
+        return CLIENTS * ANSWER / (time.perf_counter() - start)
 
     def start(self) -> tuple[float, float]:
         """Milliseconds from starting the server to a first token, and its peak MiB by then."""
@@ -189,6 +199,7 @@ class Peer(Contender):
             port = spare.getsockname()[1]
 
         sizes = [*self.flags, "-np", str(n_slots), "-c", str(n_slots * slot_tokens)]
+        sizes += ["--slot-save-path", f"{self.setting.scratch}/"]
         command = self.command("llama-server", sizes if n_slots else [])
         command += ["--host", "127.0.0.1", "--port", str(port)]
         server = Server(f"http://127.0.0.1:{port}", [])
@@ -220,9 +231,25 @@ class Peer(Contender):
     def serve_bare(self) -> Iterator[Server]:
         yield Server("", [])
 
+    def cache_prefix(self, server: Server) -> None:
+        """Computing it takes a peer minutes. No time depends on the values, so files named
+        MODEL-TYPE.gguf share what was saved for the first type."""
+        model = self.setting.model.stem.rsplit("-", 1)[0]
+        saved = {"filename": re.sub(r"\W", "_", f"{self.name} {model}")}
+
+        if (self.setting.scratch / saved["filename"]).exists():
+            post(f"{server.url}/slots/0?action=restore", saved)
+        else:
+            super().cache_prefix(server)
+            post(f"{server.url}/slots/0?action=save", saved)
+        self.seconds(server, self.prefix, self.fresh(1), 2)
+
     def seconds(self, server: Server, prefix: list[int], prompt: list[int], n_out: int) -> float:
         body = {"prompt": prefix + prompt, "n_predict": n_out, "temperature": 0, "top_k": 1}
         body |= {"ignore_eos": True, "cache_prompt": True}
+
+        # A random model may pick a lone byte, and llama-server fails on text that is not UTF-8.
+        body["logit_bias"] = [[token, False] for token in range(TOKEN_IDS.start)]
         timings = post(f"{server.url}/completion", body)["timings"]
 
         if (timings["prompt_n"], timings["predicted_n"]) != (len(prompt), n_out):
