@@ -2,15 +2,14 @@
 #include "avx2_tile.h"
 
 /* With one tile of rows the wait is for memory, which delivers more to several distant streams than
- * to one. These are the panels that are walked side by side, and how far they look ahead in all.
- * With more than two rows, half as many streams do better. */
-#define STREAMS 4
-#define PREFETCH_BYTES 3072
+ * to one. These are the panels that are walked side by side, and how far each looks ahead.
+ * Four streams are up to a fifth slower on Zen 3. */
+#define STREAMS 3
+#define PREFETCH_BYTES 1024
 
 SPECIALIZED void multiply_few(const struct product *p, enum type_index type, size_t n_rows)
 {
-    size_t max_streams = n_rows > 2 ? STREAMS / 2 : STREAMS;
-    size_t spacing = divide_up(p->n_panels, max_streams);
+    size_t spacing = divide_up(p->n_panels, STREAMS);
     size_t gap_bytes = spacing * p->panel_bytes;
     size_t n_units = p->n_columns / UNIT_COLUMNS;
 
@@ -20,7 +19,7 @@ SPECIALIZED void multiply_few(const struct product *p, enum type_index type, siz
         struct operands o;
 
         UNROLLED
-        for (size_t i = 0; i < max_streams * 2 * n_rows; i++)
+        for (size_t i = 0; i < n_rows * 2 * STREAMS; i++)
             sums[i / 2 / n_rows][i / 2 % n_rows][i % 2] = lanes_all(0);
         seek_rows(&o, p, 0, 0, type, n_rows);
 
@@ -28,7 +27,7 @@ SPECIALIZED void multiply_few(const struct product *p, enum type_index type, siz
             const uint8_t *panel = p->panels + first * p->panel_bytes;
 
             for (size_t s = 0; s < n_streams; s++, panel += gap_bytes) {
-                prefetch_unit(type, panel + unit * unit_bytes(type) + PREFETCH_BYTES / max_streams);
+                prefetch_unit(type, panel + unit * unit_bytes(type) + PREFETCH_BYTES);
                 o.at = place_of(type, panel, unit);
                 add_unit(sums[s], &o, type, n_rows, FROM_PANEL);
             }
