@@ -68,6 +68,7 @@ include plugins/drafters/local.mk
 include plugins/grammar/local.mk
 include plugins/logits/local.mk
 include plugins/planners/local.mk
+include tests/fuzz/local.mk
 include tests/local.mk
 
 if HAVE_CMOCKA

@@ -23,6 +23,7 @@ have() {
     debhelper) command -v dh ;;
     libamdhip64-dev | rocm-device-libs) dpkg-query -Wf '${Status}' "$1" | grep 'ok installed' ;;
     iproute2) command -v ip ;;
+    libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
     libcmocka-dev) pkg-config cmocka ;;
     libcurl4-openssl-dev) pkg-config libcurl ;;
     libevent-dev) pkg-config libevent_core libevent_extra ;;
