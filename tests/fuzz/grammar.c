@@ -115,7 +115,16 @@ static bool take_step(struct tenon_state *state, uint8_t wish, struct buf *writt
     return status == TENON_OK;
 }
 
-static void walk(struct tenon_rules *rules, struct bytes text, bool writes_json)
+/* The other fields can name a token by its id, and so ask for any bytes. */
+static void check_text(const char *field, const struct buf *written)
+{
+    if (strcmp(field, "regex") == 0)
+        ASSERT(target_is_utf8(written));
+    if (strcmp(field, "json_schema") == 0 || strcmp(field, "response_format") == 0)
+        ASSERT(target_is_json(buf_text(written), written->len));
+}
+
+static void walk(struct tenon_rules *rules, struct bytes text, const char *field)
 {
     struct tenon_error err = ERROR_INIT;
     struct tenon_state *state;
@@ -135,8 +144,7 @@ static void walk(struct tenon_rules *rules, struct bytes text, bool writes_json)
         grammar->end(copy);
     }
     if (grammar->can_stop(state))
-        ASSERT(target_is_utf8(&written) &&
-               (!writes_json || target_is_json(buf_text(&written), written.len)));
+        check_text(field, &written);
 
     grammar->end(state);
     buf_free(&written);
@@ -161,7 +169,7 @@ static bool constrain(const struct input *input, const char *field, json_t *valu
 
     bool is_taken = target_succeeds(grammar->compile(strategy, values, &rules, &err), &err);
     if (rules) {
-        walk(rules, input_find(input, "text"), strcmp(field, "json_schema") == 0);
+        walk(rules, input_find(input, "text"), field);
         grammar->free_rules(rules);
     }
 
