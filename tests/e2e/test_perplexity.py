@@ -53,7 +53,7 @@ def own_perplexity(tenon, model, ids):
     return float(np.exp(-np.mean(scores)))
 
 
-@pytest.mark.parametrize("kind", ["Q8_0", "Q4_0"])
+@pytest.mark.parametrize("kind", ["Q8_0", "Q4_0", "Q4_K_M"])
 def test_perplexity_is_within_a_percent_of_llama_cpp(tenon, cli, text, unquantized, kind):
     model = unquantized.with_name(f"{kind}.gguf")
     llama_cpp.tool("llama-quantize", unquantized, model, kind)
