@@ -90,6 +90,42 @@ int file_make_folders(const char *path, struct tenon_error *err)
     return status;
 }
 
+/* Cuts the path to the longest part of it that is not simply missing. */
+static void cut_to_existing(char *path)
+{
+    struct stat info;
+    char *slash;
+
+    while (lstat(path, &info) != 0 && errno == ENOENT && (slash = strrchr(path, '/')))
+        *slash = '\0';
+}
+
+/* By trying, since permissions do not tell of every file system that takes no files. */
+int file_check_folder(const char *path, struct tenon_error *err)
+{
+    char *existing = file_join(path[0] == '/' ? "" : ".", path);
+    struct buf trial = {0};
+
+    if (!existing)
+        return fail_memory(err);
+    cut_to_existing(existing);
+    buf_printf(&trial, "%s/.tenon-XXXXXX", existing);
+
+    int status = trial.failed ? fail_memory(err) : TENON_OK;
+    int fd = status == TENON_OK ? mkostemp(trial.data, O_CLOEXEC) : -1;
+
+    if (fd >= 0) {
+        unlink(trial.data);
+        close(fd);
+    } else if (status == TENON_OK) {
+        status = fail_errno(err, "cannot make files in %s", existing[0] ? existing : "/");
+    }
+
+    buf_free(&trial);
+    free(existing);
+    return status;
+}
+
 char *file_join(const char *directory, const char *name)
 {
     struct buf path = {0};

@@ -19,6 +19,9 @@ bool file_is_directory(const char *path);
 /* Makes the folder and those above it, for their owner alone, unless they exist. */
 int file_make_folders(const char *path, struct tenon_error *err);
 
+/* Whether files can be made in the folder, or it could itself be made. Leaves nothing behind. */
+int file_check_folder(const char *path, struct tenon_error *err);
+
 /* "directory/name", which the caller frees, or NULL. */
 char *file_join(const char *directory, const char *name);
 

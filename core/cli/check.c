@@ -1,4 +1,5 @@
 /* tenon check: all that `serve` would do up to reading the weights, and the memory plan. */
+#include "base/file.h"
 #include "cli/options.h"
 #include "cli/probe.h"
 #include "engine/setup.h"
@@ -110,6 +111,15 @@ static int check_model(const struct config *config, const struct model_config *m
     return status;
 }
 
+/* No failure, since the daemon starts without it, and may run as another user. */
+static void check_state_dir(const struct config *config)
+{
+    struct tenon_error err = ERROR_INIT;
+
+    if (config->state_dir && file_check_folder(config->state_dir, &err) != TENON_OK)
+        log_warning("state_dir: %s", err.message);
+}
+
 static int run(int argc, char **argv)
 {
     static const struct option table[] = {OPTIONS_SHARED, {0}};
@@ -125,6 +135,7 @@ static int run(int argc, char **argv)
     if (status != OPTIONS_GO_ON)
         return status;
 
+    check_state_dir(config);
     status = EXIT_SUCCESS;
     for (size_t i = 0; i < config->n_models; i++) {
         struct tenon_error err = ERROR_INIT;

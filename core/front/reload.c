@@ -1,5 +1,8 @@
 /* reload.c: every model prepares for the new settings, and then all of them commit, or none. */
+#include "base/file.h"
 #include "front/supervisor_parts.h"
+
+#include <string.h>
 
 static void drop_proposal(struct supervisor *supervisor)
 {
@@ -20,6 +23,20 @@ static void abandon(struct supervisor *supervisor, const struct tenon_error *err
     supervisor->is_reloading = false;
 }
 
+/* An engine would only warn of it. One that is in force already holds up no other change. */
+static int check_state_dir(const struct config *present, const struct config *proposed,
+                           struct tenon_error *err)
+{
+    const char *folder = proposed->state_dir;
+
+    if (!folder || (present->state_dir && strcmp(present->state_dir, folder) == 0) ||
+        file_check_folder(folder, err) == TENON_OK)
+        return TENON_OK;
+
+    err->status = ERROR_BAD_SETTING;
+    return error_wrap(err, "state_dir");
+}
+
 int supervisor_reload(struct supervisor *supervisor, struct tenon_error *err)
 {
     struct config *config = NULL;
@@ -37,7 +54,9 @@ int supervisor_reload(struct supervisor *supervisor, struct tenon_error *err)
     supervisor->is_reloading = true;
     supervisor->reload_error.status = TENON_OK;
 
-    status = lineup_init(&supervisor->proposed, supervisor, config, err);
+    status = check_state_dir(supervisor->present.config, config, err);
+    if (status == TENON_OK)
+        status = lineup_init(&supervisor->proposed, supervisor, config, err);
     if (status != TENON_OK)
         abandon(supervisor, err);
     config_free(config);

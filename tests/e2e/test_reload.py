@@ -112,6 +112,30 @@ def test_a_bad_file_changes_nothing(site):
         assert site.finish(readers) == site.undisturbed(readers)
 
 
+def test_a_state_dir_that_cannot_be_used_is_refused(site, cli):
+    good, link = site.folder / "new" / "state", site.folder / "link"
+    link.symlink_to(site.folder / "nowhere")
+
+    with site.serve() as daemon:
+        engines = daemon.engines
+        for bad in [site.file, site.file / "state", link, link / "state"]:
+            site.configure(state_dir=bad)
+            assert "state_dir: cannot make files in" in site.refused_reload()
+        assert daemon.engines == engines
+        assert b"state_dir: cannot make" in cli("check", "-c", site.file, env=site.env).stderr
+
+        site.configure(state_dir=good)
+        assert b"state_dir" not in cli("check", "-c", site.file, env=site.env).stderr
+        assert not good.parent.exists()
+        assert site.reload(state_dir=good) == {"m": "replaced"}
+        assert (good / "kv").is_dir() and not list(site.folder.rglob(".tenon-*"))
+
+
+def test_a_bad_state_dir_that_is_in_force_does_not_block_a_reload(site):
+    with site.serve(state_dir=site.file / "state"):
+        assert site.reload({"aliases": ["new"]}, state_dir=site.file / "state") == {"m": "kept"}
+
+
 def test_a_change_of_address_is_refused(site):
     site.configure(listen="127.0.0.1:0", log_format="text")
     command = [site.tenon, "serve", "-c", site.file]
