@@ -8,8 +8,10 @@
  *  - one_group refuses a program with several cache groups.
  *  - free=MIB is the memory that its device has.
  *  - crash_unload ends the process as it unloads.
+ *  - crash_rank=R ends it as it loads an adapter of that rank.
  */
 #include <tenon/backend.h>
+#include <tenon/lora.h>
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -25,6 +27,7 @@ enum { ABSENT = -1, PATH_BYTES = 4096 };
 static struct tenon_plugin plugin;
 static struct tenon_backend backend;
 static const struct tenon_backend *real;
+static const struct tenon_lora *real_lora;
 
 static void find_path(char path[PATH_BYTES], const char *suffix)
 {
@@ -142,15 +145,27 @@ static int32_t submit(struct tenon_instance *instance, const struct tenon_batch 
     return real->submit(instance, batch, err);
 }
 
+static int32_t load_adapter(struct tenon_instance *instance, uint32_t slot,
+                            const struct tenon_adapter *adapter, struct tenon_error *err)
+{
+    if (adapter->n_deltas > 0 && adapter->deltas[0]->rank == trouble("crash_rank"))
+        segfault();
+    return real_lora->load_adapter(instance, slot, adapter, err);
+}
+
 static const void *extension(const char *id)
 {
+    static const struct tenon_lora lora = {.size = TENON_LORA_SIZE, .load_adapter = load_adapter};
+
+    if (strcmp(id, TENON_LORA_ID) == 0 && real_lora)
+        return &lora;
     return strcmp(id, TENON_BACKEND_ID) == 0 ? &backend : NULL;
 }
 
 const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
                                               struct tenon_error *err)
 {
-    static const char *const features[] = {TENON_BACKEND_ID, NULL};
+    static const char *const features[] = {TENON_BACKEND_ID, TENON_LORA_ID, NULL};
     const struct tenon_plugin *(*entry)(const struct tenon_host *, struct tenon_error *);
     void *library = dlopen(getenv("TENON_REAL_BACKEND"), RTLD_NOW | RTLD_LOCAL);
 
@@ -159,6 +174,7 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
     *(void **)&entry = dlsym(library, "tenon_plugin_entry");
     plugin = *entry(host, err);
     real = plugin.extension(TENON_BACKEND_ID);
+    real_lora = plugin.extension(TENON_LORA_ID);
     plugin.features = features;
     plugin.extension = extension;
 

@@ -6,9 +6,12 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from api_client import COMPLETIONS
 from drafting import schema_format
 from lifecycle import SHORT, SLOW, Reader, change_weights, varied_requests
+
+from support.adapters import answer, command, slot_table, write_peft
 
 N_ROUNDS = 50
 AUTO = {"backend": "auto", "quantize": "q8_0"}  # which is the default only on a CPU
@@ -114,6 +117,41 @@ def test_a_drafter_that_keeps_crashing_is_left_out_until_a_reload(site):
 
         site.reload(with_crashing_drafter())
         assert site.status()["degraded"] is None
+
+
+@pytest.mark.parametrize("is_busy", [False, True], ids=["idle", "busy"])
+def test_an_adapter_that_crashes_every_new_engine_loses_its_slot_alone(site, is_busy):
+    ranks = {"before": 4, "bad": 5, "after": 6}
+    adapters = [
+        {"name": name, "source": write_peft("llama", site.folder / name, seed=name, r=rank)}
+        for name, rank in ranks.items()
+    ]
+
+    def resident():
+        return [slot["name"] for slot in slot_table(daemon)["slots"]]
+
+    with site.serve({"adapters": adapters}) as daemon:
+        expected = {name: answer(daemon, adapter=name) for name in ranks}
+        site.trouble(SLOW, "crash_rank=5")
+        bystanders = site.stream(varied_requests(2 * is_busy, max_tokens=300))
+        victims = site.stream(varied_requests(1 * is_busy, adapter="bad"))
+
+        site.signal_engine()
+        daemon.wait_until(lambda: resident() == ["before", "after"])
+        assert all("3 engines ended" in victim.failure() for victim in victims)
+        site.see_progress(bystanders)
+
+        status, reply = daemon.request(COMPLETIONS, SHORT | {"adapter": "bad"})
+        assert (status, "3 engines ended" in reply["error"]["message"]) == (503, True)
+        assert site.finish(bystanders) == site.undisturbed(bystanders)
+        assert all(answer(daemon, adapter=name) == expected[name] for name in resident())
+        assert site.status()["crashes"] == 1 + 3
+
+        if is_busy:
+            site.reload({"adapters": adapters})
+        else:
+            command(daemon, "promote", name="bad")
+        assert answer(daemon, adapter="bad") == expected["bad"]
 
 
 def test_under_auto_a_backend_that_keeps_failing_gives_way_to_the_next(site):

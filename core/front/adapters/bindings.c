@@ -191,6 +191,19 @@ void bindings_evacuate(struct adapters *table, struct slot *slot)
     table->bindings_changed = true;
 }
 
+void bindings_fail(struct adapters *table, const struct slot *slot, const struct tenon_error *err)
+{
+    struct adapter_binding *binding;
+
+    LIST_FOREACH (binding, &table->bindings, link) {
+        if (binding->slot == slot) {
+            let_go(binding);
+            binding->err = *err;
+        }
+    }
+    table->bindings_changed = true;
+}
+
 void bindings_orphan(struct adapters *table)
 {
     for (struct adapter_binding *binding; (binding = LIST_FIRST(&table->bindings));) {

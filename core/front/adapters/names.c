@@ -114,6 +114,7 @@ int names_configure(struct adapters *table, const struct model_config *model,
     for (struct known *known = table->known; known; known = known->next) {
         const char *source = source_in(model, known->name);
 
+        known->fatal = (struct digest){0}; /* every reload gives it another chance */
         if (same_text(source, known->configured_source))
             continue;
         if (!names_set_source(table, known, source) ||
@@ -139,6 +140,7 @@ void adapters_forget_commands(struct adapters *adapters)
         if (!names_set_source(adapters, known, known->configured_source))
             names_set_source(adapters, known, NULL);
         slots_retire_name(adapters, known, NULL);
+        known->fatal = (struct digest){0};
     }
     names_set_active(adapters, active ? names_find(adapters, active) : NULL);
 }

@@ -88,6 +88,7 @@ static int give_name(struct load *load)
 
     slots_retire_name(table, known, load);
     load->slot->known = known;
+    known->fatal = (struct digest){0};
     if (load->purpose == LOAD_AND_ACTIVATE || known == table->active)
         names_set_active(table, known);
     return TENON_OK;
@@ -116,6 +117,7 @@ static void commit(struct load *load)
              load->evicted ? load->evicted : "");
 
     slot->known = NULL;
+    slot->n_lost_restores = 0;
     adapter_copy_assign(&slot->copy, load->copy);
     settle(load);
 }
@@ -168,6 +170,9 @@ static struct slot *find_resident(const struct load *load)
 static int check_placeable(struct load *load)
 {
     const struct adapters *table = load->table;
+    const struct known *known = names_find(table, load->name);
+    bool is_barred = load->purpose == LOAD_FOR_REQUESTS && known &&
+                     digest_equal(known->fatal, load->copy->digest);
 
     if (table->n_slots == 0)
         return fail(&load->err, TENON_EUNSUPPORTED, "%s",
@@ -176,7 +181,7 @@ static int check_placeable(struct load *load)
     if (load->wanted_slot >= (int)table->n_slots)
         return fail(&load->err, TENON_EINVAL, "there is no slot %d: the slots are 0 to %u",
                     load->wanted_slot, table->n_slots - 1);
-    if (load->n_sends == MAX_SENDS)
+    if (load->n_sends == MAX_SENDS || is_barred)
         return fail(&load->err, TENON_EUNAVAILABLE, "%d engines ended while they were loading it",
                     MAX_SENDS);
     return TENON_OK;
@@ -225,6 +230,7 @@ void adapters_on_effect(struct adapters *adapters, const struct message *effect)
 
     if (slot->is_restoring) {
         slot->is_restoring = false;
+        slot->n_lost_restores = 0;
         adapters->bindings_changed = true;
         if (status != TENON_OK) {
             log_warning("[%s] the adapter in slot %u was not restored: %s", adapters->model->name,
@@ -247,6 +253,37 @@ bool adapters_await_engine(const struct adapters *adapters)
 
         if (slot->is_restoring || (slot->claimant && slot->claimant->stage == STAGE_SENT))
             return true;
+    }
+    return false;
+}
+
+static void give_up_restoring(struct adapters *table, struct slot *slot)
+{
+    struct tenon_error err = ERROR_INIT;
+
+    error_set(&err, TENON_EUNAVAILABLE,
+              "The adapter `%s` cannot be loaded: %d engines ended while they were loading it",
+              slot->known ? slot->known->name : "(replaced)", MAX_SENDS);
+    log_error("[%s] %s", table->model->name, err.message);
+    table->stats.n_failed_loads++;
+    bindings_fail(table, slot, &err);
+
+    if (slot->known)
+        slot->known->fatal = slot->copy->digest;
+    slot->known = NULL;
+    adapter_copy_assign(&slot->copy, NULL);
+}
+
+/* An engine restores the slots in order, and before it reads any other command. */
+bool adapters_accuse(struct adapters *adapters)
+{
+    for (struct slot *slot = adapters->slots; slot < adapters->slots + adapters->n_slots; slot++) {
+        if (!slot->is_restoring)
+            continue;
+
+        if (++slot->n_lost_restores >= MAX_SENDS)
+            give_up_restoring(adapters, slot);
+        return true;
     }
     return false;
 }

@@ -23,6 +23,7 @@ struct known {
     char *source;                 /* whence it was last loaded; NULL if the name is withdrawn */
     char *configured_source;      /* or NULL */
     struct adapter_copy *offered; /* what a peer is being sent, or NULL */
+    struct digest fatal;          /* content that requests may not bring back, or zero */
     char name[];
 };
 
@@ -31,7 +32,8 @@ struct slot {
     struct known *known;       /* NULL if it only serves the bindings that it has */
     uint32_t n_bindings;
     uint64_t last_use;
-    bool is_restoring; /* a new engine has not yet answered */
+    bool is_restoring;        /* a new engine has not yet answered */
+    uint32_t n_lost_restores; /* in a row: engines that ended while they were filling it */
     struct load *claimant;
 };
 
@@ -123,6 +125,7 @@ void names_clear(struct adapters *table);
 /* bindings.c */
 void bindings_follow_load(struct load *load);
 void bindings_evacuate(struct adapters *table, struct slot *slot);
+void bindings_fail(struct adapters *table, const struct slot *slot, const struct tenon_error *err);
 void bindings_orphan(struct adapters *table);
 
 /* slots.c */
