@@ -247,11 +247,11 @@ static void take_error(struct generation *generation, const struct output *outpu
 {
     struct tenon_error err = ERROR_INIT;
     bool is_unjudged = generation->record.params.fields.len > 0 && !generation->was_accepted;
-    bool is_at_fault = output->status == TENON_EINVAL || output->status == TENON_ELIMIT ||
-                       output->status == TENON_EUNSUPPORTED;
+    bool asks_too_much = output->status == TENON_ELIMIT || output->status == TENON_EUNSUPPORTED;
 
     error_set(&err, output->status, "%s", output->message ? output->message : "out of memory");
-    end_with_error(generation, &err, is_unjudged && is_at_fault);
+    end_with_error(generation, &err,
+                   output->status == TENON_EINVAL || (is_unjudged && asks_too_much));
 }
 
 static void take_acceptance(struct generation *generation)

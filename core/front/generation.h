@@ -31,7 +31,7 @@ struct generation_update {
     const char *stop_reason;         /* with FINISH_VERDICT */
     bool is_last;                    /* of all: the generation is gone */
     const struct tenon_error *error; /* with FINISH_ERROR */
-    bool is_refusal; /* the error is the request's own fault: a strategy will not take its fields */
+    bool is_refusal; /* the request is at fault: its fields are refused, or leave no token */
 };
 
 /* As in struct submit. */

@@ -3,6 +3,7 @@
 #include "sched/beam.h"
 #include "sched/pages.h"
 #include "sched/request.h"
+#include "sched/row.h"
 
 enum finish advance_finish(const struct sched *sched, const struct sequence *sequence,
                            struct stop_matcher *stops, uint32_t id)
@@ -25,6 +26,23 @@ int advance_bad_row(struct tenon_error *err)
 {
     return fail(err, TENON_EINTERNAL,
                 "the logits are not finite numbers, or leave no token to pick");
+}
+
+int advance_no_pick(struct sched *sched, const struct sequence *sequence, uint32_t position,
+                    const float *raw, struct tenon_error *err)
+{
+    bool has_grammar = sequence->steering && sequence->steering->constraint.grammar;
+    bool may_end = position >= sequence->request->params.min_tokens;
+    float max;
+
+    if ((!has_grammar && may_end) || !row_max(raw, sched->settings.n_vocab, &max) ||
+        !edit_bans_all(&sched->edit))
+        return advance_bad_row(err);
+
+    return fail(err, TENON_EINVAL,
+                "no token is left at position %u of the output: all that %s allows are banned, as "
+                "by `logit_bias` or `allowed_token_ids`",
+                position, has_grammar ? "the grammar" : "`min_tokens`");
 }
 
 static int score_prompt(struct sched *sched, struct sequence *sequence,
@@ -77,7 +95,7 @@ static int pick_next(struct sched *sched, const struct sequence *sequence,
 
     struct tenon_pick pick = pick_describe(&params->sampling, position);
     if (!pick_token(sched->picker, edit_result(&sched->edit), &pick, &token->id))
-        return advance_bad_row(err);
+        return advance_no_pick(sched, sequence, position, row->logits, err);
 
     if (sched->settings.sink.dump)
         dump_pick(sched, sequence, row->logits, token->id);

@@ -29,4 +29,8 @@ enum finish advance_finish(const struct sched *sched, const struct sequence *seq
 /* The error for a row that cannot be used. */
 int advance_bad_row(struct tenon_error *err);
 
+/* The same once the sequence's edits have been made to `raw`, when its request may be the cause. */
+int advance_no_pick(struct sched *sched, const struct sequence *sequence, uint32_t position,
+                    const float *raw, struct tenon_error *err);
+
 #endif

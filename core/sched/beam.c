@@ -301,7 +301,7 @@ int beam_search_advance(struct sched *sched, struct sequence *sequence, const fl
         beam->n_offers = pick_top(sched->picker, edit_result(&sched->edit), log_total,
                                   2 * request->n_sequences, beam->offers);
     if (beam->n_offers == 0)
-        return advance_bad_row(err);
+        return advance_no_pick(sched, sequence, search->len, logits, err);
 
     for (uint32_t i = 0; i < beam->n_offers; i++)
         beam->raw_logprobs[i] = (float)(logits[beam->offers[i].id] - log_total);

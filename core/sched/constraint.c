@@ -24,8 +24,11 @@ static enum phase phase_of(const struct request *request, const struct constrain
                                                                                    : CONTENT;
 }
 
+/* It has compiled the constraint, so whatever it calls its failure, the client made no mistake. */
 static int blame(const struct strategy *grammar, struct tenon_error *err)
 {
+    if (err->status == TENON_EINVAL)
+        err->status = TENON_EINTERNAL;
     return error_wrap(err, "the %s plugin failed", grammar->name);
 }
 
@@ -103,14 +106,20 @@ int constraint_fill(const struct sched *sched, const struct request *request,
              TENON_OK)
         return blame(plugin, err);
 
+    if (!can_stop && mask_is_empty(allowed, n_vocab))
+        return fail(err, TENON_EINTERNAL,
+                    "the %s plugin allows no token here, and cannot stop either", plugin->name);
+
     put_all(allowed, n_vocab, &request->ending,
             can_stop && constraint->n_tokens >= request->params.min_tokens);
 
     /* A text that cannot go on ends, whatever min_tokens and ignore_eos say. */
     if (mask_is_empty(allowed, n_vocab)) {
         if (!can_stop)
-            return fail(err, TENON_EINTERNAL,
-                        "the %s plugin allows no token here, and cannot stop either", plugin->name);
+            return fail(err, TENON_EINVAL,
+                        "no token is left at position %u of the output: all that the grammar "
+                        "allows would end it too soon, as `stop_token_ids` do",
+                        constraint->n_tokens);
         put_all(allowed, n_vocab, &request->ending, true);
         put_all(allowed, n_vocab, &sched->settings.vocabulary->end_tokens, true);
     }

@@ -110,6 +110,40 @@ const float *edit_result(struct edit *edit)
     return edit->has_row || edit->has_mask || edit->n_biases > 0 ? edit_row(edit) : edit->raw;
 }
 
+static uint32_t count_allowed(const struct edit *edit)
+{
+    uint32_t count = 0;
+
+    if (!edit->has_mask)
+        return edit->n_vocab;
+
+    for (uint32_t first = 0; first < edit->n_vocab; first += 32)
+        count += (uint32_t)__builtin_popcount(edit->allowed[first / 32]
+                                              << (32 - MIN(32, edit->n_vocab - first)));
+    return count;
+}
+
+bool edit_bans_all(struct edit *edit)
+{
+    uint32_t n_banned = 0;
+
+    if (edit->has_row) {
+        const float *row = edit_result(edit);
+
+        while (n_banned < edit->n_vocab && row[n_banned] == -INFINITY)
+            n_banned++;
+        return n_banned == edit->n_vocab;
+    }
+
+    for (uint32_t i = 0; i < edit->n_biases; i++)
+        n_banned += edit->biases[i] == -INFINITY &&
+                    (!edit->has_mask || mask_has(edit->allowed, edit->biased[i]));
+
+    if (n_banned == 0)
+        return edit->has_mask && mask_is_empty(edit->allowed, edit->n_vocab);
+    return n_banned == count_allowed(edit);
+}
+
 bool mask_is_empty(const uint32_t *mask, uint32_t n_vocab)
 {
     for (uint32_t i = 0; i < n_vocab / 32; i++) {

@@ -41,6 +41,9 @@ void edit_force(struct edit *edit, uint32_t token);
 float *edit_row(struct edit *edit);
 const float *edit_result(struct edit *edit);
 
+/* Whether the changes leave no token. It needs no row. */
+bool edit_bans_all(struct edit *edit);
+
 static inline bool mask_has(const uint32_t *mask, uint32_t token)
 {
     return mask[token / 32] >> token % 32 & 1;

@@ -47,18 +47,18 @@ static bool needs_rows(const struct sched *sched, const struct plan_entry *entry
            ((needs & TENON_NEEDS_LOGPROB) && entry->draft.n_rows > 0);
 }
 
-/* Leaves the pick asking for the row if a plugin fails, which it will do again at the commit, or if
- * the batch has too many biases. */
+/* Leaves the pick asking for the row if a plugin fails or no token is left, which the commit will
+ * find again and report, or if the batch has too many biases. */
 static void ask_draw(struct sched *sched, struct offload *offload, const struct sequence *sequence,
                      uint32_t position, struct tenon_pick *pick)
 {
     const struct request *request = sequence->request;
-    const struct edit *edit = &sched->edit;
+    struct edit *edit = &sched->edit;
     size_t n_words = TENON_MASK_WORDS(edit->n_vocab);
 
     if (steering_edit(sched, request, sequence->steering, position, NULL, &sched->error) !=
             TENON_OK ||
-        edit->n_biases > edit->n_vocab - offload->n_biases)
+        edit->n_biases > edit->n_vocab - offload->n_biases || edit_bans_all(edit))
         return;
 
     *pick = pick_describe(&request->params.sampling, position);

@@ -9,8 +9,11 @@
 
 enum { KNOWN_NEEDS = TENON_NEEDS_LOGITS | TENON_NEEDS_LOGPROB | TENON_NEEDS_VERDICTS };
 
+/* It has taken the request, so whatever it calls its failure, the client made no mistake. */
 static int blame(const struct processor_state *processor, struct tenon_error *err)
 {
+    if (err->status == TENON_EINVAL)
+        err->status = TENON_EINTERNAL;
     return error_wrap(err, "the %s plugin failed", processor->plugin->name);
 }
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from api_client import CHAT, COMPLETIONS, post, user
+from api_client import CHAT, COMPLETIONS, events, post, user
 from generating import generate, refusal
 
 from support.daemon import Daemon
@@ -178,6 +178,32 @@ def test_each_choice_and_each_beam_counts_its_own_tokens(computing):
 def test_a_bad_value_is_refused_by_name(daemon, field, value, words):
     message = refusal(daemon, **{field: value})
     assert f"`{field}`" in message and words in message
+
+
+ONLY_AB = {"structured_outputs": {"regex": "ab"}}
+DEAD_ENDS = [
+    (ONLY_AB | {"logit_bias": [[A, False]]}, "0 of the output: all that the grammar"),
+    (ONLY_AB | {"logit_bias": [[B, False]]}, "1 of the output: all that the grammar"),
+    (ONLY_AB | {"allowed_token_ids": [A, C]}, "1 of the output: all that the grammar"),
+    (ONLY_AB | {"logit_bias": [[B, False]], "repetition_penalty": 2}, "the grammar"),
+    (ONLY_AB | {"logit_bias": [[B, False]], "use_beam_search": True, "n": 2}, "the grammar"),
+    (ONLY_AB | {"stop_token_ids": [B]}, "`stop_token_ids`"),
+    ({"allowed_token_ids": [EOS], "min_tokens": 1}, "0 of the output: all that `min_tokens`"),
+]
+
+
+@pytest.mark.parametrize("backend", ["cpu", "emulated"], ids=["on the host", "on a device"])
+def test_bans_that_leave_no_token_are_the_clients_mistake(tenon, small_model, backend):
+    plugins = tenon.parent / "test-plugins" / "gpu"
+    ask = {"prompt": "?", "max_tokens": 4}
+
+    with Daemon(tenon, small_model, backend=backend, plugin_path=plugins, threads=1) as daemon:
+        for fields, words in DEAD_ENDS:
+            status, reply = daemon.request(COMPLETIONS, ask | fields)
+            assert (status, words in reply["error"]["message"]) == (400, True), reply
+            assert events(daemon, COMPLETIONS, **ask, **fields)[-1] == reply
+
+        assert generate(daemon, **ONLY_AB, logit_bias={str(B): -100})["text"] == "ab"
 
 
 def test_a_setting_is_a_default_that_a_request_can_replace(script, small_model):

@@ -390,7 +390,7 @@ static void end_reply(struct inference *inference)
     }
 }
 
-/* The request was checked, so only a plugin's refusal is the client's doing. */
+/* The request was checked, so only the engine's refusal is the client's doing. */
 static enum problem_kind kind_of_failure(const struct generation_update *update)
 {
     int status = update->error->status;
