@@ -41,14 +41,20 @@ static json_t *choice(json_t *list)
     return json_pack("{s:o}", "choice", list);
 }
 
-static json_t *repeat(json_t *node, int min)
+/* A `max` of 0 is no limit. */
+static json_t *limit(uint32_t max)
 {
-    return json_pack("{s:o, s:i}", "repeat", node, "min", min);
+    return max > 0 ? json_integer(max) : json_null();
+}
+
+static json_t *repeat(json_t *node, int min, uint32_t max)
+{
+    return json_pack("{s:o, s:i, s:o}", "repeat", node, "min", min, "max", limit(max));
 }
 
 static json_t *optional(json_t *node)
 {
-    return json_pack("{s:o, s:i, s:i}", "repeat", node, "min", 0, "max", 1);
+    return repeat(node, 0, 1);
 }
 
 static json_t *literal(const char *text)
@@ -233,8 +239,8 @@ static json_t *xml_arguments(struct builder *builder, const struct tool *tool)
     json_decref(required);
 
     if (json_is_object(others) || (!properties && !json_is_false(others)))
-        list = with(list,
-                    repeat(xml_parameter(regex("[^>\\n]+"), xml_value(builder, tool, others)), 0));
+        list = with(
+            list, repeat(xml_parameter(regex("[^>\\n]+"), xml_value(builder, tool, others)), 0, 0));
     return sequence(with(list, literal(XML_ARGUMENTS_END)));
 }
 
@@ -279,10 +285,13 @@ static json_t *after_open(struct builder *builder)
     const struct markup *markup = builder->markup;
     json_t *tools = any_tool(builder);
     json_t *list = with_call(json_array(), markup, CALL_BEFORE_NAME, tools);
+    uint32_t max_calls = builder->tools->max_calls;
 
-    if (markup->pieces[CALL_LIST_NEXT][0] && !builder->tools->is_single)
-        list =
-            with(list, repeat(sequence(with_call(json_array(), markup, CALL_LIST_NEXT, tools)), 0));
+    if (markup->pieces[CALL_LIST_NEXT][0] && max_calls != 1) {
+        json_t *next = sequence(with_call(json_array(), markup, CALL_LIST_NEXT, tools));
+
+        list = with(list, repeat(next, 0, max_calls > 0 ? max_calls - 1 : 0));
+    }
 
     json_decref(tools);
     return sequence(with_piece(list, markup, CALL_LIST_END));
@@ -292,7 +301,7 @@ static bool opens_once(const struct builder *builder)
 {
     const struct markup *markup = builder->markup;
 
-    return builder->tools->is_single || markup->format->is_whole_message ||
+    return builder->tools->max_calls == 1 || markup->format->is_whole_message ||
            markup->pieces[CALL_LIST_NEXT][0];
 }
 
@@ -309,7 +318,7 @@ static json_t *calls_alone(struct builder *builder)
         return sequence(list);
     if (markup->format->gap)
         list = with(list, optional(literal(markup->format->gap)));
-    return repeat(sequence(list), 1);
+    return repeat(sequence(list), 1, builder->tools->max_calls);
 }
 
 static json_t *text_with_calls(struct builder *builder)
@@ -320,7 +329,7 @@ static json_t *text_with_calls(struct builder *builder)
 
     return json_pack("{s:[{s:o, s:o}], s:o}", "free", "trigger", trigger, "then",
                      after_open(builder), "max",
-                     opens_once(builder) ? json_integer(1) : json_null());
+                     limit(opens_once(builder) ? 1 : builder->tools->max_calls));
 }
 
 /* Any text that begins neither with white space nor with `start`, which is ASCII. */

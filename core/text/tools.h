@@ -25,7 +25,7 @@ struct toolset {
     size_t len;
     size_t capacity;
     bool must_call;
-    bool is_single; /* at most one call in an answer */
+    uint32_t max_calls; /* in one answer; 0 is any number */
 };
 
 void toolset_free(struct toolset *tools);

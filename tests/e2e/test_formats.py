@@ -343,6 +343,8 @@ def test_a_failure_in_a_message_is_raised_by_the_client(daemon, model):
         (RESPONSES, {"input": user([{"type": "input_image"}])}, "input[0].content[0]"),
         (RESPONSES, {"previous_response_id": "resp_1"}, "previous_response_id"),
         (RESPONSES, {"background": True}, "background"),
+        (RESPONSES, {"truncation": "auto"}, "truncation"),
+        (RESPONSES, {"max_tool_calls": -1}, "max_tool_calls"),
         (RESPONSES, {"tools": [{"type": "function"}]}, "tools[0].name"),
         (RESPONSES, {"text": {"format": {"type": "json_schema"}}}, "text.format.schema"),
         (MESSAGES, {"messages": []}, "messages"),

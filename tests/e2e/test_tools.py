@@ -133,6 +133,31 @@ def test_parallel_calls_can_be_turned_off(agent, models, style, kind):
         assert (turn.calls, turn.end) == ([OSLO], "calls")
 
 
+@pytest.mark.parametrize("style", [name for name in STYLES if STYLES[name].is_parallel])
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_max_tool_calls_caps_the_calls_of_a_response(agent, models, style, choice):
+    calls = [OSLO, KOLN, OSLO]
+    models[style].will_answer(calls=calls)
+
+    for cap in (1, 2, 3, 2**31 - 1):
+        fields = {"max_tool_calls": cap, "logit_bias": brevity(models[style])}
+        turn = agent(Responses, style).ask(choice, **fields)
+        assert (turn.calls, turn.end) == (calls[:cap], "calls")
+
+
+def test_max_tool_calls_of_0_allows_no_call(daemon, models):
+    models["hermes"].will_answer(calls=[OSLO])
+    ask = {"model": "hermes", "input": "?", "tools": [{"type": "function"} | WEATHER]}
+    ask |= {"max_tool_calls": 0, "truncation": "disabled"}
+
+    reply = post(daemon, RESPONSES, **ask)
+    assert [item["type"] for item in reply["output"]] == ["reasoning", "message"]
+    assert reply["max_tool_calls"] == 0
+
+    status, reply = daemon.request(RESPONSES, ask | {"tool_choice": "required"})
+    assert (status, reply["error"]["param"]) == (400, "max_tool_calls")
+
+
 def test_only_allowed_tools_are_called_though_all_are_in_the_prompt(agent, models):
     models["hermes"].will_answer(calls=[OSLO])
     now = {"type": "function", "name": "now"}

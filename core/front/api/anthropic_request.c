@@ -147,8 +147,8 @@ static void read_tool_choice(struct dialogue *dialogue, struct field choice)
         dialogue_allow_tool(dialogue, field_member(&choice, "name"), NULL, true);
 
     dialogue_set_tool_mode(dialogue, choice, type == NAMED ? TOOLS_REQUIRED : type);
-    dialogue->callable.is_single =
-        field_bool(field_member(&choice, "disable_parallel_tool_use"), false) || type == NAMED;
+    if (field_bool(field_member(&choice, "disable_parallel_tool_use"), false) || type == NAMED)
+        dialogue->callable.max_calls = 1;
 }
 
 /* In this format a model thinks only when it is asked to. */

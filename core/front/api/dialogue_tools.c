@@ -186,7 +186,8 @@ void dialogue_read_tool_choice(struct dialogue *dialogue, const struct field *bo
 {
     struct field choice = field_member(body, "tool_choice");
 
-    dialogue->callable.is_single = !field_bool(field_member(body, "parallel_tool_calls"), true);
+    if (!field_bool(field_member(body, "parallel_tool_calls"), true))
+        dialogue->callable.max_calls = 1;
 
     if (!json_is_object(choice.value)) {
         dialogue_set_tool_mode(dialogue, choice, read_mode(choice));
@@ -195,6 +196,6 @@ void dialogue_read_tool_choice(struct dialogue *dialogue, const struct field *bo
     } else {
         allow_named(dialogue, &choice, true);
         dialogue_set_tool_mode(dialogue, choice, TOOLS_REQUIRED);
-        dialogue->callable.is_single = true;
+        dialogue->callable.max_calls = 1;
     }
 }

@@ -5,10 +5,10 @@
 #include "front/api/sampling_fields.h"
 #include "front/api/wire.h"
 
-/* Nothing is stored, so nothing can be referred to. */
+/* Nothing is stored, so nothing can be referred to, and a prompt is never cut. */
 static const struct unsupported_field unsupported[] = {
     {"previous_response_id", NULL}, {"conversation", NULL}, {"prompt", NULL},
-    {"background", "false"},        {"top_logprobs", "0"},
+    {"background", "false"},        {"top_logprobs", "0"},  {"truncation", "\"disabled\""},
 };
 
 /* Tools. */
@@ -83,6 +83,25 @@ static void read_tools(struct dialogue *dialogue, struct field tools)
         else if (field_equals(type, "namespace"))
             read_namespace(dialogue, &tool);
     }
+}
+
+/* After the choice among the tools. It counts every call, since there are no hosted ones. */
+static void read_max_calls(struct dialogue *dialogue, struct field field)
+{
+    struct toolset *tools = &dialogue->callable;
+    int64_t max_calls = field_integer(field, 0, INT32_MAX, -1);
+
+    if (max_calls < 0 || tools->len == 0)
+        return;
+
+    if (max_calls == 0 && tools->must_call)
+        field_fail(field, PROBLEM_INVALID, "is 0, but `tool_choice` asks for a call");
+    else if (max_calls == 0)
+        dialogue_set_tool_mode(dialogue, field, TOOLS_NONE);
+    else if (!sampling_fields_is_taken(dialogue->text, "structure"))
+        field_fail(field, PROBLEM_UNSUPPORTED, "needs a grammar plugin, and the model has none");
+    else if (tools->max_calls == 0)
+        tools->max_calls = (uint32_t)max_calls;
 }
 
 /* Items. */
@@ -248,6 +267,7 @@ static void echo_request(struct inference *inference, const struct field *body)
     field_object(field_member(body, "metadata"));
     echo_member(out, body, "instructions", "null");
     echo_member(out, body, "max_output_tokens", "null");
+    echo_member(out, body, "max_tool_calls", "null");
     echo_member(out, body, "metadata", "{}");
     echo_member(out, body, "parallel_tool_calls", "true");
     echo_member(out, body, "reasoning", "null");
@@ -277,6 +297,7 @@ void responses_read(struct inference *inference, const struct field *body)
     read_tools(&dialogue, field_member(body, "tools"));
     read_input(&dialogue, body);
     dialogue_read_tool_choice(&dialogue, body);
+    read_max_calls(&dialogue, field_member(body, "max_tool_calls"));
 
     field_object(reasoning);
     field_object(text);
