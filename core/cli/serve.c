@@ -27,6 +27,7 @@ struct daemon {
     struct event *stop_due;
     bool has_started;
     bool draining;
+    bool is_closed; /* it has stopped listening since */
     int exit_status;
 };
 
@@ -43,6 +44,7 @@ static void on_stop_due(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
+    daemon->is_closed = true;
     api_stop(daemon->api, on_stopped, daemon);
 }
 
@@ -58,7 +60,7 @@ static void stop(struct daemon *daemon)
     notifier_set(daemon->notifier, NOTIFY_STOPPING);
     daemon->draining = true;
 
-    api_drain(daemon->api, on_stopped, daemon);
+    api_refuse(daemon->api);
     supervisor_drain(daemon->supervisor, clock_now_ns() + grace_ms * NS_PER_MS);
     evtimer_add(daemon->stop_due, &limit);
 }
@@ -129,11 +131,23 @@ static void stop_if_all_failed(struct daemon *daemon)
     api_stop(daemon->api, on_stopped, daemon);
 }
 
+/* A decode worker calls for its pages on the ordinary port. */
+static void close_unless_awaited(struct daemon *daemon)
+{
+    if (daemon->is_closed || supervisor_awaits_peers(daemon->supervisor))
+        return;
+
+    daemon->is_closed = true;
+    api_drain(daemon->api, on_stopped, daemon);
+}
+
 static void on_change(void *context)
 {
     struct daemon *daemon = context;
     struct tenon_error ignored = ERROR_INIT;
 
+    if (daemon->draining)
+        close_unless_awaited(daemon);
     if (supervisor_is_starting(daemon->supervisor))
         return;
 

@@ -14,6 +14,9 @@ int api_new(struct event_base *base, struct supervisor *supervisor, struct api *
 int api_check_config(const struct api *api, const struct config *config, struct tenon_error *err);
 void api_follow_config(struct api *api);
 
+/* Goes on listening, but refuses new requests, other than those of peers that call an engine. */
+void api_refuse(struct api *api);
+
 /* Stops listening, and refuses new requests. Calls on_done from the loop when the open ones have
  * ended. */
 void api_drain(struct api *api, void (*on_done)(void *context), void *context);

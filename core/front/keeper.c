@@ -253,8 +253,12 @@ static void drain(struct keeper *keeper)
 {
     struct roster *roster = keeper->roster;
     struct tenon_error err = ERROR_INIT;
-    bool is_forced = roster_is_busy(roster);
+    bool has_only_holds = !roster_is_busy(roster) && roster_awaits_peers(roster);
+    bool is_forced = roster_is_busy(roster) || has_only_holds;
 
+    /* It is the engine that lets them expire, and there may be no deadline here. */
+    if (has_only_holds)
+        stint_watch(roster->stint, true);
     if (is_forced && !host_is_due(keeper->host, keeper->drain_deadline_ns))
         return;
 

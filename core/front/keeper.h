@@ -69,8 +69,8 @@ void keeper_take_roster(struct keeper *keeper, struct roster *roster);
 /* Goes on with an edition of the same fingerprint, and the same engine. */
 void keeper_renew(struct keeper *keeper, struct edition *edition);
 
-/* Lets its requests finish, ends those that are left at the deadline, closes the roster and stops.
- * A later call can bring the deadline forward. */
+/* Lets its requests and holds end, cuts off those that are left at the deadline, closes the roster
+ * and stops. A later call can bring the deadline forward. */
 void keeper_unload(struct keeper *keeper, const char *reason, uint64_t deadline_ns);
 
 /* Stops now, and leaves the roster open for another keeper. */

@@ -22,6 +22,7 @@ struct generation {
 
     /* Of the current attempt. */
     bool is_sent;
+    bool may_hold;   /* it is to leave its pages for a peer */
     bool is_at_work; /* the engine has done more with it than queue it */
     uint32_t n_accepted_drafts;
     uint32_t n_rejected_drafts;

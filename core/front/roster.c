@@ -7,6 +7,9 @@
 
 enum { CRASHES_TO_SUSPECT = 2, CRASHES_ALONE_TO_FAIL = 2 };
 
+/* An engine shows its holds in its status, and sends no word when one ends. */
+#define HOLD_LOOK_GAP_NS (50 * NS_PER_MS)
+
 /* The pointer to that attempt's generation, or the NULL at the end of its bucket. */
 static struct generation **find_link(struct roster *roster, uint64_t attempt)
 {
@@ -75,6 +78,7 @@ static int send_attempt(struct generation *generation, struct tenon_error *err)
     if (generation->record.resumed)
         generation->record.attempt = command.submit.attempt = ++*roster->host.last_attempt;
     generation->record.resumed = true;
+    generation->may_hold = generation->record.role == HANDOFF_SOURCE;
     generation->record.role = HANDOFF_NONE; /* a later attempt computes its prompt for itself */
 
     /* Strategies read its fields as soon as it arrives. */
@@ -291,6 +295,29 @@ void roster_tell(struct roster *roster, enum event_kind kind, const char *reason
 bool roster_is_busy(const struct roster *roster)
 {
     return roster->len > 0 || roster->n_leases > 0;
+}
+
+static bool has_holds(const struct roster *roster)
+{
+    const struct generation *generation;
+    struct engine_status status;
+
+    TAILQ_FOREACH (generation, &roster->generations, link) {
+        if (generation->is_sent && generation->may_hold)
+            return true;
+    }
+
+    stint_read_status(roster->stint, &status);
+    return status.counts.n_holds > 0;
+}
+
+bool roster_awaits_peers(const struct roster *roster)
+{
+    if (!roster->stint || roster->is_cut_off || !has_holds(roster))
+        return false;
+
+    (void)host_is_due(roster->host.shared, clock_now_ns() + HOLD_LOOK_GAP_NS);
+    return true;
 }
 
 bool roster_has_proven_engine(const struct roster *roster)

@@ -20,9 +20,10 @@ struct roster_host {
 };
 
 struct roster {
-    LIST_ENTRY(roster) link; /* these three are the owner's */
+    LIST_ENTRY(roster) link; /* these four are the owner's */
     unsigned n_views;
     unsigned n_leases;
+    bool is_cut_off; /* peers' calls no longer lead to its engine */
 
     struct roster_host host;
     uint64_t content_id; /* or 0 before its first engine */
@@ -70,6 +71,10 @@ void roster_detach(struct roster *roster, enum event_kind kind, const char *reas
 
 /* Whether it has generations, or calls that may yet start some. */
 bool roster_is_busy(const struct roster *roster);
+
+/* Whether its engine holds pages that a peer may yet call for, or is computing such pages. Within a
+ * round of steps, and if so another round follows soon. */
+bool roster_awaits_peers(const struct roster *roster);
 
 /* Whether its engine has computed something, or has nothing to compute. */
 bool roster_has_proven_engine(const struct roster *roster);

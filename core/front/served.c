@@ -27,6 +27,7 @@ int served_add_roster(struct served *served, struct tenon_error *err)
     if (old) {
         kv_publisher_tell_cleared(old->publisher);
         old->publisher = NULL;
+        old->is_cut_off = true;
     }
     served->roster->publisher = served->publisher;
     LIST_INSERT_HEAD(&served->rosters, served->roster, link);
@@ -137,7 +138,8 @@ void served_start(struct served *served)
 
 void served_wish(struct served *served, enum wish wish)
 {
-    if (served->keeper || served->next || served->wish >= wish)
+    if (served->keeper || served->next || served->wish >= wish ||
+        served->host->stop_by_ns != NEVER_NS)
         return;
 
     if (served->wish == WISH_NONE) {
@@ -177,6 +179,7 @@ void served_unload(struct served *served, const char *reason, uint64_t deadline_
         roster_close(served->roster, &err);
     }
 
+    served->roster->is_cut_off = served->is_removed;
     served->wish = WISH_NONE;
     served->shortage = SHORTAGE_NONE;
     served->error.status = TENON_OK;
@@ -252,7 +255,8 @@ static void while_ready(struct served *served)
     served->has_served = true;
 
     if (idle_ns > 0 && served->n_claims == 0 && !served->candidate &&
-        !roster_is_busy(served->roster) && host_is_due(served->host, served->used_ns + idle_ns))
+        !roster_is_busy(served->roster) && host_is_due(served->host, served->used_ns + idle_ns) &&
+        !roster_awaits_peers(served->roster))
         served_unload(served, "idle", NEVER_NS);
 }
 

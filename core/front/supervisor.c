@@ -179,6 +179,15 @@ void supervisor_drain(struct supervisor *supervisor, uint64_t deadline_ns)
         served_unload(served, "stopping", NEVER_NS);
 }
 
+bool supervisor_awaits_peers(const struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->present.len; i++) {
+        if (roster_awaits_peers(supervisor->present.models[i]->roster))
+            return true;
+    }
+    return false;
+}
+
 void supervisor_watch(struct supervisor *supervisor, struct supervisor_watch *watch)
 {
     ASSERT(watch->round == 0);

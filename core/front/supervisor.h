@@ -46,6 +46,10 @@ bool supervisor_is_starting(const struct supervisor *supervisor);
  * that is left at the deadline. A later call can bring that forward. */
 void supervisor_drain(struct supervisor *supervisor, uint64_t deadline_ns);
 
+/* Whether a peer may yet call for pages that some model holds. Only from the owner's on_change(),
+ * which is called again soon if so. */
+bool supervisor_awaits_peers(const struct supervisor *supervisor);
+
 /* Fails at once if the settings cannot be read. Otherwise it takes the place of any reload that has
  * yet to commit. */
 int supervisor_reload(struct supervisor *supervisor, struct tenon_error *err);

@@ -128,7 +128,7 @@ def test_files_of_every_group_stay_under_one_cap_and_the_newest_prompt_is_kept(
 
 
 def test_a_handoff_carries_the_window_or_the_state(start, alone, recipe):
-    with start() as source, start(peers=source.url) as destination:
+    with start(shutdown_grace_ms=0) as source, start(peers=source.url) as destination:
         body = new_body()
         assert n_cached(destination, alone, prefill(source.url, body)) == 12 * PAGE
         assert Metrics(destination.url).value("tenon_received_tokens_total") == 12 * PAGE

@@ -5,6 +5,7 @@ import random
 import socket
 import struct
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,8 +39,8 @@ def worker(tenon, small_model, tmp_path_factory):
     secret = write_secret(tmp_path_factory.mktemp("cluster") / "secret")
 
     def start(model=small_model, **settings):
-        settings = {"cluster_secret_file": secret, "threads": 1, "name": "small"} | settings
-        return Daemon(tenon, model, **settings)
+        usual = {"cluster_secret_file": secret, "threads": 1, "name": "small"}
+        return Daemon(tenon, model, **usual | {"shutdown_grace_ms": 0} | settings)
 
     return start
 
@@ -295,6 +296,80 @@ def test_a_worker_that_waits_for_many_pages_still_gives_its_own(worker, alone):
         assert source.process.wait(30) == 0
         assert n_given == N_MOVED
         assert all(reply.result()["choices"] == replies[0].result()["choices"] for reply in replies)
+
+
+PATIENT = {"shutdown_grace_ms": 10**6, "unload_grace_ms": 10**6, "handoff_ms": 10**6}
+
+
+def test_a_worker_that_stops_gives_its_holds_first(worker, alone):
+    with worker(**PATIENT) as source, worker(peers=source.url) as destination:
+        bodies = [prefill(source.url, new_body()) for _ in range(2)]
+        source.process.terminate()
+        source.wait_until(lambda: source.request("/health")[0] == 503)
+
+        for body in bodies:
+            status, reply = source.request("/v1/completions", new_body())
+            assert (status, reply["error"]["message"]) == (503, "the server is stopping")
+            assert n_cached(decode(destination, alone, body)) == N_MOVED
+        assert source.process.wait(60) == 0
+
+
+def test_a_worker_that_stops_in_a_prefill_waits_for_the_hold_that_follows(site):
+    secret = write_secret(site.folder / "secret")
+    settings = {"cluster_secret_file": secret, "shutdown_grace_ms": 10**6}
+    site.trouble("delay=100")
+
+    with (
+        site.serve({"step_tokens": 16, "max_running": 1}, **settings) as source,
+        Daemon(site.tenon, site.model, cluster_secret_file=secret, peers=source.url) as destination,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        body = pool.submit(prefill, source.url, new_body())
+        site.wait_for("session_active")
+        source.process.terminate()
+
+        assert n_cached(post(destination.url, body.result())) == N_MOVED
+        assert source.process.wait(60) == 0
+
+
+@pytest.mark.parametrize("limit", ["shutdown_grace_ms", "handoff_ms", "second signal"])
+def test_a_hold_that_nobody_takes_delays_a_stop_only_so_long(worker, limit):
+    with worker(**PATIENT | ({limit: 500} if limit in PATIENT else {})) as source:
+        prefill(source.url, new_body())
+        source.process.terminate()
+        if limit not in PATIENT:
+            source.wait_until(lambda: "stopping" in source.log)
+            source.process.terminate()
+        assert source.process.wait(60) == 0
+
+
+@pytest.mark.parametrize("cause", ["admin", "idle"])
+def test_an_unload_waits_for_the_holds(worker, alone, cause):
+    idle = {"idle_unload_ms": 100, "load": "demand"} if cause == "idle" else {}
+
+    def state():
+        return source.request("/health")[1]["models"][0]["state"]
+
+    with (
+        worker(**PATIENT, **idle) as source,
+        worker(peers=source.url) as destination,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        body = prefill(source.url, new_body())
+        if cause == "admin":
+            pool.submit(source.request, "/admin/models/small/unload", {})
+            source.wait_until(lambda: state() != "ready")
+        time.sleep(0.5)
+
+        assert state() == ("ready" if idle else "unloading")
+        assert n_cached(decode(destination, alone, body)) == N_MOVED
+        source.wait_until(lambda: state() == "unloaded")
+
+
+def test_a_forced_unload_waits_for_no_hold(worker):
+    with worker(**PATIENT) as source:
+        prefill(source.url, new_body())
+        assert source.request("/admin/models/small/unload?force=true", {})[1]["state"] == "unloaded"
 
 
 def test_with_no_secret_nothing_is_held_or_given(alone):

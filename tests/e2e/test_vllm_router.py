@@ -38,6 +38,7 @@ def chat(url, question, stream=False):
 def worker(tenon, smollm2, tmp_path_factory):
     secret = write_secret(tmp_path_factory.mktemp("cluster") / "secret")
     common = {"name": "chat", "cluster_secret_file": secret, "threads": 1, "drafters": "[]"}
+    common["shutdown_grace_ms"] = 0  # for the holds that are never taken
     return lambda **settings: Daemon(tenon, smollm2, **common, **settings)
 
 

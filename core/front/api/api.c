@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "engine/link.h"
 #include "front/admin/admin.h"
 #include "front/api/access.h"
 #include "front/api/gate.h"
@@ -155,7 +156,7 @@ static void on_request(void *context, struct http_request *request)
     check_call(call, route, &problem);
     if (!route || problem.kind != PROBLEM_NONE)
         call_fail(call, &problem);
-    else if (api->is_stopping)
+    else if (api->is_stopping && strcmp(route->path, LINK_PATH) != 0)
         call_fail(call, &stopping);
     else
         route->handle(call);
@@ -239,6 +240,11 @@ void api_follow_config(struct api *api)
 {
     http_server_set_stall(api->server, supervisor_config(api->host.supervisor)->stall_timeout_ms);
     admin_follow_config(&api->host);
+}
+
+void api_refuse(struct api *api)
+{
+    api->is_stopping = true;
 }
 
 void api_drain(struct api *api, void (*on_done)(void *context), void *context)
