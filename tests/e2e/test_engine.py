@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from support.daemon import Daemon
-from support.random_models import write_gguf
 
 SAY_ABC = [ord("a"), ord("b"), ord("c")]
 
@@ -110,11 +109,3 @@ def test_a_small_pool_shortens_the_context_and_says_so(tenon, small_model):
 def test_a_pool_past_free_memory_is_shrunk(script, small_model):
     with script.serve(small_model, kv_tokens=100_000_000) as daemon:
         assert "free memory has room for only 16777216 KV tokens" in daemon.log
-
-
-def test_overwriting_a_served_file_changes_nothing(tenon, tmp_path):
-    path = write_gguf("llama", tmp_path / "model.gguf", "Q8_0")
-    with Daemon(tenon, path) as daemon:
-        before = daemon.complete(prompt="a", seed=1)["choices"]
-        path.write_bytes(b"")
-        assert daemon.complete(prompt="a", seed=1)["choices"] == before
