@@ -209,12 +209,12 @@ def test_a_client_that_never_reads_is_dropped(serve, script):
             daemon.wait_until(lambda: "session_abandoned" in daemon.sessions()[1])
 
 
-@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("way", ["whole", "streamed", "with data unread"])
 @pytest.mark.parametrize("state", ["queued", "prefill", "decode"])
-def test_leaving_ends_the_work_within_a_step_and_keeps_the_prefix(script, model, state, streamed):
+def test_leaving_ends_the_work_within_a_step_and_keeps_the_prefix(script, model, state, way):
     """The device is held in a step while the client leaves."""
     prompt = [1] * 200
-    request = ENDLESS | {"prompt": prompt, "stream": streamed, "priority": "background"}
+    request = ENDLESS | {"prompt": prompt, "stream": way == "streamed", "priority": "background"}
     n_steps = {"queued": 1, "prefill": 2, "decode": 6}[state]
     settings = {"step_tokens": 64, "max_running": 1, "log_level": "debug", "log_format": "json"}
 
@@ -226,6 +226,8 @@ def test_leaving_ends_the_work_within_a_step_and_keeps_the_prefix(script, model,
 
         connection = Connection(daemon.url).send(encode_request(COMPLETIONS, request))
         daemon.wait_until(lambda: len(script.batches()) == n_steps)
+        if way == "with data unread":
+            connection.send(encode_request(COMPLETIONS, request))
         daemon.request("/tokenize", {"prompt": "after it, on the same worker"})
         connection.close()
         daemon.request("/tokenize", {"prompt": "the front has seen it leave"})
