@@ -295,7 +295,8 @@ static int read_node(struct parser *parser, unsigned depth, struct node **out)
     if (status != TENON_OK)
         return status;
     if (depth > MAX_DEPTH)
-        return refuse(parser, *out, "nested too deeply");
+        return fail(parser->err, TENON_EINVAL, "%s: nested more than %d deep", (*out)->origin,
+                    MAX_DEPTH);
     if (anchor && !(anchor = arena_copy(parser->arena, anchor, strlen(anchor))))
         return fail_memory(parser->err);
 

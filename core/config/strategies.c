@@ -1,9 +1,33 @@
 #include "config/strategies.h"
 
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Aliases can make a short file stand for a vast tree. */
 enum { MAX_SETTING_BYTES = 1 << 20, MAX_SETTING_DEPTH = 32 };
+
+struct spelling {
+    char digits[sizeof "18446744073709551615"];
+};
+
+/* So that no plugin has to know `yes`, `True`, `32k` or `1_000`. The result may lie in `room`. */
+static const char *plain_spelling(const struct node *node, struct spelling *room)
+{
+    uint64_t count;
+    bool flag;
+
+    if (node->is_quoted)
+        return node->text;
+    if (isalpha((unsigned char)node->text[0]) && value_parse_bool(node->text, &flag))
+        return flag ? "true" : "false";
+    if (!strpbrk(node->text, "kK_") || !value_parse_count(node->text, &count))
+        return node->text;
+
+    snprintf(room->digits, sizeof room->digits, "%" PRIu64, count);
+    return room->digits;
+}
 
 static bool is_json_word(const char *text)
 {
@@ -28,10 +52,13 @@ static bool write_json(struct buf *out, const struct node *node, unsigned depth)
     if (out->len > MAX_SETTING_BYTES || depth > MAX_SETTING_DEPTH || out->failed)
         return false;
 
+    struct spelling room;
+    const char *text = plain_spelling(node, &room);
+
     if (node->kind == NODE_EMPTY) {
         buf_append_text(out, "null");
-    } else if (node->kind == NODE_TEXT && !node->is_quoted && is_json_word(node->text)) {
-        buf_append_text(out, node->text);
+    } else if (node->kind == NODE_TEXT && !node->is_quoted && is_json_word(text)) {
+        buf_append_text(out, text);
     } else if (node->kind == NODE_TEXT) {
         write_string(out, node->text);
     } else {
@@ -53,7 +80,7 @@ static bool write_json(struct buf *out, const struct node *node, unsigned depth)
 static int read_setting(struct reader *reader, const struct node *node, struct setting *setting)
 {
     const struct key key = {.name = node->key->text};
-    struct buf json = {0};
+    struct buf text = {0};
 
     setting->key = key.name;
     if (strcmp(key.name, "source") == 0)
@@ -61,20 +88,24 @@ static int read_setting(struct reader *reader, const struct node *node, struct s
     if (node->kind == NODE_EMPTY)
         return value_text(reader, &key, node, &setting->value);
 
-    setting->value = node->text;
+    struct spelling room;
+    bool is_whole = true;
+
     if (node->kind == NODE_TEXT)
-        return TENON_OK;
+        buf_append_text(&text, plain_spelling(node, &room));
+    else
+        is_whole = write_json(&text, node, 0);
 
-    bool is_whole = write_json(&json, node, 0);
-    bool failed = json.failed;
-
-    setting->value = arena_copy(reader->arena, buf_text(&json), json.len);
-    buf_free(&json);
-    if (failed || !setting->value)
+    setting->value = text.failed ? NULL : arena_copy(reader->arena, buf_text(&text), text.len);
+    buf_free(&text);
+    if (!setting->value)
         return fail_memory(reader->err);
-    if (!is_whole || reader->arena->n_bytes > (size_t)64 * MAX_SETTING_BYTES)
-        return fail(reader->err, TENON_EINVAL, "%s: %s is too large", node->origin, key.name);
-    return TENON_OK;
+    if (!is_whole)
+        return fail(
+            reader->err, TENON_EINVAL,
+            "%s: with its aliases written out, %s is over %d MiB or nested more than %d deep",
+            node->origin, key.name, MAX_SETTING_BYTES >> 20, MAX_SETTING_DEPTH);
+    return value_check_memory(reader, &key, node);
 }
 
 int value_strategy(struct reader *reader, const struct key *key, const struct node *node,

@@ -18,9 +18,16 @@
 #include <unistd.h>
 
 #define DIGITS "0123456789"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "_-"
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz" CAPITALS DIGITS "_-"
 
-enum { MAX_TEXT_BYTES = 4096, MAX_QUOTED_BYTES = 200, MAX_WORD_BYTES = 64, MAX_LIST_ITEMS = 1024 };
+enum {
+    MAX_TEXT_BYTES = 4096,
+    MAX_QUOTED_BYTES = 200,
+    MAX_WORD_BYTES = 64,
+    MAX_LIST_ITEMS = 1024,
+    MAX_MEMORY_BYTES = 64 << 20,
+};
 
 static bool is_made_of(const char *text, const char *characters)
 {
@@ -82,6 +89,17 @@ int value_refuse(struct reader *reader, const struct key *key, const struct node
                 node->text, reason);
 }
 
+/* ${NAME} anywhere, or $NAME as the whole or as the start of a path. Taken as it stands, it would
+ * make a folder of that name, or an API key that anyone can guess. */
+static bool names_variable(const char *text)
+{
+    const char *brace = strstr(text, "${");
+    size_t len = text[0] == '$' ? strspn(text + 1, CAPITALS "_" DIGITS) : 0;
+
+    return (brace && strchr(brace, '}')) ||
+           (len > 0 && !isdigit((unsigned char)text[1]) && strchr("/", text[1 + len]));
+}
+
 static int expect_text(struct reader *reader, const struct key *key, const struct node *node)
 {
     const char *problem = NULL;
@@ -94,14 +112,17 @@ static int expect_text(struct reader *reader, const struct key *key, const struc
         problem = "has no value: in YAML, ~ alone means nothing, and ~/ is the home folder";
     else if (node->kind == NODE_EMPTY || node->text[0] == '\0')
         problem = "has no value; give it one, or leave it out";
-    else if (strlen(node->text) > MAX_TEXT_BYTES)
-        problem = "is too long";
+    else if (names_variable(node->text))
+        problem = "names an environment variable, and those are not expanded; write the value out";
     else if (strstr(node->text, "\u201C") == node->text ||
              strstr(node->text, "\u2018") == node->text)
         problem = "is in curly quotes; use straight ones";
 
     if (problem)
         return fail(reader->err, TENON_EINVAL, "%s: %s %s", node->origin, key->name, problem);
+    if (strlen(node->text) > MAX_TEXT_BYTES)
+        return fail(reader->err, TENON_EINVAL, "%s: %s is longer than %d bytes", node->origin,
+                    key->name, MAX_TEXT_BYTES);
 
     for (const char *at = node->text; *at; at++) {
         if (iscntrl((unsigned char)*at))
@@ -146,6 +167,10 @@ static int make_absolute(struct reader *reader, const struct node *node, const c
             return fail(reader->err, TENON_EINVAL,
                         "%s: the path begins with ~, but HOME is not set", node->origin);
         path += 1 + strspn(path + 1, "/");
+    } else if (path[0] == '~') {
+        return fail(reader->err, TENON_EINVAL,
+                    "%s: only ~/ stands for a home folder; write the path out, or begin it with ./",
+                    node->origin);
     } else if (!base && !(base = getcwd(current, sizeof current))) {
         return fail_errno(reader->err, "cannot find the current folder");
     }
@@ -271,25 +296,30 @@ int value_secret_file(struct reader *reader, const struct key *key, const struct
     return status;
 }
 
-int value_bool(struct reader *reader, const struct key *key, const struct node *node, void *field)
+bool value_parse_bool(const char *text, bool *out)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
-    int status = expect_text(reader, key, node);
-
-    if (status != TENON_OK)
-        return status;
 
     for (size_t i = 0; i < COUNT(words); i++) {
-        if (strcasecmp(node->text, words[i]) == 0) {
-            *(bool *)field = i % 2;
-            return TENON_OK;
+        if (strcasecmp(text, words[i]) == 0) {
+            *out = i % 2;
+            return true;
         }
     }
-    return value_refuse(reader, key, node, "it must be true or false");
+    return false;
+}
+
+int value_bool(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    int status = expect_text(reader, key, node);
+
+    if (status == TENON_OK && !value_parse_bool(node->text, field))
+        return value_refuse(reader, key, node, "it must be true or false");
+    return status;
 }
 
 /* Digits, which underscores may group, and then perhaps k for 1,024s. */
-static bool parse_count(const char *text, uint64_t *count)
+bool value_parse_count(const char *text, uint64_t *count)
 {
     if (!isdigit((unsigned char)*text))
         return false;
@@ -312,7 +342,7 @@ int value_count(struct reader *reader, const struct key *key, const struct node 
 
     if (status != TENON_OK)
         return status;
-    if (!parse_count(node->text, &count) || count < key->min || count > key->max)
+    if (!value_parse_count(node->text, &count) || count < key->min || count > key->max)
         return value_refuse(reader, key, node, "it must be a whole number from %u to %u%s",
                             key->min, key->max, key->read == value_count ? "" : ", or auto");
 
@@ -420,7 +450,7 @@ int value_address(struct reader *reader, const struct key *key, const struct nod
         return value_refuse(reader, key, node,
                             "it must be HOST:PORT, such as 127.0.0.1:8420 or \"[::1]:8420\", or "
                             "unix:PATH");
-    if (!is_made_of(port, DIGITS) || !parse_count(port, &number) || number > UINT16_MAX)
+    if (!is_made_of(port, DIGITS) || !value_parse_count(port, &number) || number > UINT16_MAX)
         return value_refuse(reader, key, node, "the port must be a number from 0 to 65535");
 
     address->port = (uint16_t)number;
@@ -472,14 +502,23 @@ int value_peer(struct reader *reader, const struct key *key, const struct node *
 
     if (port)
         *port++ = '\0';
-    if (!port || !parse_host(host) || !is_made_of(port, DIGITS) || !parse_count(port, &number) ||
-        number == 0 || number > UINT16_MAX)
+    if (!port || !parse_host(host) || !is_made_of(port, DIGITS) ||
+        !value_parse_count(port, &number) || number == 0 || number > UINT16_MAX)
         return value_refuse(reader, key, node,
                             "it must be HOST:PORT, perhaps after http:// or https://");
 
     for (char *at = url; *at; at++)
         *at = (char)tolower((unsigned char)*at);
     return store(reader, field, url);
+}
+
+int value_check_memory(struct reader *reader, const struct key *key, const struct node *node)
+{
+    if (reader->arena->n_bytes <= MAX_MEMORY_BYTES)
+        return TENON_OK;
+    return fail(reader->err, TENON_EINVAL,
+                "%s: at %s, the settings pass %d MiB with their aliases written out", node->origin,
+                key->name, MAX_MEMORY_BYTES >> 20);
 }
 
 void *value_array(struct reader *reader, const struct key *key, const struct node *node,
@@ -501,7 +540,8 @@ void *value_array(struct reader *reader, const struct key *key, const struct nod
         return NULL;
     }
     for (size_t i = 0; i < *len; i++, item = item->next) {
-        if (key->read_item(reader, key, item, items + i * item_bytes) != TENON_OK)
+        if (key->read_item(reader, key, item, items + i * item_bytes) != TENON_OK ||
+            value_check_memory(reader, key, item) != TENON_OK)
             return NULL;
     }
     return items;

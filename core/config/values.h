@@ -57,6 +57,13 @@ value_fn value_text_list;     /* struct text_list, through read_item */
 void *value_array(struct reader *reader, const struct key *key, const struct node *node,
                   size_t item_bytes, size_t *len);
 
+/* Whether the text is a value of that kind, in any of its spellings. */
+bool value_parse_bool(const char *text, bool *out);
+bool value_parse_count(const char *text, uint64_t *count);
+
+/* Aliases can make a short file stand for a vast tree. Fails once the settings take too much. */
+int value_check_memory(struct reader *reader, const struct key *key, const struct node *node);
+
 /* Fails with "ORIGIN: KEY is 'VALUE', but " and the rest. */
 int value_refuse(struct reader *reader, const struct key *key, const struct node *node,
                  const char *format, ...) PRINTF_LIKE(4);

@@ -263,7 +263,11 @@ TEST(a_mistake_gets_its_line_and_cause)
         {"cors_origins: *", "in quotes"},
         {"cors_origins: example.com", "an origin, such as"},
         {"models: &a [*a]", "no anchor before it"},
-        {"models: [[[[[[[[[[[[[[[[[[[[[[[[", "nested too deeply"},
+        {"models: [[[[[[[[[[[[[[[[[[[[[[[[", ":1: nested more than 16 deep"},
+        {"state_dir: ~ann/state", ":1: only ~/ stands for a home folder"},
+        {"state_dir: $HOME/state", ":1: state_dir names an environment variable"},
+        {"state_dir: /srv/${USER}", ":1: state_dir names an environment variable"},
+        {"api_keys:\n- key: $TENON_KEY", ":2: key names an environment variable"},
     };
 
     for (size_t i = 0; i < COUNT(cases); i++)
@@ -290,6 +294,91 @@ TEST(strategies_keep_their_settings)
     assert_null(drafters[1].settings[2].key);
     assert_string_equal(config->models->processors.items[0].settings[0].value,
                         "{\"a\":[1,\"2\",\"x\",true,null]}");
+}
+
+TEST(a_plugin_gets_one_spelling_of_a_flag_or_a_count_unless_it_is_quoted)
+{
+    static const char *const cases[][2] = {
+        {"yes", "true"},
+        {"True", "true"},
+        {"OFF", "false"},
+        {"'no'", "no"},
+        {"32k", "32768"},
+        {"1_000", "1000"},
+        {"'32k'", "32k"},
+        {"007", "007"},
+        {"1", "1"},
+        {"0.5", "0.5"},
+        {"2kg", "2kg"},
+        {"echo $A", "echo $A"},
+        {"[No, 'No', 2K]", "[false,\"No\",2048]"},
+    };
+    char text[256];
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        snprintf(text, sizeof text, MODEL "    drafters:\n    - plugin: a\n      x: %s",
+                 cases[i][0]);
+        assert_ok(load(text));
+        assert_string_equal(config->models->drafters.items[0].settings[0].value, cases[i][1]);
+    }
+}
+
+TEST(a_dollar_that_names_no_variable_is_text)
+{
+    assert_ok(load("api_keys: [{key: $2b$12$abc}, {key: $Ab3-x}]\nstate_dir: ./~$x"));
+    assert_string_equal(config->api_keys[0].key, "$2b$12$abc");
+    assert_string_equal(config->api_keys[1].key, "$Ab3-x");
+    assert_string_equal(config->state_dir, in_folder("etc/~$x"));
+}
+
+static void append_items(struct buf *text, const char *before, const char *after, size_t n_items)
+{
+    for (size_t i = 0; i < n_items; i++)
+        buf_printf(text, "%s%zu%s", before, i, after);
+}
+
+TEST(a_file_past_a_limit_is_told_the_limit)
+{
+    static const struct {
+        const char *start;
+        const char *before, *after; /* each item's number */
+        size_t n_items;
+        const char *words;
+    } cases[] = {
+        {"", "# comment ", "\n", 80000, "1048576"},
+        {"models:\n", "- ", "\n", 50000, "more than 50000 values"},
+        {"models:\n", "- ", "\n", 1025, ":2: models has more than 1024 items"},
+        {"models:\n", "- &a", " x\n", 257, ":258: more than 256 anchors"},
+        {"", "k", ": x\n", 65, "more than 64 keys"},
+        {"state_dir: ", "", "", 1400, ":1: state_dir is longer than 4096 bytes"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct buf text = {0};
+
+        buf_append_text(&text, cases[i].start);
+        append_items(&text, cases[i].before, cases[i].after, cases[i].n_items);
+        assert_int_not_equal(load(buf_text(&text)), TENON_OK);
+        if (!strstr(err.message, cases[i].words))
+            fail_msg("%s", err.message);
+        buf_free(&text);
+    }
+}
+
+TEST(aliases_cannot_make_a_short_file_take_gigabytes)
+{
+    struct buf text = {0};
+
+    buf_printf(&text, "models:\n- &m\n  source: a/b\n  stages:\n  - &s a%04000d:1\n", 0);
+    append_items(&text, "  - *s # ", "\n", 1000);
+    append_items(&text, "- *m # ", "\n", 1000);
+    assert_fails(load(buf_text(&text)), TENON_EINVAL, "at stages, the settings pass 64 MiB");
+
+    buf_truncate(&text, 0);
+    buf_append_text(&text, MODEL "    drafters:\n    - plugin: a\n      k: &a [x]\n");
+    append_items(&text, "      k", ": &a [*a, *a, *a]\n", 20);
+    assert_fails(load(buf_text(&text)), TENON_EINVAL, "is over 1 MiB");
+    buf_free(&text);
 }
 
 TEST(peers_become_urls)
@@ -478,6 +567,10 @@ int main(void)
         cmocka_unit_test(anchors_and_merges_share_settings),
         cmocka_unit_test(a_mistake_gets_its_line_and_cause),
         cmocka_unit_test(strategies_keep_their_settings),
+        cmocka_unit_test(a_plugin_gets_one_spelling_of_a_flag_or_a_count_unless_it_is_quoted),
+        cmocka_unit_test(a_dollar_that_names_no_variable_is_text),
+        cmocka_unit_test(a_file_past_a_limit_is_told_the_limit),
+        cmocka_unit_test(aliases_cannot_make_a_short_file_take_gigabytes),
         cmocka_unit_test(peers_become_urls),
         cmocka_unit_test(bad_strategies_adapters_and_peers_are_refused),
         cmocka_unit_test(no_message_shows_a_key),
