@@ -1,5 +1,6 @@
 #include "replay/trace.h"
 
+#include "base/array.h"
 #include "base/digest.h"
 #include "base/json.h"
 #include "base/utf8.h"
@@ -99,6 +100,11 @@ static int read_line(struct trace *trace, struct tenon_error *err)
     return line->failed ? fail_memory(err) : TENON_OK;
 }
 
+static const char *quoting_advice(const json_t *value)
+{
+    return json_is_string(value) ? ", without quotes" : "";
+}
+
 static int read_length(const json_t *object, const char *key, uint32_t *length,
                        struct tenon_error *err)
 {
@@ -108,7 +114,8 @@ static int read_length(const json_t *object, const char *key, uint32_t *length,
     if (!value)
         return fail(err, TENON_EINVAL, "it has no `%s`", key);
     if (!json_is_number(value) || number < 0 || number > MAX_LENGTH || number != floor(number))
-        return fail(err, TENON_EINVAL, "`%s` must be a whole number from 0 to %d", key, MAX_LENGTH);
+        return fail(err, TENON_EINVAL, "`%s` must be a whole number from 0 to %d%s", key,
+                    MAX_LENGTH, quoting_advice(value));
 
     *length = (uint32_t)number;
     return TENON_OK;
@@ -147,7 +154,8 @@ static int read_object(const json_t *object, struct trace_entry **out, struct te
     if (!timestamp)
         return fail(err, TENON_EINVAL, "it has no `timestamp`");
     if (!json_is_number(timestamp) || json_number_value(timestamp) < 0)
-        return fail(err, TENON_EINVAL, "`timestamp` must be a number of milliseconds, from 0 up");
+        return fail(err, TENON_EINVAL, "`timestamp` must be a number of milliseconds, from 0 up%s",
+                    quoting_advice(timestamp));
     if (ids && !json_is_array(ids))
         return fail(err, TENON_EINVAL, "`hash_ids` must be a list");
 
@@ -175,17 +183,53 @@ static bool is_blank(const struct buf *line)
     return start + strspn(buf_text(line) + start, " \t\r\n") == line->len;
 }
 
-/* The parser's own line number would be 1, and mislead. */
-static int refuse_syntax(const struct buf *line, struct tenon_error *err)
+/* What kind of file it is instead, by how the line starts. Or NULL. */
+static const char *other_format(const char *line)
 {
-    size_t start = utf8_bom_len(buf_text(line), line->len);
+    static const struct {
+        const char *start;
+        const char *cause;
+    } formats[] = {
+        {"\x1f\x8b", "it is compressed: try zcat FILE | tenon replay -"},
+        {"\xff\xfe", "it is in UTF-16: save the file as UTF-8"},
+        {"\xfe\xff", "it is in UTF-16: save the file as UTF-8"},
+        {"```", "it is a Markdown fence: remove it"},
+        {"#", "it is a comment, which a trace cannot have"},
+        {"//", "it is a comment, which a trace cannot have"},
+        {"[", "it is a list, and each line must be a JSON object: try jq -c '.[]' FILE"},
+    };
+
+    for (size_t i = 0; i < COUNT(formats); i++) {
+        if (strncmp(line, formats[i].start, strlen(formats[i].start)) == 0)
+            return formats[i].cause;
+    }
+    return NULL;
+}
+
+/* The parser's own line number would be 1, and mislead. */
+static int refuse_syntax(const char *line, size_t len, struct tenon_error *err)
+{
     json_error_t fault = {0};
 
-    if (strncmp(buf_text(line), "\x1f\x8b", 2) == 0)
-        return fail(err, TENON_EINVAL, "it is compressed: try zcat FILE | tenon replay -");
+    if (utf8_valid_len(line, len) + utf8_incomplete_len(line, len) < len)
+        return fail(err, TENON_EINVAL, "it is not in UTF-8: save the file as that");
+    if (strstr(line, "}\r{"))
+        return fail(err, TENON_EINVAL, "its lines end in CR alone: save the file with LF or CRLF");
 
-    json_decref(json_loadb(buf_text(line) + start, line->len - start, JSON_DECODE_ANY, &fault));
-    return fail(err, TENON_EINVAL, "it is not JSON: %s", fault.text);
+    json_decref(json_loadb(line, len, JSON_DECODE_ANY, &fault));
+    return fail(err, TENON_EINVAL, "it is not JSON, with one object on each line: %s", fault.text);
+}
+
+static int parse_line(const struct buf *line, json_t **out, struct tenon_error *err)
+{
+    size_t start = utf8_bom_len(line->data, line->len);
+    const char *cause = other_format(line->data + start);
+
+    if (cause)
+        return fail(err, TENON_EINVAL, "%s", cause);
+    if (jsonx_parse(line->data, line->len, out, err) != TENON_OK)
+        return refuse_syntax(line->data + start, line->len - start, err);
+    return TENON_OK;
 }
 
 /* In the file's order, with its own timestamp. */
@@ -201,8 +245,8 @@ static int read_entry(struct trace *trace, struct trace_entry **out, struct teno
     if (status == TENON_OK && line->len == 0)
         return TENON_OK;
 
-    if (status == TENON_OK && jsonx_parse(line->data, line->len, &object, err) != TENON_OK)
-        status = refuse_syntax(line, err);
+    if (status == TENON_OK)
+        status = parse_line(line, &object, err);
     if (status == TENON_OK)
         status = read_object(object, out, err);
 

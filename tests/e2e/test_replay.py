@@ -228,7 +228,14 @@ def test_blank_lines_crlf_a_bom_disorder_and_a_pipe_change_nothing(tenon, cli, t
     [
         ('{"timestamp": 1, "input_length": 5', "not JSON"),
         ("\0", "not JSON"),
-        ("[1]", "a JSON object"),
+        ("1", "a JSON object"),
+        ("[", "it is a list"),
+        ("```", "Markdown fence"),
+        ("# morning", "a comment"),
+        (f"{GOOD_LINE}\r{GOOD_LINE}", "CR alone"),
+        ("timestamp,input_length,output_length", "one object on each line"),
+        (json.dumps(request(1, "5", 1)), "without quotes"),
+        pytest.param(" " * (16 << 20), "longer than 16 MiB", id="long"),
         ('{"input_length": 5, "output_length": 1}', "no `timestamp`"),
         ('{"timestamp": 1, "output_length": 1}', "no `input_length`"),
         (json.dumps(request("noon", 5, 1)), "`timestamp` must"),
@@ -256,8 +263,10 @@ def test_a_bad_line_is_named_by_its_number(cli, tmp_path, line, cause):
         (b"\n\n", b"holds no requests"),
         (gzip.compress(GOOD_LINE.encode(), mtime=0), b"zcat"),
         (f"{GOOD_LINE}\n{json.dumps(request(1e300, 1, 1))}".encode(), b"in milliseconds?"),
+        (GOOD_LINE.encode("utf-16"), b"line 1: it is in UTF-16"),
+        (f'{GOOD_LINE}\n{{"note": "café"}}'.encode("cp1252"), b"line 2: it is not in UTF-8"),
     ],
-    ids=["empty", "compressed", "endless"],
+    ids=["empty", "compressed", "endless", "UTF-16", "Windows-1252"],
 )
 def test_a_trace_that_cannot_be_replayed_says_why(cli, text, cause):
     done = cli("replay", "-", stdin=text)
