@@ -58,6 +58,7 @@ static void on_signal(int number, short what, void *base)
 static int start(struct service *service, const struct config *config, struct tenon_error *err)
 {
     const struct http_limits limits = {
+        .connections = 256,
         .header_bytes = 64 << 10,
         .body_bytes = 4 << 10,
         .received_bytes = 16 << 20,

@@ -4,6 +4,8 @@
 
 /* A model whose own template is missing or broken still serves completions. One that the operator
  * named has to work. */
+enum { MAX_WORD_MIB = 8 };
+
 static int read_template(struct assets *assets, const struct model_config *config,
                          struct tenon_error *err)
 {
@@ -94,6 +96,7 @@ int assets_init(struct assets *assets, const struct config *config,
         (status = read_template(assets, model_config, err)) != TENON_OK)
         return status;
 
+    tokenizer_limit_words(assets->tokenizer, MAX_WORD_MIB);
     assets->text.request_timeout_ms = model_config->request_timeout_ms;
     assets->text.info = info;
     assets->text.vocabulary = &assets->vocabulary;

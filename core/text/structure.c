@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* A parameter with a reference brings its own copy of the tool's schema. */
-enum { MAX_COPIED_BYTES = 32 << 20 };
+enum { MAX_COPIED_BYTES = 16 << 20 };
 
 struct builder {
     const struct markup *markup;
@@ -116,9 +116,10 @@ static json_t *schema_node(struct builder *builder, const struct tool *tool, jso
     if (root && builder->status == TENON_OK) {
         builder->n_copied_bytes += json_dumpb(root, NULL, 0, JSON_COMPACT);
         if (builder->n_copied_bytes > MAX_COPIED_BYTES)
-            builder->status =
-                fail(builder->err, TENON_ELIMIT,
-                     "the tool `%s` has too many references for its size", tool->name);
+            builder->status = fail(builder->err, TENON_ELIMIT,
+                                   "each parameter with a `$ref` takes a copy of its tool's "
+                                   "schema, and at the tool `%s` those pass %d MiB",
+                                   tool->name, MAX_COPIED_BYTES >> 20);
     }
 
     return json_pack("{s:s*, s:o, s:O*, s:b}", "until", until, "schema", schema, "root", root,
@@ -128,6 +129,9 @@ static json_t *schema_node(struct builder *builder, const struct tool *tool, jso
 /* A string is written bare, and any other value as JSON. */
 static json_t *xml_value(struct builder *builder, const struct tool *tool, json_t *schema)
 {
+    if (builder->status != TENON_OK)
+        return NULL;
+
     unsigned types = tool_schema_types(tool, schema);
 
     if (!json_is_object(schema))
@@ -152,14 +156,14 @@ static json_t *xml_parameter(json_t *key, json_t *value)
 }
 
 static json_t *xml_named_parameter(struct builder *builder, const struct tool *tool,
-                                   const char *key, json_t *schema)
+                                   const char *key, json_t *value)
 {
     if (strpbrk(key, ">\n") && builder->status == TENON_OK)
         builder->status = fail(builder->err, TENON_EINVAL,
                                "this model cannot write the parameter `%.100s` of the tool `%s`",
                                key, tool->name);
 
-    return xml_parameter(literal(key), xml_value(builder, tool, schema));
+    return xml_parameter(literal(key), value);
 }
 
 /* The names in `required`, as the keys of a new object. */
@@ -229,18 +233,20 @@ static json_t *xml_arguments(struct builder *builder, const struct tool *tool)
         if (json_is_false(schema))
             continue;
 
-        json_t *node = xml_named_parameter(builder, tool, key, schema);
+        json_t *node = xml_named_parameter(builder, tool, key, xml_value(builder, tool, schema));
         list = with(list, json_object_del(required, key) == 0 ? node : optional(node));
     }
 
-    json_object_foreach (required, key, schema) {
-        list = with(list, xml_named_parameter(builder, tool, key, others));
-    }
-    json_decref(required);
+    json_t *other = xml_value(builder, tool, others);
 
+    json_object_foreach (required, key, schema) {
+        list = with(list, xml_named_parameter(builder, tool, key, json_incref(other)));
+    }
     if (json_is_object(others) || (!properties && !json_is_false(others)))
-        list = with(
-            list, repeat(xml_parameter(regex("[^>\\n]+"), xml_value(builder, tool, others)), 0, 0));
+        list = with(list, repeat(xml_parameter(regex("[^>\\n]+"), json_incref(other)), 0, 0));
+
+    json_decref(other);
+    json_decref(required);
     return sequence(with(list, literal(XML_ARGUMENTS_END)));
 }
 

@@ -27,6 +27,10 @@ struct tokenizer_info {
 int tokenizer_open(const char *path, struct tokenizer **out, struct tenon_error *err);
 void tokenizer_free(struct tokenizer *tokenizer);
 
+/* Encoding a word takes about 40 times its bytes, and for SentencePiece all text between added
+ * tokens is one word. Call it before the tokenizer is shared. */
+void tokenizer_limit_words(struct tokenizer *tokenizer, uint32_t max_mib);
+
 const struct tokenizer_info *tokenizer_info(const struct tokenizer *tokenizer);
 
 /* Appends the ids for text, which must be valid UTF-8, and adds no BOS. Spans decide only where an

@@ -25,6 +25,7 @@ enum { SHORT_MS = 20, LONG_MS = 600000, MAX_TURNS = 30000 };
     }
 
 static const struct http_limits patient = {
+    .connections = 100,
     .header_bytes = 1024,
     .body_bytes = 4096,
     .received_bytes = 1 << 20,
@@ -285,8 +286,31 @@ TEST(open_requests_share_one_budget_and_give_it_back)
     turn_until(world.held);
 
     struct client refused = client_open(GET("/"));
-    turn_until(client_has(&refused, "[503,"));
+    turn_until(client_has(&refused, "[503,\"the open requests are too large together"));
 
+    client_close(&holder);
+    turn_until(world.n_closed == 1);
+    struct client served = client_open(GET("/"));
+    turn_until(client_has(&served, "HTTP/1.1 204"));
+
+    client_close(&refused);
+    client_close(&served);
+}
+
+TEST(a_connection_past_the_limit_is_refused_until_one_closes)
+{
+    struct http_limits limits = patient;
+
+    limits.connections = 1;
+    start(&limits);
+    struct client holder = client_open(GET("/hold"));
+    turn_until(world.held);
+
+    struct client refused = client_open(GET("/"));
+    turn_until(
+        client_has(&refused, "[503,\"the server has too many connections: the limit is 1\""));
+
+    /* The refused one, which is still open, does not count. */
     client_close(&holder);
     turn_until(world.n_closed == 1);
     struct client served = client_open(GET("/"));
@@ -435,6 +459,7 @@ int main(void)
         cmocka_unit_test_teardown(a_large_body_earns_more_time, finish),
         cmocka_unit_test_teardown(a_chunk_size_that_never_ends_is_refused, finish),
         cmocka_unit_test_teardown(open_requests_share_one_budget_and_give_it_back, finish),
+        cmocka_unit_test_teardown(a_connection_past_the_limit_is_refused_until_one_closes, finish),
         cmocka_unit_test_teardown(a_client_that_lags_too_far_is_dropped, finish),
         cmocka_unit_test_teardown(a_client_that_stops_reading_is_dropped, finish),
         cmocka_unit_test_teardown(nothing_is_read_from_a_client_during_its_stream, finish),

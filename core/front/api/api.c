@@ -13,8 +13,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
-enum { MAX_REQUEST_ID_BYTES = 200 };
+enum {
+    MAX_REQUEST_ID_BYTES = 200,
+    MAX_DESCRIPTORS = 65536,
+    SPARE_DESCRIPTORS = 256, /* for engines, files, and connections that are being refused */
+};
 
 struct api {
     struct config *first_config; /* whose addresses the listeners borrow */
@@ -171,6 +177,21 @@ static void write_refusal(struct buf *out, int status, const char *message)
     openai_dialect.write_problem(out, &problem);
 }
 
+/* A shell's usual limit of 1,024 descriptors is there for select(), which nothing here uses. */
+static size_t make_room_for_connections(void)
+{
+    struct rlimit limit = {MAX_DESCRIPTORS, MAX_DESCRIPTORS};
+
+    getrlimit(RLIMIT_NOFILE, &limit);
+    struct rlimit raised = {MIN(limit.rlim_max, MAX_DESCRIPTORS), limit.rlim_max};
+
+    if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
+        limit = raised;
+
+    size_t n_descriptors = (size_t)MIN(limit.rlim_cur, MAX_DESCRIPTORS);
+    return n_descriptors - MIN(n_descriptors / 2, SPARE_DESCRIPTORS);
+}
+
 int api_new(struct event_base *base, struct supervisor *supervisor, struct api **out,
             struct tenon_error *err)
 {
@@ -184,6 +205,7 @@ int api_new(struct event_base *base, struct supervisor *supervisor, struct api *
     if (!api)
         return fail_memory(err);
     listeners = &api->listeners;
+    limits.connections = make_room_for_connections();
     limits.stall_ms = config->stall_timeout_ms;
     api->first_config = config_ref(config);
     api->host = (struct call_host){

@@ -2,14 +2,12 @@
 
 #include "base/clock.h"
 #include "front/adapters/adapters.h"
+#include "front/api/body.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum {
-    SMALL_BODY_BYTES = 64 << 10,
-    MAX_BODY_ITEMS = 4000000, /* the three bytes of "{}," are over 200 once parsed */
-};
+enum { SMALL_BODY_BYTES = 64 << 10 };
 
 int call_host_start(struct call_host *host, struct tenon_error *err)
 {
@@ -159,42 +157,6 @@ static struct served_view *choose_model(const struct call *call, const struct fi
     return model;
 }
 
-/* The brackets that open and the commas, outside of strings. */
-static size_t count_items(const struct buf *json)
-{
-    bool in_string = false;
-    size_t count = 0;
-
-    for (size_t i = 0; i < json->len; i++) {
-        char c = json->data[i];
-
-        if (c == '\\')
-            i++;
-        else if (c == '"')
-            in_string = !in_string;
-        else if (!in_string)
-            count += c == ',' || c == '[' || c == '{';
-    }
-    return count;
-}
-
-static json_t *parse_body(const struct buf *bytes, struct problem *problem)
-{
-    struct tenon_error err = ERROR_INIT;
-    json_t *body = NULL;
-
-    if (bytes->failed)
-        problem_set_memory(problem);
-    else if (count_items(bytes) > MAX_BODY_ITEMS)
-        problem_set(problem, PROBLEM_INVALID, NULL, "the body has more than %d JSON items",
-                    MAX_BODY_ITEMS);
-    else if (jsonx_parse(buf_text(bytes), bytes->len, &body, &err) != TENON_OK)
-        problem_set_error(problem, NULL, &err);
-    else if (!json_is_object(body))
-        problem_set(problem, PROBLEM_INVALID, NULL, "the body must be a JSON object");
-    return body;
-}
-
 /* For the wait until its model is loaded. The route reads the field again, and judges it. */
 static uint64_t find_deadline_ns(const struct call *call, const struct field *body)
 {
@@ -214,7 +176,7 @@ static void prepare(struct job *job)
 
     if (atomic_exchange(&call->is_body_taken, true))
         return;
-    body.value = parse_body(&call->body, &call->problem);
+    body.value = body_parse(&call->body, &call->problem);
 
     struct served_view *model = choose_model(call, &body);
     if (model) {

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/digest.h"
+#include "front/api/body.h"
 #include "front/api/sampling_fields.h"
 
 #include <inttypes.h>
@@ -175,17 +176,21 @@ void dialogue_say(struct dialogue *dialogue, enum part_kind kind, json_t *text)
 
 /* Templates want an object. What a model wrote need not be one, since max_tokens can cut it short,
  * and refusing it would end that conversation for good. */
-static json_t *read_arguments(struct field field)
+static json_t *read_arguments(struct dialogue *dialogue, struct field field)
 {
     struct tenon_error ignored = ERROR_INIT;
     json_t *parsed = NULL;
 
     if (json_is_object(field.value))
         return json_incref(field.value);
-    if (json_string_length(field_string(field)) == 0)
+
+    const char *text = json_string_value(field_string(field));
+    size_t len = json_string_length(field.value);
+
+    if (len == 0 || !body_count_arguments(text, len, &dialogue->n_argument_items, field.problem))
         return json_object();
 
-    jsonx_parse(json_string_value(field.value), json_string_length(field.value), &parsed, &ignored);
+    jsonx_parse(text, len, &parsed, &ignored);
     if (json_is_object(parsed))
         return parsed;
 
@@ -206,7 +211,7 @@ void dialogue_add_call(struct dialogue *dialogue, struct field id, json_t *name,
     put_call_id(dialogue, call, "id", id);
     put(dialogue, call, "type", json_string("function"));
     put(dialogue, call, "function",
-        json_pack("{s:o, s:o}", "name", name, "arguments", read_arguments(arguments)));
+        json_pack("{s:o, s:o}", "name", name, "arguments", read_arguments(dialogue, arguments)));
 }
 
 void dialogue_end_turn(struct dialogue *dialogue)

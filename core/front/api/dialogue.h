@@ -22,6 +22,7 @@ struct dialogue {
     json_t *turn;
     struct buf turn_text;
     struct buf turn_reasoning;
+    size_t n_argument_items; /* in all of the calls so far */
 
     json_t *tools;
     struct toolset callable;

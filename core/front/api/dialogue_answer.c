@@ -62,10 +62,10 @@ static enum answer_start find_start(const struct dialogue *dialogue, const struc
     return start;
 }
 
-static void pass_new(struct params *params, const char *name, json_t *value,
+static void pass_new(struct params *params, const char *name, json_t *value, const char *key,
                      struct problem *problem)
 {
-    sampling_fields_pass(params, name, value, problem);
+    sampling_fields_pass(params, name, value, key, problem);
     json_decref(value);
 }
 
@@ -108,7 +108,8 @@ static void pass_structure(const struct dialogue *dialogue, struct inference *in
     else if (structure_make(shape, &structure, &err) != TENON_OK)
         problem_set_error(dialogue->problem, "tools", &err);
     else
-        pass_new(params, "structure", structure, dialogue->problem);
+        pass_new(params, "structure", structure,
+                 shape->tools->len > 0 ? "tools" : dialogue->format_key, dialogue->problem);
 
     json_decref(schema);
 }
@@ -133,7 +134,7 @@ static void constrain(const struct dialogue *dialogue, struct inference *inferen
     else if (dialogue->response_format &&
              sampling_fields_is_taken(dialogue->text, "response_format"))
         sampling_fields_pass(&inference->params, "response_format", dialogue->response_format,
-                             dialogue->problem);
+                             dialogue->format_key, dialogue->problem);
     else if (dialogue->response_format)
         refuse_for_no_grammar(dialogue, dialogue->format_key);
 }
@@ -158,7 +159,7 @@ static void guide_thinking(const struct dialogue *dialogue, struct inference *in
     if (dialogue->thinking_budget >= 0 && prompt->thinking != THINKING_OFF &&
         sampling_fields_is_taken(dialogue->text, "thinking_budget"))
         pass_new(params, "thinking_budget", json_integer(dialogue->thinking_budget),
-                 dialogue->problem);
+                 "thinking_budget", dialogue->problem);
 }
 
 void dialogue_ask(struct dialogue *dialogue, struct inference *inference)

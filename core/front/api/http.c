@@ -34,7 +34,11 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-enum { ACCEPT_PAUSE_MS = 100, ACCEPT_WARNING_S = 10 };
+enum {
+    ACCEPT_PAUSE_MS = 100,
+    ACCEPT_WARNING_S = 10,
+    MAX_TURNED_AWAY = 32, /* connections past the limit that are being told so */
+};
 
 enum phase {
     PHASE_RECEIVING, /* evhttp is waiting for a request, or reading one */
@@ -42,6 +46,17 @@ enum phase {
     PHASE_SENDING,   /* the reply is whole, and on its way */
     PHASE_REFUSING,  /* the timer is about to send `refusal` */
     PHASE_CLOSING,   /* the timer will close it */
+};
+
+enum refusal {
+    REFUSAL_SYNTAX,
+    REFUSAL_SLOW,
+    REFUSAL_BODY,
+    REFUSAL_EXPECTATION,
+    REFUSAL_METHOD,
+    REFUSAL_MEMORY,
+    REFUSAL_RECEIVED,
+    REFUSAL_CONNECTIONS,
 };
 
 /* A connection has one request at a time. */
@@ -61,7 +76,8 @@ struct connection {
 
     enum phase phase;
     bool is_endless; /* and so not counted among those that are replying */
-    int refusal;
+    bool is_excess;  /* it came past the limit on connections */
+    enum refusal refusal;
     size_t received_bytes; /* since the last reply */
     uint64_t first_byte_ns;
     struct http_request request;
@@ -81,6 +97,8 @@ struct http_server {
     uint64_t next_warning_ns;
 
     LIST_HEAD(, connection) connections;
+    size_t n_connections;
+    size_t n_excess;                   /* those past the limit, which that leaves out */
     struct connection **by_descriptor; /* the adopted ones, and NULL in between */
     size_t n_descriptors;
     size_t descriptors_capacity;
@@ -107,19 +125,49 @@ static const struct {
     {EVHTTP_REQ_DELETE, "DELETE"},
 };
 
-/* The first stands for any other status. */
-static const struct refusal {
+static const struct {
     int status;
     const char *phrase;
     const char *message;
 } refusals[] = {
-    {400, "Bad Request", "the request is not valid HTTP/1.1, or its headers are too large"},
-    {408, "Request Timeout", "the request took too long to arrive"},
-    {413, "Content Too Large", "the request's body is too large, or its chunks are malformed"},
-    {417, "Expectation Failed", "the Expect header can only be 100-continue"},
-    {501, "Not Implemented", "the request's method is not supported"},
-    {503, "Service Unavailable", "the server has no memory to spare for this request"},
+    [REFUSAL_SYNTAX] = {400, "Bad Request",
+                        "the request is not valid HTTP/1.1, or its headers are too large"},
+    [REFUSAL_SLOW] = {408, "Request Timeout", "the request took too long to arrive"},
+    [REFUSAL_BODY] = {413, "Content Too Large",
+                      "the request's chunks are malformed, or its body is too large"},
+    [REFUSAL_EXPECTATION] = {417, "Expectation Failed",
+                             "the Expect header can only be 100-continue"},
+    [REFUSAL_METHOD] = {501, "Not Implemented", "the request's method is not supported"},
+    [REFUSAL_MEMORY] = {503, "Service Unavailable",
+                        "the server has no memory to spare for this request"},
+    [REFUSAL_RECEIVED] = {503, "Service Unavailable", "the open requests are too large together"},
+    [REFUSAL_CONNECTIONS] = {503, "Service Unavailable", "the server has too many connections"},
 };
+
+static enum refusal refusal_of_status(long status)
+{
+    for (size_t i = 0; i < COUNT(refusals); i++) {
+        if (refusals[i].status == status)
+            return (enum refusal)i;
+    }
+    return REFUSAL_SYNTAX;
+}
+
+static void describe_refusal(struct buf *out, enum refusal refusal,
+                             const struct http_limits *limits)
+{
+    const size_t most_bytes[COUNT(refusals)] = {
+        [REFUSAL_SYNTAX] = limits->header_bytes,
+        [REFUSAL_BODY] = limits->body_bytes,
+        [REFUSAL_RECEIVED] = limits->received_bytes,
+    };
+
+    buf_append_text(out, refusals[refusal].message);
+    if (most_bytes[refusal] > 0)
+        buf_printf(out, ": the limit is %zu bytes", most_bytes[refusal]);
+    if (refusal == REFUSAL_CONNECTIONS)
+        buf_printf(out, ": the limit is %zu", limits->connections);
+}
 
 static struct timeval timeval_from_ms(uint64_t ms)
 {
@@ -168,9 +216,9 @@ static void count_received(struct connection *connection, size_t n_bytes)
     connection->received_bytes = n_bytes;
 }
 
-static void refuse_soon(struct connection *connection, int status)
+static void refuse_soon(struct connection *connection, enum refusal refusal)
 {
-    connection->refusal = status;
+    connection->refusal = refusal;
     set_phase(connection, PHASE_REFUSING);
     timer_fire(connection->timer);
 }
@@ -203,9 +251,9 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 
     /* evhttp counts a body's content, but not the framing of its chunks. */
     if (connection->received_bytes > limits->header_bytes + limits->body_bytes / 4 * 5)
-        refuse_soon(connection, 413);
+        refuse_soon(connection, REFUSAL_BODY);
     else if (connection->server->received_bytes > limits->received_bytes)
-        refuse_soon(connection, 503);
+        refuse_soon(connection, REFUSAL_RECEIVED);
     else
         timer_set(connection->timer, left_ms < limits->idle_ms ? left_ms : limits->idle_ms);
 }
@@ -225,7 +273,7 @@ static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *ch
     const char *space = memchr(added.iov_base, ' ', added.iov_len);
     long status = space ? strtol(space, NULL, 10) : 400;
     if (status != 100)
-        refuse_soon(connection, (int)status);
+        refuse_soon(connection, refusal_of_status(status));
 }
 
 static void discard_input(struct bufferevent *socket, void *unused)
@@ -253,17 +301,14 @@ static void on_refused_client_gone(struct bufferevent *socket, short what, void 
 
 /* Takes the socket from evhttp, and reads on for a while: most clients look for a reply only once
  * they have sent everything. */
-static void refuse(struct connection *connection, int status)
+static void refuse(struct connection *connection, enum refusal refusal)
 {
     struct http_server *server = connection->server;
     struct evbuffer *output = bufferevent_get_output(connection->socket);
-    const struct refusal *refusal = &refusals[0];
+    int status = refusals[refusal].status;
+    struct buf message = {0};
     struct buf body = {0};
 
-    for (size_t i = 0; i < COUNT(refusals); i++) {
-        if (refusals[i].status == status)
-            refusal = &refusals[i];
-    }
     set_phase(connection, PHASE_CLOSING);
     count_received(connection, 0);
     timer_set(connection->timer, server->limits.closing_ms);
@@ -272,11 +317,13 @@ static void refuse(struct connection *connection, int status)
     evbuffer_drain(output, evbuffer_get_length(output));
     evbuffer_freeze(output, 1);
 
-    server->handler.write_error(&body, refusal->status, refusal->message);
+    describe_refusal(&message, refusal, &server->limits);
+    server->handler.write_error(&body, status, buf_text(&message));
     evbuffer_add_printf(output,
                         "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\n"
                         "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
-                        refusal->status, refusal->phrase, body.len, buf_text(&body));
+                        status, refusals[refusal].phrase, body.len, buf_text(&body));
+    buf_free(&message);
     buf_free(&body);
 
     discard_input(connection->socket, NULL);
@@ -293,6 +340,8 @@ static void connection_free(struct connection *connection)
     set_phase(connection, PHASE_CLOSING);
     count_received(connection, 0);
     LIST_REMOVE(connection, link);
+    server->n_connections -= !connection->is_excess;
+    server->n_excess -= connection->is_excess;
     if (fd < server->n_descriptors)
         server->by_descriptor[fd] = NULL;
 
@@ -384,6 +433,8 @@ static void adopt(struct connection *connection)
         !evbuffer_add_cb(bufferevent_get_input(connection->socket), on_input, connection) ||
         !evbuffer_add_cb(bufferevent_get_output(connection->socket), on_output, connection))
         evhttp_connection_free(raw);
+    else if (connection->is_excess)
+        refuse(connection, REFUSAL_CONNECTIONS);
 }
 
 static void break_silence(struct connection *connection)
@@ -410,9 +461,21 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
     else if (connection->phase == PHASE_REFUSING)
         refuse(connection, connection->refusal);
     else if (connection->phase == PHASE_RECEIVING && connection->received_bytes > 0)
-        refuse(connection, 408);
+        refuse(connection, REFUSAL_SLOW);
     else
         evhttp_connection_free(connection->raw);
+}
+
+static void pause_accepting(struct http_server *server, const char *reason)
+{
+    for (size_t i = 0; i < server->n_sockets; i++)
+        evconnlistener_disable(evhttp_bound_socket_get_listener(server->sockets[i]));
+    timer_set(server->accept_timer, ACCEPT_PAUSE_MS);
+
+    if (clock_now_ns() >= server->next_warning_ns) {
+        server->next_warning_ns = clock_now_ns() + ACCEPT_WARNING_S * NS_PER_S;
+        log_warning("new connections have to wait: %s", reason);
+    }
 }
 
 /* After a NULL, evhttp makes a socket of its own, which on_request() turns away. */
@@ -438,6 +501,12 @@ static struct bufferevent *on_accept(struct event_base *base, void *context)
 
     bufferevent_incref(connection->socket);
     LIST_INSERT_HEAD(&server->connections, connection, link);
+    connection->is_excess = server->n_connections >= server->limits.connections;
+    server->n_connections += !connection->is_excess;
+    server->n_excess += connection->is_excess;
+    if (server->n_excess >= MAX_TURNED_AWAY)
+        pause_accepting(server, "too many are open");
+
     timer_fire(connection->timer);
     return connection->socket;
 }
@@ -521,14 +590,14 @@ static void on_request(struct evhttp_request *raw, void *context)
     if (connection->phase != PHASE_RECEIVING)
         return;
     if (!is_framed_plainly(raw)) {
-        refuse_soon(connection, 400);
+        refuse_soon(connection, REFUSAL_SYNTAX);
         return;
     }
 
     connection->request.path = decode_path(raw);
     if (!connection->request.path || epoll_ctl(server->hangup_fd, EPOLL_CTL_ADD,
                                                bufferevent_getfd(connection->socket), &hangup)) {
-        refuse_soon(connection, 503);
+        refuse_soon(connection, REFUSAL_MEMORY);
         return;
     }
 
@@ -741,17 +810,10 @@ static void on_accept_error(struct evconnlistener *listener, void *raw)
     struct http_server *server;
     int code = errno;
 
+    (void)listener;
     LIST_FOREACH (server, &servers, link) {
-        if (server->raw != raw)
-            continue;
-
-        evconnlistener_disable(listener);
-        timer_set(server->accept_timer, ACCEPT_PAUSE_MS);
-
-        if (clock_now_ns() >= server->next_warning_ns) {
-            server->next_warning_ns = clock_now_ns() + ACCEPT_WARNING_S * NS_PER_S;
-            log_warning("new connections have to wait: %s", strerror(code));
-        }
+        if (server->raw == raw)
+            pause_accepting(server, strerror(code));
     }
 }
 
@@ -761,6 +823,11 @@ static void resume_accepting(evutil_socket_t fd, short what, void *context)
 
     (void)fd;
     (void)what;
+    if (server->n_excess >= MAX_TURNED_AWAY) {
+        timer_set(server->accept_timer, ACCEPT_PAUSE_MS);
+        return;
+    }
+
     for (size_t i = 0; i < server->n_sockets; i++)
         evconnlistener_enable(evhttp_bound_socket_get_listener(server->sockets[i]));
 }

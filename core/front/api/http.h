@@ -13,6 +13,7 @@ struct http_server;
 struct http_request;
 
 struct http_limits {
+    size_t connections; /* past which a new one is refused */
     size_t header_bytes;
     size_t body_bytes;
     size_t received_bytes; /* of all open requests together */

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "front/api/sampling_fields.h"
 #include "text/vocabulary.h"
 
 #include <event2/event.h>
@@ -135,6 +136,9 @@ static void check_request(const struct inference *inference, const struct field 
     if (params->n_beams > 0 && (params->prompt_logprobs || params->max_tokens == 0))
         field_fail(field_member(body, "use_beam_search"), PROBLEM_UNSUPPORTED,
                    "cannot score the prompt, and needs a `max_tokens` of 1 or more");
+
+    sampling_fields_check_copies(params, inference->prompts.len * inference->n_per_prompt,
+                                 body->problem);
 
     for (size_t i = 0; i < inference->prompts.len; i++) {
         const struct prompt *prompt = &inference->prompts.items[i];

@@ -4,6 +4,7 @@ libcore_a_SOURCES += \
 	core/front/api/anthropic.c core/front/api/anthropic.h \
 	core/front/api/anthropic_request.c \
 	core/front/api/api.c core/front/api.h \
+	core/front/api/body.c core/front/api/body.h \
 	core/front/api/call.c core/front/api/call.h \
 	core/front/api/dialogue.c core/front/api/dialogue.h \
 	core/front/api/dialogue_answer.c \

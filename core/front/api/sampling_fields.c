@@ -13,6 +13,8 @@ enum {
     MAX_STOP_STRINGS = 256,
     MAX_STOP_BYTES = 64 << 10, /* of all the strings together */
     MAX_STOP_TOKENS = 1024,
+    MAX_FIELD_BYTES = 16 << 20, /* of one that goes to plugins */
+    MAX_COPIED_BYTES = 256 << 20,
 };
 
 /* Dividing by less than this could overflow a logit, and picks the likeliest token anyway. */
@@ -106,15 +108,43 @@ bool sampling_fields_is_taken(const struct served_text *text, const char *name)
     return false;
 }
 
-void sampling_fields_pass(struct params *params, const char *name, const json_t *value,
-                          struct problem *problem)
+/* A value that was built here may share its parts, so its text can be far larger than the body. */
+static int append_within_limit(const char *bytes, size_t len, void *context)
 {
-    struct buf text = {0};
+    struct buf *text = context;
 
-    jsonx_append(&text, value);
-    if (text.failed || !pairs_set(&params->fields, name, buf_text(&text)))
+    buf_append(text, bytes, len);
+    return text->len > MAX_FIELD_BYTES ? -1 : 0;
+}
+
+void sampling_fields_pass(struct params *params, const char *name, const json_t *value,
+                          const char *key, struct problem *problem)
+{
+    const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY;
+    struct buf text = {0};
+    bool is_whole = value && json_dump_callback(value, append_within_limit, &text, flags) == 0;
+
+    if (text.len > MAX_FIELD_BYTES)
+        problem_set(problem, PROBLEM_INVALID, key, "`%s` may come to at most %d MiB of JSON", key,
+                    MAX_FIELD_BYTES >> 20);
+    else if (!is_whole || text.failed || !pairs_set(&params->fields, name, buf_text(&text)))
         problem_set_memory(problem);
     buf_free(&text);
+}
+
+void sampling_fields_check_copies(const struct params *params, size_t n_choices,
+                                  struct problem *problem)
+{
+    uint64_t n_bytes = 0;
+
+    for (size_t i = 0; i < params->fields.len; i++)
+        n_bytes += strlen(params->fields.items[i].text);
+
+    if (n_bytes * n_choices > MAX_COPIED_BYTES)
+        problem_set(problem, PROBLEM_INVALID, "n",
+                    "the request's schemas, tools and other fields for plugins have %ju bytes, "
+                    "which for %zu choices is more than %d MiB: ask for fewer choices at once",
+                    (uintmax_t)n_bytes, n_choices, MAX_COPIED_BYTES >> 20);
 }
 
 /* A request with fields waits for the engine to accept them, so those that ask for nothing stay. */
@@ -140,7 +170,7 @@ static void read_strategy_fields(const struct served_text *text, const struct fi
         const json_t *value = field_member(body, name).value;
 
         if (!asks_for_nothing(name, value))
-            sampling_fields_pass(params, name, value, body->problem);
+            sampling_fields_pass(params, name, value, name, body->problem);
     }
 }
 

@@ -12,9 +12,14 @@ void sampling_fields_read(const struct call *call, const struct field *body, str
 /* Whether one of the model's plugins takes this field. */
 bool sampling_fields_is_taken(const struct served_text *text, const char *name);
 
-/* Gives plugins a field. A NULL value means that memory ran out. */
+/* Gives plugins a field, which came of the request's `key`. A NULL value means that memory ran out.
+ */
 void sampling_fields_pass(struct params *params, const char *name, const json_t *value,
-                          struct problem *problem);
+                          const char *key, struct problem *problem);
+
+/* Each choice has a copy of the plugins' fields, so there is a limit on them all. */
+void sampling_fields_check_copies(const struct params *params, size_t n_choices,
+                                  struct problem *problem);
 
 /* A string, or a list of them. */
 void sampling_fields_read_stop(struct field field, struct stop_list *out);

@@ -12,7 +12,6 @@
 
 enum {
     MAX_MERGES = 1 << 24,
-    MAX_WORD_BYTES = 1 << 30,
     SHORT_WORD_SYMBOLS = 24, /* up to here, looking at every pair is faster than a heap */
     SHOWN_BYTES = 80,
 };
@@ -370,9 +369,10 @@ int bpe_encode(const struct bpe *bpe, struct bpe_scratch *scratch, const char *w
     if (whole != TOKEN_NONE)
         return tokens_push(out, whole) ? TENON_OK : fail_memory(err);
 
-    if (len > MAX_WORD_BYTES)
-        return fail(err, TENON_ELIMIT, "a word has %zu bytes, and the limit is %d", len,
-                    MAX_WORD_BYTES);
+    if (len > bpe->max_word_bytes)
+        return fail(err, TENON_ELIMIT,
+                    "the text has more than %zu MiB in a row that the tokenizer takes for one word",
+                    bpe->max_word_bytes >> 20);
     if (!array_reserve(scratch->symbols, scratch->symbols_capacity, len) ||
         !array_reserve(out->ids, out->capacity, out->len + len))
         return fail_memory(err);

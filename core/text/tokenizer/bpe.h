@@ -4,7 +4,10 @@
 
 #include "text/tokenizer/vocab.h"
 
-enum { BPE_DIRECT_CHARACTERS = 0x180 }; /* holds the byte-level alphabet */
+enum {
+    BPE_DIRECT_CHARACTERS = 0x180, /* holds the byte-level alphabet */
+    BPE_MAX_WORD_BYTES = 1 << 30,
+};
 
 struct bpe {
     const struct vocab *vocab;
@@ -20,6 +23,7 @@ struct bpe {
     bool ignore_merges; /* a word that is a token is taken whole */
     bool fuse_unknown;  /* a run of unknown characters is one token */
     uint32_t unknown;   /* with TOKEN_NONE, unknown characters are dropped */
+    size_t max_word_bytes;
 
     uint32_t character_ids[BPE_DIRECT_CHARACTERS];
     uint32_t byte_ids[256];

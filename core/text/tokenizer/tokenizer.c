@@ -126,6 +126,7 @@ int tokenizer_open(const char *path, struct tokenizer **out, struct tenon_error 
 
     tokenizer->bpe.vocab = &tokenizer->vocab;
     tokenizer->bpe.unknown = TOKEN_NONE;
+    tokenizer->bpe.max_word_bytes = BPE_MAX_WORD_BYTES;
     tokenizer->info.bos = TOKEN_NONE;
     tokenizer->info.eos = TOKEN_NONE;
 
@@ -158,6 +159,12 @@ void tokenizer_free(struct tokenizer *tokenizer)
     tokens_free(&tokenizer->info.end_tokens);
     arena_free(&tokenizer->arena);
     free(tokenizer);
+}
+
+void tokenizer_limit_words(struct tokenizer *tokenizer, uint32_t max_mib)
+{
+    ASSERT(max_mib <= BPE_MAX_WORD_BYTES >> 20);
+    tokenizer->bpe.max_word_bytes = (size_t)max_mib << 20;
 }
 
 const struct tokenizer_info *tokenizer_info(const struct tokenizer *tokenizer)
