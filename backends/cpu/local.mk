@@ -92,6 +92,12 @@ tests_unit_test_cpu_crew_SOURCES = tests/unit/test_cpu_crew.c backends/cpu/crew.
 tests_unit_test_cpu_crew_CPPFLAGS = $(BACKEND_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_test_cpu_crew_LDADD = $(CMOCKA_LIBS)
 
+UNIT_TESTS += tests/unit/test_cpu_machine
+tests_unit_test_cpu_machine_SOURCES = tests/unit/test_cpu_machine.c backends/cpu/machine.c
+tests_unit_test_cpu_machine_CPPFLAGS = $(BACKEND_CPPFLAGS) $(CMOCKA_CFLAGS) \
+	-Dfopen=made_up_fopen -Dsched_getaffinity=made_up_getaffinity
+tests_unit_test_cpu_machine_LDADD = libbackend.a $(CMOCKA_LIBS)
+
 # It calls the kernels directly, and needs only libc, so that it also runs under an emulator.
 UNIT_TESTS += tests/unit/cpu_agree
 tests_unit_cpu_agree_SOURCES = tests/unit/cpu/agree.c tests/unit/cpu/emulated_avx512.h \
