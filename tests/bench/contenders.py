@@ -5,7 +5,6 @@ import random
 import re
 import shlex
 import socket
-import statistics
 import subprocess
 import tempfile
 import time
@@ -16,6 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ SHORT_PROMPT = 256
 SHORT_ANSWER = 32
 CLIENTS = 16
 REQUEST_SECONDS = 900
-TOKEN_IDS = range(1000, 30000)  # ordinary tokens in any real vocabulary
+TOKEN_IDS = range(1000, 9000)  # ordinary tokens in any vocabulary of shapes.py
 
 
 @dataclass(frozen=True)
@@ -190,6 +190,10 @@ class Peer(Contender):
         common = ["-m", str(self.setting.model), "-t", str(self.setting.threads), "-ngl", "0"]
         return [str(self.folder / tool), *common, *flags]
 
+    @cached_property
+    def bench_help(self) -> str:
+        return output_of(self.folder / "llama-bench", "--help")
+
     def version(self) -> str:
         return "; ".join(output_of(self.folder / "llama-server", "--version").splitlines()[-2:])
 
@@ -258,10 +262,21 @@ class Peer(Contender):
 
     def bare_rate(self, server: Server, n_streams: int, n_in: int, n_out: int) -> float:
         if n_streams == 1:
-            sizes = ["-p", 0 if n_out else n_in, "-n", n_out, "-r", 1, "-o", "json"]
+            # llama.cpp warms up with the whole prompt, and ik_llama.cpp with one token of it.
+            is_warm = n_out or "--no-warmup" in self.bench_help
+            sizes = [
+                "-p",
+                0 if n_out else n_in,
+                "-n",
+                n_out,
+                "-r",
+                1 if is_warm else 2,
+                "-o",
+                "json",
+            ]
             text = output_of(*self.command("llama-bench", self.flags), *sizes)
             result = json.JSONDecoder().raw_decode(text, text.index("[\n"))[0][0]
-            return float(statistics.median(result["samples_ts"]))
+            return float(result["samples_ts"][-1])
 
         sizes = ["-npp", n_in, "-ntg", n_out, "-npl", n_streams, "-c", n_streams * 256]
         text = output_of(*self.command("llama-batched-bench", self.flags), *sizes)
