@@ -110,8 +110,11 @@ def test_the_ptx_has_tensor_cores_wide_loads_and_no_float_atomics(tenon):
 
     assert len(products) == N_PRODUCTS
     for name, code in products.items():
+        # A lane's share of a plane of 2-bit codes is only two words.
+        n_words = 2 if re.search(r"Share<[23]u", name) else 4
+
         assert "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32" in code, name
-        assert re.search(r"ld\.global\S*\.v4\.[ub]32", code), name
+        assert re.search(rf"ld\.global\S*\.v{n_words}\.[ub]32", code), name
         assert ("cp.async.cg" in code) == name.startswith("linear_tiles"), name
     assert not re.search(r"\s(atom|red)\.\S*\.f(16|32|64)", ptx)
 
