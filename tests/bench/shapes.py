@@ -57,7 +57,7 @@ FEW_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2}
 
 
 def write_unquantized(name: str, folder: Path) -> Path:
-    """Every layer of a kind has the same weights, which is quicker to make and no quicker to run."""
+    """Layers of a kind have the same weights, which is quicker to make and no quicker to run."""
     recipe, sizes, more = SHAPES[name]
     shape = dict(zip(KEYS, sizes, strict=True)) | more | (FEW_EXPERTS if more is EXPERTS else {})
     is_recurrent = recurrent_layers(shape)
@@ -85,7 +85,7 @@ def write_unquantized(name: str, folder: Path) -> Path:
 
 
 def copy_experts(few: Path, path: Path) -> None:
-    """Each copy has memory of its own and a new row in the router, so it costs what another would."""
+    """A copy has its own memory and its own row in the router, so it costs what another would."""
     reader = gguf.GGUFReader(few)
     architecture = reader.fields["general.architecture"].contents()
     writer = gguf.GGUFWriter(path, architecture)

@@ -1,4 +1,4 @@
-"""Under qemu-user and SIMDe, other processors choose the right kernels, and get this machine's bits."""
+"""Under qemu-user and SIMDe, other processors choose the right kernels and get the same bits."""
 
 import platform
 import shutil

@@ -13,7 +13,18 @@ COLUMNS = 768
 
 FLOAT_TYPES = ["F32", "F16", "BF16"]
 K_TYPES = ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
-TYPES = [*FLOAT_TYPES, *K_TYPES, "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS", "MXFP4"]
+TYPES = [
+    *FLOAT_TYPES,
+    *K_TYPES,
+    "Q8_0",
+    "Q4_0",
+    "Q4_1",
+    "Q5_0",
+    "Q5_1",
+    "IQ4_NL",
+    "IQ4_XS",
+    "MXFP4",
+]
 
 
 def random_matrix(kind, limit=1e12):

@@ -23,7 +23,7 @@ REAL_MODELS = {
 # Longer than the windows, a block of attention, and the context that the scalings stretch.
 N_RANDOM_TOKENS = 150
 
-# Where two experts all but tie, rounding the cache to F16 may pick the other, and change the logits.
+# Where two experts all but tie, rounding the cache to F16 may pick the other and change the logits.
 LEAST_LEAD = 0.002
 
 VISION = re.compile("vision_tower|multi_modal_projector")

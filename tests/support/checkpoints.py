@@ -323,8 +323,8 @@ def convert_to_gguf(
     edit: Callable[[gguf.GGUFWriter, Tensors], object] | None = None,
 ) -> Path:
     """`vocabulary_type` is for the token table and the head. `swap_pairing` plants a fault: Q and K
-    in the order of the other RoPE pairing. So does tile_heads=False, which leaves value heads in the
-    order of safetensors. `edit` may change the keys and the tensors."""
+    in the order of the other RoPE pairing. So does tile_heads=False, which leaves value heads in
+    the order of safetensors. `edit` may change the keys and the tensors."""
     config = read_config(folder)
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[GGUF_ARCHITECTURES[config["model_type"]]])
     (add_gpt2_keys if config["model_type"] == "gpt2" else add_llama_keys)(writer, config)

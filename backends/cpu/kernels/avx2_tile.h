@@ -122,7 +122,7 @@ SPECIALIZED void add_pair(__m256i sums[2], __m256i pair[2])
 SPECIALIZED void dot_words(tile_dots dots, const struct operands *o, enum type_index type,
                            size_t n_rows)
 {
-    __m256i codes[2];
+    __m256i codes[2] = {0};
 
     UNROLLED
     for (size_t row = 0; row < n_rows; row++)
