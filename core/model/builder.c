@@ -579,7 +579,7 @@ struct value build_conv1d(struct program *program, struct value x, const char *m
 /* Safetensors holds the logarithm of each rate's size, and GGUF the rate itself. */
 static float rate_from_logarithm(float logarithm)
 {
-    return (float)-exp(logarithm);
+    return (float)-exp((double)logarithm);
 }
 
 struct value build_delta_rule(struct program *program, const struct value inputs[5],

@@ -115,7 +115,9 @@ def compare(
 ) -> Iterator[float]:
     """Servers stay up, idle, while the others are measured. The order turns each round."""
     for prepare in dict.fromkeys(test.prepare for test in tests):
-        contenders = {deep: always + at_depth, crowded: always[:2]}.get(prepare, always)
+        contenders = always[:2] if prepare is crowded else always
+        if prepare is deep:
+            contenders = always + at_depth
 
         with ExitStack() as stack:
             servers = [stack.enter_context(prepare(contender)) for contender in contenders]

@@ -37,7 +37,8 @@ DFLASH_MODELS: dict[str, Config] = {
 
 def text_config(folder: Path) -> Config:
     config: Config = json.loads((folder / "config.json").read_text())
-    return config | config.get("text_config", {})
+    text: Config = config.get("text_config", {})
+    return config | text
 
 
 def write_dflash(name: str, target: Path, folder: Path, **changes: object) -> Path:
