@@ -74,8 +74,8 @@ install_build_packages() {
         libyaml-dev libjansson-dev libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev \
         libxxhash-dev "$@"
 
-    # Optional, so a system on which we cannot install them can go without.
-    ! is_debian || install_missing libzmq3-dev libmsgpack-dev
+    # Optional, so a user who cannot install them can go without. The examples in the docs use curl.
+    (install_missing libzmq3-dev libmsgpack-dev curl) || say "those are optional; going on without"
 }
 
 # Takes files of requirements. With all of them met, pip does not use the network.

@@ -45,7 +45,7 @@ models:
     # `auto` is chosen from the model and the machine. In a number, 8k is 8192.
     # backend: auto             # a GPU if there is one; or cpu, cuda, hip
     # device: 0                 # which GPU
-    # quantize: auto            # for safetensors: none, q8_0 or q4_0
+    # quantize: auto            # for float weights: none, q8_0 or q4_0
     # threads: auto
     # context: auto             # the most tokens in one request, prompt and answer together
     # kv_tokens: auto           # the KV pool, which all requests share

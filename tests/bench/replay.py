@@ -1,8 +1,8 @@
 """Measures `tenon replay`: its speed, how well it predicts a real daemon, and the sla planner.
 
-PYTHONPATH=tests python tests/bench/replay.py speed conversation-trace.jsonl
-PYTHONPATH=tests python tests/bench/replay.py accuracy smollm2-q8_0.gguf
-PYTHONPATH=tests python tests/bench/replay.py planning
+python tests/bench/replay.py speed conversation-trace.jsonl
+python tests/bench/replay.py accuracy smollm2-q8_0.gguf
+python tests/bench/replay.py planning
 """
 
 import argparse
@@ -10,12 +10,15 @@ import json
 import os
 import random
 import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from support.daemon import Daemon
 from support.streams import Stream
