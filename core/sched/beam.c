@@ -25,7 +25,7 @@ struct beam {
     const struct scored_token *row;
     struct candidate offers[MAX_OFFERS];
     float raw_logprobs[MAX_OFFERS];
-    uint32_t n_offers; /* 0 until it has had its row */
+    uint32_t n_offers; /* 0 until it has had its row, and at a dead end */
     uint32_t n_taken;
 };
 
@@ -49,6 +49,7 @@ struct beam_search {
     struct beam beams[MAX_BEAMS];
     struct hypothesis ended[MAX_BEAMS]; /* the best first */
     uint32_t n_ended;
+    struct tenon_error dead_end; /* the latest beam's that had no way on */
 };
 
 struct beam_search *beam_search_new(const struct params *params)
@@ -233,8 +234,10 @@ static int emit_choices(struct sched *sched, const struct request *request, stru
 {
     struct beam_search *search = request->search;
 
-    if (search->n_ended == 0)
-        return fail(err, TENON_EINTERNAL, "the beam search found no way to end");
+    if (search->n_ended == 0) {
+        *err = search->dead_end;
+        return error_status(err);
+    }
 
     const struct node **line = arena_alloc(&search->nodes, search->len, sizeof *line);
     if (!line)
@@ -284,16 +287,16 @@ static int next_round(struct sched *sched, struct request *request, enum progres
     return emit_choices(sched, request, err);
 }
 
-int beam_search_advance(struct sched *sched, struct sequence *sequence, const float *logits,
-                        enum progress *progress, struct tenon_error *err)
+/* TENON_EINVAL if the request's own bans leave it no token. */
+static int make_offers(struct sched *sched, const struct sequence *sequence, struct beam *beam,
+                       const float *logits, struct tenon_error *err)
 {
-    struct request *request = sequence->request;
+    const struct request *request = sequence->request;
     struct beam_search *search = request->search;
-    struct beam *beam = &search->beams[sequence - request->sequences];
     struct scored_token row = {0};
     double log_total = 0;
-
     int status = steering_edit(sched, request, sequence->steering, search->len, logits, err);
+
     if (status != TENON_OK)
         return status;
 
@@ -312,6 +315,22 @@ int beam_search_advance(struct sched *sched, struct sequence *sequence, const fl
         if (!(beam->row = arena_copy(&search->nodes, &row, sizeof row)))
             return fail_memory(err);
     }
+    return TENON_OK;
+}
+
+int beam_search_advance(struct sched *sched, struct sequence *sequence, const float *logits,
+                        enum progress *progress, struct tenon_error *err)
+{
+    struct request *request = sequence->request;
+    struct beam_search *search = request->search;
+    struct beam *beam = &search->beams[sequence - request->sequences];
+    int status = make_offers(sched, sequence, beam, logits, err);
+
+    /* A beam with no offers loses its round. The search fails only if none finds a way to end. */
+    if (status == TENON_EINVAL)
+        search->dead_end = *err;
+    else if (status != TENON_OK)
+        return status;
 
     sequence->next_wanted++;
     return --search->n_awaited > 0 ? TENON_OK : next_round(sched, request, progress, err);

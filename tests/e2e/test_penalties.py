@@ -206,6 +206,14 @@ def test_bans_that_leave_no_token_are_the_clients_mistake(tenon, small_model, ba
         assert generate(daemon, **ONLY_AB, logit_bias={str(B): -100})["text"] == "ab"
 
 
+@pytest.mark.parametrize("ban", [{"logit_bias": [[B, False]]}, {"stop_token_ids": [B]}], ids=str)
+@pytest.mark.parametrize(("regex", "text"), [("ab|cc", "cc"), ("a|ccb", "a")])
+def test_a_search_outlives_a_beam_that_has_no_way_on(computing, ban, regex, text):
+    search = {"use_beam_search": True, "n": 2, "structured_outputs": {"regex": regex}}
+    reply = computing.complete(prompt="?", max_tokens=8, **search, **ban)
+    assert [choice["text"] for choice in reply["choices"]] == [text, text]
+
+
 def test_a_setting_is_a_default_that_a_request_can_replace(script, small_model):
     script.say(*b"ab")
     processors = f'[{{plugin: penalties, logit_bias: {{"{X}": 60}}}}]'
