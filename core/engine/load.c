@@ -196,7 +196,7 @@ static int start_scheduler(struct engine *engine, const struct engine_settings *
                  .context = engine},
     };
 
-    engine->kv_log.changes.page_tokens = device->page_tokens;
+    engine->kv_log.changes.page_tokens = paging.page_tokens;
 
     /* The front admits max_running plus queue, however many of them can run. */
     sched.policy.queue += settings->max_running - paging.limits->max_sequences;

@@ -13,6 +13,7 @@ import zmq
 from lifecycle import SLOW, change_weights
 
 from support.adapters import write_peft
+from support.cluster import write_secret
 from support.daemon import Daemon
 from support.kv_events import Index, connect, replay
 from support.observe import Metrics
@@ -98,6 +99,18 @@ def test_the_index_foretells_every_cache_hit_through_evictions(tenon, small_mode
 
         assert kinds == {"BlockStored", "BlockRemoved", True, False}
         assert len(index.blocks) == Metrics(daemon.url).value("tenon_kv_pages", state="cached")
+
+
+def test_a_model_in_stages_tells_of_the_chains_pages(tenon, small_model, tmp_path):
+    common = {"name": "m", "threads": 1, "cluster_secret_file": write_secret(tmp_path / "secret")}
+    prompt = tuple(range(70))
+
+    with Daemon(tenon, small_model, layers="1-2", **common) as later:
+        settings = common | EVENTS | {"layers": "0-0", "peers": later.url, "stages": later.url}
+        with Daemon(tenon, small_model, **settings) as first, follow(first) as (index, catch_up):
+            ask(first, prompt)
+            catch_up()
+            assert index.prefixes == {prompt[:32], prompt[:64]}
 
 
 def test_the_stream_is_what_a_replay_gives_and_ends_with_the_daemon(tenon, small_model):
