@@ -58,6 +58,14 @@ static void take_submit(struct engine *engine, struct submit *submit)
     sched_take(engine->sched, submit);
 }
 
+/* A hold outlives its request, but only the reply that is now lost could have named it. */
+static void cancel(struct engine *engine, const struct message *command)
+{
+    if (sched_view_handoff(engine->sched, command->handoff).attempt == command->attempt)
+        sched_cancel_source(engine->sched, command->handoff);
+    sched_cancel(engine->sched, command->attempt);
+}
+
 static void on_command(void *context, struct message *message)
 {
     struct engine *engine = context;
@@ -76,7 +84,7 @@ static void on_command(void *context, struct message *message)
         take_submit(engine, &message->submit);
         break;
     case COMMAND_CANCEL:
-        sched_cancel(engine->sched, message->attempt);
+        cancel(engine, message);
         break;
     case COMMAND_PAUSE:
     case COMMAND_RESUME:

@@ -277,6 +277,7 @@ static void code_message(struct codec *codec, struct message *message)
     case COMMAND_PAUSE:
     case COMMAND_RESUME:
         FIELD(codec, message->attempt);
+        FIELD(codec, message->handoff);
         break;
     case COMMAND_DRAIN:
         FIELD(codec, message->drain_deadline_ns);

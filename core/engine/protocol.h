@@ -45,7 +45,10 @@ struct message {
             struct vocabulary vocabulary;
         } load;
         struct submit submit;
-        uint64_t attempt; /* to cancel, pause or resume */
+        struct {
+            uint64_t attempt;      /* to cancel, pause or resume */
+            struct digest handoff; /* as in its submit */
+        };
         uint64_t drain_deadline_ns;
         struct {
             uint32_t slot;        /* from 0 */

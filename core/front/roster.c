@@ -22,7 +22,11 @@ static struct generation **find_link(struct roster *roster, uint64_t attempt)
 
 static void tell_engine(const struct generation *generation, enum message_type type)
 {
-    struct message command = {.type = type, .attempt = generation->record.attempt};
+    struct message command = {
+        .type = type,
+        .attempt = generation->record.attempt,
+        .handoff = generation->record.handoff,
+    };
 
     if (generation->is_sent)
         stint_send(generation->roster->stint, &command);

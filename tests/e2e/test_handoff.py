@@ -9,6 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from api_client import Connection, encode_request
+from lifecycle import LONG, SLOW
 
 from support.cluster import n_used_pages, post, prefill, write_secret
 from support.daemon import Daemon
@@ -330,6 +332,18 @@ def test_a_worker_that_stops_in_a_prefill_waits_for_the_hold_that_follows(site):
 
         assert n_cached(post(destination.url, body.result())) == N_MOVED
         assert source.process.wait(60) == 0
+
+
+def test_a_hold_ends_when_its_caller_leaves_without_the_reply(site):
+    settings = {"cluster_secret_file": write_secret(site.folder / "secret")}
+    body = new_body(max_tokens=LONG, kv_transfer_params={"do_remote_decode": True})
+    site.trouble(SLOW)
+
+    with site.serve({"handoff_ms": 10**6}, **settings) as source:
+        with Connection(source.url) as connection:
+            connection.send(encode_request("/v1/completions", body))
+            site.wait_for("session_idle", reason="held_for_handoff")
+        source.wait_until(lambda: n_used_pages(source) == 0)
 
 
 @pytest.mark.parametrize("limit", ["shutdown_grace_ms", "handoff_ms", "second signal"])
