@@ -59,17 +59,6 @@ static void trim(struct compiler *compiler)
     }
 }
 
-/* The last grammar that declares a field gets it, so a configured one can replace the standard one.
- */
-static const struct strategy *taker_of(const struct strategy_set *grammars, const char *field)
-{
-    for (uint32_t i = grammars->len; i-- > 0;) {
-        if (strategy_takes_field(&grammars->items[i], field))
-            return &grammars->items[i];
-    }
-    return NULL;
-}
-
 static bool find_values(const struct entry *entry, const struct strategy *plugin,
                         const char **values)
 {
@@ -77,7 +66,7 @@ static bool find_values(const struct entry *entry, const struct strategy *plugin
 
     strategy_find_values(plugin, &entry->fields, values);
     for (size_t i = 0; plugin->fields[i]; i++) {
-        if (taker_of(entry->compiler->host.grammars, plugin->fields[i]) != plugin)
+        if (strategy_find_taker(entry->compiler->host.grammars, plugin->fields[i]) != plugin)
             values[i] = NULL;
         has_any |= values[i] != NULL;
     }
@@ -172,7 +161,7 @@ static bool make_key(const struct compiler *compiler, const struct params *param
     for (size_t i = 0; i < params->fields.len; i++) {
         const struct pair *field = &params->fields.items[i];
 
-        if (taker_of(compiler->host.grammars, field->name)) {
+        if (strategy_find_taker(compiler->host.grammars, field->name)) {
             *key = digest_chain_text(digest_chain_text(*key, field->name), field->text);
             has_any = true;
         }

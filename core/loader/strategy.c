@@ -61,13 +61,22 @@ void strategy_clear(struct strategy *strategy)
     strategy->library = NULL;
 }
 
-bool strategy_takes_field(const struct strategy *strategy, const char *name)
+int strategy_blame(const struct strategy *strategy, struct tenon_error *err)
 {
-    for (const char *const *field = strategy->fields; *field; field++) {
-        if (strcmp(*field, name) == 0)
-            return true;
+    if (err->status == TENON_EINVAL)
+        err->status = TENON_EINTERNAL;
+    return error_wrap(err, "the %s plugin failed", strategy->name);
+}
+
+const struct strategy *strategy_find_taker(const struct strategy_set *set, const char *field)
+{
+    for (uint32_t i = set->len; i-- > 0;) {
+        for (const char *const *name = set->items[i].fields; *name; name++) {
+            if (strcmp(*name, field) == 0)
+                return &set->items[i];
+        }
     }
-    return false;
+    return NULL;
 }
 
 void strategy_find_values(const struct strategy *strategy, const struct pairs *fields,

@@ -9,7 +9,13 @@
 #include <tenon/grammar.h>
 #include <tenon/processor.h>
 
-enum { MAX_STRATEGIES = 16 /* of one kind */, MAX_STRATEGY_FIELDS = 64, MAX_TAPS = 32 };
+enum {
+    MAX_STRATEGIES = 16, /* of one kind */
+    MAX_STRATEGY_FIELDS = 64,
+    MAX_TAPS = 32,
+    MAX_ROLLBACKS = 64, /* of one request */
+    KNOWN_NEEDS = TENON_NEEDS_LOGITS | TENON_NEEDS_LOGPROB | TENON_NEEDS_VERDICTS,
+};
 
 struct library;
 
@@ -61,7 +67,13 @@ int strategy_take(struct library *library, const struct tenon_vocabulary *lexico
                   struct strategy *strategy, struct tenon_error *err);
 void strategy_clear(struct strategy *strategy);
 
-bool strategy_takes_field(const struct strategy *strategy, const char *name);
+/* Wraps the error of a call for a request that it has taken. Whatever it calls that failure, the
+ * client made no mistake. */
+int strategy_blame(const struct strategy *strategy, struct tenon_error *err);
+
+/* The last of the set that declares the field, so that a configured plugin can replace a standard
+ * one. Or NULL. */
+const struct strategy *strategy_find_taker(const struct strategy_set *set, const char *field);
 
 /* Looks up each of its fields. `values` is [MAX_STRATEGY_FIELDS]. */
 void strategy_find_values(const struct strategy *strategy, const struct pairs *fields,

@@ -22,7 +22,7 @@ enum finish advance_finish(const struct sched *sched, const struct sequence *seq
                                                                          : FINISH_NONE;
 }
 
-int advance_bad_row(struct tenon_error *err)
+static int bad_row(struct tenon_error *err)
 {
     return fail(err, TENON_EINTERNAL,
                 "the logits are not finite numbers, or leave no token to pick");
@@ -37,7 +37,7 @@ int advance_no_pick(struct sched *sched, const struct sequence *sequence, uint32
 
     if ((!has_grammar && may_end) || !row_max(raw, sched->settings.n_vocab, &max) ||
         !edit_bans_all(&sched->edit))
-        return advance_bad_row(err);
+        return bad_row(err);
 
     return fail(err, TENON_EINVAL,
                 "no token is left at position %u of the output: all that %s allows are banned, as "
@@ -55,7 +55,7 @@ static int score_prompt(struct sched *sched, struct sequence *sequence,
     if (row->logits
             ? !pick_score(sched->picker, row->logits, request->params.n_top_logprobs, &output.token)
             : !pick_read(sched->picker, row->pick, row->picked, &output.token))
-        return advance_bad_row(err);
+        return bad_row(err);
 
     sched->settings.sink.output(sched->settings.sink.context, &output);
     return TENON_OK;
@@ -85,8 +85,7 @@ static int pick_next(struct sched *sched, const struct sequence *sequence,
     uint32_t position = sequence_n_output(sequence);
 
     if (!row->logits)
-        return pick_read(sched->picker, row->pick, row->picked, token) ? TENON_OK
-                                                                       : advance_bad_row(err);
+        return pick_read(sched->picker, row->pick, row->picked, token) ? TENON_OK : bad_row(err);
 
     int status =
         steering_edit(sched, sequence->request, sequence->steering, position, row->logits, err);
@@ -101,7 +100,7 @@ static int pick_next(struct sched *sched, const struct sequence *sequence,
         dump_pick(sched, sequence, row->logits, token->id);
     if (sequence_needs_scores(sequence) &&
         !pick_score(sched->picker, row->logits, params->n_top_logprobs, token))
-        return advance_bad_row(err);
+        return bad_row(err);
     return TENON_OK;
 }
 

@@ -26,10 +26,8 @@ enum progress advance(struct sched *sched, struct sequence *sequence, struct dra
 enum finish advance_finish(const struct sched *sched, const struct sequence *sequence,
                            struct stop_matcher *stops, uint32_t id);
 
-/* The error for a row that cannot be used. */
-int advance_bad_row(struct tenon_error *err);
-
-/* The same once the sequence's edits have been made to `raw`, when its request may be the cause. */
+/* The error for a row that gave no pick once the sequence's edits were made to `raw`. It is
+ * TENON_EINVAL if the request's own bans are the cause. */
 int advance_no_pick(struct sched *sched, const struct sequence *sequence, uint32_t position,
                     const float *raw, struct tenon_error *err);
 

@@ -24,14 +24,6 @@ static enum phase phase_of(const struct request *request, const struct constrain
                                                                                    : CONTENT;
 }
 
-/* It has compiled the constraint, so whatever it calls its failure, the client made no mistake. */
-static int blame(const struct strategy *grammar, struct tenon_error *err)
-{
-    if (err->status == TENON_EINVAL)
-        err->status = TENON_EINTERNAL;
-    return error_wrap(err, "the %s plugin failed", grammar->name);
-}
-
 int constraint_begin(struct constraint *constraint, const struct rules *rules,
                      struct tenon_error *err)
 {
@@ -41,7 +33,7 @@ int constraint_begin(struct constraint *constraint, const struct rules *rules,
 
     if (STRATEGY_CALL(rules->grammar, err,
                       grammar.begin(rules->compiled, &constraint->state, err)) != TENON_OK)
-        return blame(rules->grammar, err);
+        return strategy_blame(rules->grammar, err);
 
     constraint->grammar = rules->grammar;
     return TENON_OK;
@@ -58,7 +50,7 @@ int constraint_clone(struct constraint *copy, const struct constraint *constrain
         return TENON_OK;
 
     copy->grammar = NULL;
-    return blame(plugin, err);
+    return strategy_blame(plugin, err);
 }
 
 void constraint_end(struct constraint *constraint)
@@ -104,7 +96,7 @@ int constraint_fill(const struct sched *sched, const struct request *request,
         memset(allowed, 0xFF, TENON_MASK_WORDS(n_vocab) * sizeof *allowed);
     else if (STRATEGY_CALL(plugin, err, grammar.fill_mask(constraint->state, allowed, err)) !=
              TENON_OK)
-        return blame(plugin, err);
+        return strategy_blame(plugin, err);
 
     if (!can_stop && mask_is_empty(allowed, n_vocab))
         return fail(err, TENON_EINTERNAL,
@@ -164,7 +156,7 @@ enum constraint_step constraint_take(const struct sched *sched, const struct req
         int status = STRATEGY_CALL(plugin, err, grammar.consume(constraint->state, token, err));
 
         if (status != TENON_OK && status != TENON_EINVAL) {
-            blame(plugin, err);
+            strategy_blame(plugin, err);
             return CONSTRAINT_FAILED;
         }
 

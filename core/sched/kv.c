@@ -61,7 +61,7 @@ static void unpublish(struct kv_pool *pool, uint32_t page)
     entry->published = false;
 
     if (pool->on_unpublish)
-        pool->on_unpublish(pool->unpublish_context, entry->key);
+        pool->on_unpublish(pool->context, entry->key);
 }
 
 static void leave_cache(struct kv_pool *pool, uint32_t page)

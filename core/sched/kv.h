@@ -41,11 +41,10 @@ struct kv_pool {
 
     /* Optional. The page's bytes are still there during the call. */
     void (*on_evict)(void *context, const struct kv_name *name, uint32_t page);
-    void *context;
 
     /* Optional: a page that was published can no longer be found. */
     void (*on_unpublish)(void *context, struct digest key);
-    void *unpublish_context;
+    void *context; /* of both */
 
     struct kv_page *pages;
     uint32_t *tokens; /* [n_pages, page_tokens] */

@@ -95,9 +95,8 @@ enum handoff_state {
     DESTINATION_ACTIVE,
 };
 
-/* What moving pages costs, for whoever has to foresee it. */
+/* What moving pages costs, for whoever has to foresee it. Only those that are missing move. */
 struct transfer_timing {
-    bool is_whole_prompt; /* the pages that the destination has are sent too */
     uint64_t bytes_per_token;
     uint64_t bytes_per_s; /* 0 if it is not known */
 };

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { MAX_ROLLBACKS = 64 };
-
 /* An entry of a trail. It counts just before the token at its position of the output. */
 enum { POSITION, AUTHOR, LOW, HIGH, ENTRY_WORDS };
 enum { LOGPROB = 0 }; /* in place of an author */

@@ -98,7 +98,8 @@ void pages_skip_to(struct sched *sched, struct sequence *sequence, uint32_t n_to
     pages_publish(sched, sequence);
 }
 
-void pages_share(struct sched *sched, struct sequence *sequence, uint32_t end)
+/* Takes its next full pages from the cache, up to `end` of them in all. */
+static void share(struct sched *sched, struct sequence *sequence, uint32_t end)
 {
     uint32_t page;
 
@@ -120,8 +121,7 @@ void pages_catch_up(struct sched *sched, struct sequence *sequence)
 {
     uint32_t n_before = sequence->n_published;
 
-    pages_share(sched, sequence,
-                sched_has_tails(sched) ? tail_catch_up(sched, sequence) : UINT32_MAX);
+    share(sched, sequence, sched_has_tails(sched) ? tail_catch_up(sched, sequence) : UINT32_MAX);
     if (sequence->n_published == n_before)
         return;
 
@@ -208,7 +208,7 @@ uint32_t pages_make_room(struct sched *sched, struct sequence *sequence, uint32_
     if (sched_has_tails(sched)) {
         tail_begin_fill(sched, sequence, n_tokens, shares);
         if (shares)
-            pages_share(sched, sequence, n_tokens / sched->pool.page_tokens);
+            share(sched, sequence, n_tokens / sched->pool.page_tokens);
     }
     pages_cover(sched, sequence, n_tokens);
 

@@ -25,9 +25,6 @@ uint32_t pages_count_found(const struct sched *sched, struct sequence *sequence)
 /* How many pages a sequence that has none would share with those that are running. */
 uint32_t pages_count_shared(const struct sched *sched, struct sequence *sequence);
 
-/* Takes its next full pages from the cache, up to `end` of them in all. */
-void pages_share(struct sched *sched, struct sequence *sequence, uint32_t end);
-
 /* Skips what the cache, or another sequence, has computed. */
 void pages_catch_up(struct sched *sched, struct sequence *sequence);
 

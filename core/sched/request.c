@@ -287,33 +287,7 @@ void request_fail(struct sched *sched, struct request *request, const struct ten
     request_end(sched, request, EVENT_SESSION_FAILED, events_reason(err->status));
 }
 
-/* Its time is up: `what` happened while it was in some state. */
-static void reclaim(struct sched *sched, struct request *request, int status, const char *what)
-{
-    struct tenon_error err = ERROR_INIT;
-
-    error_set(&err, status, "%s while the request was %s", what, request_state(request));
-    if (request->begun)
-        request_tell(sched, request, EVENT_SESSION_RECLAIMED, events_reason(status), 0);
-    request_fail(sched, request, &err);
-}
-
-void request_end_for_drain(struct sched *sched, struct request *request)
-{
-    reclaim(sched, request, TENON_EUNAVAILABLE, "the server stopped");
-}
-
-void request_end_overdue(struct sched *sched)
-{
-    struct request *due;
-
-    if (sched->now_ns >= sched->drain_deadline_ns)
-        request_visit_all(sched, request_end_for_drain);
-    while ((due = heap_top(&sched->deadlines)) && sched->now_ns >= due->params.deadline_ns)
-        reclaim(sched, due, ERROR_DEADLINE, "the timeout passed");
-}
-
-const char *request_state(const struct request *request)
+static const char *describe_state(const struct request *request)
 {
     const struct sequence *sequence = &request->sequences[0];
 
@@ -334,6 +308,32 @@ const char *request_state(const struct request *request)
     if (sequence->restoring_until > 0)
         return "being restored";
     return sequence_n_output(sequence) > 0 ? "in decode" : "in prefill";
+}
+
+/* Its time is up: `what` happened while it was in some state. */
+static void reclaim(struct sched *sched, struct request *request, int status, const char *what)
+{
+    struct tenon_error err = ERROR_INIT;
+
+    error_set(&err, status, "%s while the request was %s", what, describe_state(request));
+    if (request->begun)
+        request_tell(sched, request, EVENT_SESSION_RECLAIMED, events_reason(status), 0);
+    request_fail(sched, request, &err);
+}
+
+void request_end_for_drain(struct sched *sched, struct request *request)
+{
+    reclaim(sched, request, TENON_EUNAVAILABLE, "the server stopped");
+}
+
+void request_end_overdue(struct sched *sched)
+{
+    struct request *due;
+
+    if (sched->now_ns >= sched->drain_deadline_ns)
+        request_visit_all(sched, request_end_for_drain);
+    while ((due = heap_top(&sched->deadlines)) && sched->now_ns >= due->params.deadline_ns)
+        reclaim(sched, due, ERROR_DEADLINE, "the timeout passed");
 }
 
 void request_tell(const struct sched *sched, const struct request *request, enum event_kind kind,

@@ -28,9 +28,6 @@ void request_end_overdue(struct sched *sched);
 /* Feeds its stop matcher afresh, with output that is known to hold no whole stop string. */
 void request_rematch_stops(const struct sched *sched, struct sequence *sequence);
 
-/* Where it has got to, such as "in prefill", for errors. */
-const char *request_state(const struct request *request);
-
 /* An output with the request's own fields filled in. */
 struct output request_output(const struct request *request, enum output_kind kind,
                              uint32_t position);

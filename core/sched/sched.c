@@ -93,7 +93,7 @@ int sched_new(const struct sched_settings *settings, struct sched **out, struct 
     sched->pool.context = sched;
     if (settings->sink.kv && settings->policy.prefix_cache)
         sched->pool.on_unpublish = pages_announce_removal;
-    sched->pool.unpublish_context = sched;
+
     *out = sched;
     return TENON_OK;
 }
@@ -138,15 +138,6 @@ void sched_free(struct sched *sched)
     free(sched);
 }
 
-static bool is_taken(const struct strategy_set *plugins, const char *field)
-{
-    for (uint32_t i = 0; i < plugins->len; i++) {
-        if (strategy_takes_field(&plugins->items[i], field))
-            return true;
-    }
-    return false;
-}
-
 /* The front asked an earlier engine which it takes, and nothing may run unconstrained. */
 static int check_fields(const struct sched *sched, const struct pairs *fields,
                         struct tenon_error *err)
@@ -156,8 +147,9 @@ static int check_fields(const struct sched *sched, const struct pairs *fields,
     for (size_t i = 0; i < fields->len; i++) {
         const char *name = fields->items[i].name;
 
-        if (!is_taken(&strategies->processors, name) && !is_taken(&strategies->grammars, name) &&
-            !is_taken(&strategies->drafters, name))
+        if (!strategy_find_taker(&strategies->processors, name) &&
+            !strategy_find_taker(&strategies->grammars, name) &&
+            !strategy_find_taker(&strategies->drafters, name))
             return fail(err, TENON_EUNSUPPORTED, "no plugin that is loaded takes `%s`", name);
     }
     return TENON_OK;

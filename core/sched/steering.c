@@ -7,16 +7,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { KNOWN_NEEDS = TENON_NEEDS_LOGITS | TENON_NEEDS_LOGPROB | TENON_NEEDS_VERDICTS };
-
-/* It has taken the request, so whatever it calls its failure, the client made no mistake. */
-static int blame(const struct processor_state *processor, struct tenon_error *err)
-{
-    if (err->status == TENON_EINVAL)
-        err->status = TENON_EINTERNAL;
-    return error_wrap(err, "the %s plugin failed", processor->plugin->name);
-}
-
 static int bad_answer(const struct processor_state *processor, const char *what,
                       struct tenon_error *err)
 {
@@ -101,7 +91,7 @@ int steering_clone(const struct steering *steering, struct steering **out, struc
             TENON_OK)
             copy->n_processors++;
         else
-            status = blame(from, err);
+            status = strategy_blame(from->plugin, err);
     }
 
     if (status == TENON_OK)
@@ -156,7 +146,7 @@ static int adjust(struct edit *edit, const struct processor_state *processor, ui
 
     if (STRATEGY_CALL(processor->plugin, err,
                       processor.adjust(processor->state, row, &changes, err)) != TENON_OK)
-        return blame(processor, err);
+        return strategy_blame(processor->plugin, err);
 
     if (*forced == TENON_NO_TOKEN)
         *forced = changes.forced;
@@ -271,7 +261,7 @@ static int tell_processors(struct steering *steering, uint32_t token, float logp
         if (STRATEGY_CALL(processor->plugin, err,
                           processor.accept(processor->state, token, told, &verdict, err)) !=
             TENON_OK) {
-            status = blame(processor, err);
+            status = strategy_blame(processor->plugin, err);
             break;
         }
 

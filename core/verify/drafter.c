@@ -11,7 +11,6 @@ enum {
     MAX_PROPOSED = 8,
     MAX_GROWTH = 3,
     MAX_TOKENS = N_PROMPT + 1 + N_ROUNDS * MAX_GROWTH,
-    MAX_TAPS = 64,
     DEFAULT_HIDDEN_WIDTH = 32,
 };
 

@@ -36,7 +36,7 @@ static int fill(struct route *route, struct tenon_state *state, uint32_t *mask, 
         return finding(err, "fill_mask() wrote outside the mask");
 
     for (uint32_t spare = n_tokens; spare < n_words * 32; spare++)
-        disallow(mask, spare);
+        mask_put(mask, spare, false);
     return TENON_OK;
 }
 
@@ -49,7 +49,7 @@ static int check_refusals(struct route *route, struct tenon_state *state, uint32
     for (uint32_t i = 0; i < N_REFUSALS; i++) {
         uint32_t token = scramble(route->seed, position * N_REFUSALS + i, vocabulary->n_tokens);
 
-        if (is_allowed(route->allowed, token) || vocabulary->flags[token] & TENON_TOKEN_END)
+        if (mask_has(route->allowed, token) || vocabulary->flags[token] & TENON_TOKEN_END)
             continue;
 
         int status = SUBJECT_CALL(route->subject, err, grammar.consume(state, token, err));

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-enum { KNOWN_NEEDS = TENON_NEEDS_LOGITS | TENON_NEEDS_LOGPROB | TENON_NEEDS_VERDICTS };
-
 /* Lowered by this much, a token would not be picked while there are others. */
 #define AS_GOOD_AS_BANNED (-50.0f)
 
@@ -58,7 +56,7 @@ static void apply_edit(const struct tenon_edit *edit, float *row, uint32_t n_tok
     for (uint32_t token = 0; token < n_tokens; token++) {
         if (edit->forced != TENON_NO_TOKEN)
             row[token] = token == edit->forced ? 0 : -INFINITY;
-        else if (edit->allowed && !is_allowed(edit->allowed, token))
+        else if (edit->allowed && !mask_has(edit->allowed, token))
             row[token] = -INFINITY;
     }
 }

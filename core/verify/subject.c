@@ -35,9 +35,9 @@ int subject_init(struct subject *subject, struct library *library,
 
     while (subject->fields[n_fields])
         n_fields++;
-    if (n_fields > MAX_FIELDS)
+    if (n_fields > MAX_STRATEGY_FIELDS)
         return finding(err, "it takes %zu request fields, and the most is %d", n_fields,
-                       MAX_FIELDS);
+                       MAX_STRATEGY_FIELDS);
     return subject_open(subject, err);
 }
 

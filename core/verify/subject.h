@@ -2,19 +2,15 @@
 #ifndef VERIFY_SUBJECT_H
 #define VERIFY_SUBJECT_H
 
-#include "loader/call.h"
+#include "loader/strategy.h"
 #include "verify/verify.h"
 
-#include <tenon/drafter.h>
-#include <tenon/grammar.h>
-#include <tenon/processor.h>
-
-enum { MAX_TRIALS = 32, MAX_FIELDS = 64, N_PROMPT = 24, MAX_OUTPUT = 160 };
+enum { MAX_TRIALS = 32, N_PROMPT = 24, MAX_OUTPUT = 160 };
 
 /* A request that the plugin acts on. */
 struct trial {
     const char *text;
-    const char *values[MAX_FIELDS];
+    const char *values[MAX_STRATEGY_FIELDS];
 };
 
 struct subject {

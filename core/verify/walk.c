@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { N_SEEDS = 6, MAX_ROLLBACKS = 64, MAX_STEPS = 4 * MAX_OUTPUT, MAX_DETOUR = 40 };
+enum { N_SEEDS = 6, MAX_STEPS = 4 * MAX_OUTPUT, MAX_DETOUR = 40 };
 
 struct step {
     struct digest look;
@@ -45,7 +45,7 @@ typedef int disturbance(struct walk *walk, uint32_t dice, struct tenon_error *er
 uint32_t next_allowed(const uint32_t *mask, uint32_t n_tokens, uint32_t from)
 {
     for (uint32_t n = 0, token = from; n < n_tokens; n++, token = (token + 1) % n_tokens) {
-        if (is_allowed(mask, token))
+        if (mask_has(mask, token))
             return token;
     }
     return TENON_NO_TOKEN;
@@ -58,14 +58,14 @@ static uint32_t choose(struct route *route, uint32_t seed, uint32_t position)
     const struct tenon_vocabulary *vocabulary = route->subject->vocabulary;
     uint32_t token = subject_babble(route->subject, seed, position);
 
-    if (!is_allowed(route->allowed, token))
+    if (!mask_has(route->allowed, token))
         token = scramble(seed + 3000, position, vocabulary->n_tokens);
 
     for (;;) {
         token = next_allowed(route->allowed, vocabulary->n_tokens, token);
         if (token == TENON_NO_TOKEN || !(vocabulary->flags[token] & TENON_TOKEN_END))
             return token;
-        disallow(route->allowed, token);
+        mask_put(route->allowed, token, false);
     }
 }
 

@@ -7,6 +7,7 @@
 #define VERIFY_WALK_H
 
 #include "base/digest.h"
+#include "sched/edit.h"
 #include "verify/subject.h"
 
 /* What the states of one request share. */
@@ -35,16 +36,6 @@ struct gait {
 
 extern const struct gait PROCESSOR_GAIT;
 extern const struct gait GRAMMAR_GAIT;
-
-static inline bool is_allowed(const uint32_t *mask, uint32_t token)
-{
-    return mask[token / 32] >> token % 32 & 1;
-}
-
-static inline void disallow(uint32_t *mask, uint32_t token)
-{
-    mask[token / 32] &= ~(UINT32_C(1) << token % 32);
-}
 
 /* The first allowed token from `from` on, going round; or TENON_NO_TOKEN. */
 uint32_t next_allowed(const uint32_t *mask, uint32_t n_tokens, uint32_t from);

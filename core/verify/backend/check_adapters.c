@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#define N_LOGITS 77
-
 struct made {
     struct tenon_adapter abi;
     struct tenon_delta deltas[2 * SKETCH_CAPACITY];
@@ -99,8 +97,8 @@ static void a_row_with_no_adapter_keeps_its_bits(void)
 
     struct outcome mixed = rig_run(s, &w, (struct manner){0});
 
-    trial_expect(plain.values[N_LOGITS] != mixed.values[N_LOGITS]);
-    plain.count = mixed.count = N_LOGITS;
+    trial_expect(plain.values[SKETCH_LOGITS] != mixed.values[SKETCH_LOGITS]);
+    plain.count = mixed.count = SKETCH_LOGITS;
     rig_expect_same(plain, mixed);
 }
 
@@ -122,21 +120,21 @@ static void a_slot_changes_only_when_a_load_succeeds(void)
     trial_refused(lora->load_adapter(instance, 2, &first->abi, &trial.err), TENON_EINVAL);
     trial_ok(lora->load_adapter(instance, 1, &first->abi, &trial.err));
 
-    struct outcome expected = rig_step(instance, solo, N_LOGITS);
+    struct outcome expected = rig_step(instance, solo, SKETCH_LOGITS);
 
     second->deltas[0].site = 9999;
     trial_refused(lora->load_adapter(instance, 1, &second->abi, &trial.err), TENON_EINVAL);
     second->deltas[0] = good;
     second->deltas[0].first_column = UINT32_MAX;
     trial_refused(lora->load_adapter(instance, 1, &second->abi, &trial.err), TENON_EINVAL);
-    rig_expect_same(expected, rig_step(instance, solo, N_LOGITS));
+    rig_expect_same(expected, rig_step(instance, solo, SKETCH_LOGITS));
 
     second->deltas[0] = good;
     trial_ok(lora->load_adapter(instance, 1, &second->abi, &trial.err));
-    trial_expect(rig_step(instance, solo, N_LOGITS).values[0] != expected.values[0]);
+    trial_expect(rig_step(instance, solo, SKETCH_LOGITS).values[0] != expected.values[0]);
 
     trial_ok(lora->load_adapter(instance, 1, &first->abi, &trial.err));
-    rig_expect_same(expected, rig_step(instance, solo, N_LOGITS));
+    rig_expect_same(expected, rig_step(instance, solo, SKETCH_LOGITS));
 }
 
 const struct trial_check trial_adapter_checks[] = {
