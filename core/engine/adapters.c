@@ -6,11 +6,7 @@
 
 static const struct tenon_lora *find_feature(const struct backend *backend)
 {
-    struct tenon_error ignored = ERROR_INIT;
-
-    call_begin(backend->library->path, &ignored);
-    const struct tenon_lora *lora = backend->library->plugin->extension(TENON_LORA_ID);
-    call_end(TENON_OK, &ignored);
+    const struct tenon_lora *lora = backend_feature(backend, TENON_LORA_ID);
 
     return lora && TENON_HAS(lora, struct tenon_lora, load_adapter) && lora->load_adapter ? lora
                                                                                           : NULL;

@@ -16,11 +16,8 @@
 void engine_give_up(struct engine *engine, const struct tenon_error *err)
 {
     struct message message = {.type = EFFECT_FAILED, .failed = {err->status, err->message}};
-    struct layer_range layers = engine->load.load.settings.layers;
 
-    if (layers.end > 0)
-        stage_tell(&(struct notice_sink){engine_send_notice, engine}, EVENT_STAGE_FAILED, layers,
-                   err->message);
+    engine_tell_stage(engine, EVENT_STAGE_FAILED, err->message);
     channel_send(engine->channel, &message);
     engine->failed = true;
     event_base_loopbreak(engine->base);
@@ -31,6 +28,14 @@ void engine_send_notice(void *context, const struct notice *notice)
     struct engine *engine = context;
 
     channel_send(engine->channel, &(struct message){.type = EFFECT_NOTICE, .notice = *notice});
+}
+
+void engine_tell_stage(struct engine *engine, enum event_kind kind, const char *message)
+{
+    struct layer_range layers = engine->load.load.settings.layers;
+
+    if (layers.end > 0)
+        stage_tell(&(struct notice_sink){engine_send_notice, engine}, kind, layers, message);
 }
 
 /* A router that tries again may send a handoff that is still under way. That one, and any whose
@@ -135,14 +140,11 @@ static int join_front(struct engine *engine, struct tenon_error *err)
 /* The socket stays open until the process ends, which is how the front knows that it has. */
 static void engine_clear(struct engine *engine)
 {
-    struct layer_range layers = engine->load.load.settings.layers;
-    struct notice_sink sink = {engine_send_notice, engine};
-
-    if (layers.end > 0 && !engine->failed)
-        stage_tell(&sink, EVENT_STAGE_STOPPING, layers, NULL);
+    if (!engine->failed)
+        engine_tell_stage(engine, EVENT_STAGE_STOPPING, NULL);
     load_clear(engine);
-    if (layers.end > 0 && !engine->failed) {
-        stage_tell(&sink, EVENT_STAGE_STOPPED, layers, NULL);
+    if (!engine->failed) {
+        engine_tell_stage(engine, EVENT_STAGE_STOPPED, NULL);
         channel_flush(engine->channel);
     }
 

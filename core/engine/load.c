@@ -23,14 +23,6 @@ static void tell(struct engine *engine, enum event_kind kind, const char *messag
     engine_send_notice(engine, &(struct notice){.kind = kind, .message = message});
 }
 
-static void tell_stage(struct engine *engine, enum event_kind kind)
-{
-    struct layer_range layers = engine->load.load.settings.layers;
-
-    if (layers.end > 0)
-        stage_tell(&(struct notice_sink){engine_send_notice, engine}, kind, layers, NULL);
-}
-
 static bool quantizes(const struct engine *engine)
 {
     return engine->setup.quantize_to != TENON_TYPE_F32;
@@ -236,7 +228,7 @@ static int load_weights(struct engine *engine, const struct engine_settings *set
     struct setup *setup = &engine->setup;
 
     tell(engine, EVENT_MODEL_LOAD_PHASE_CHANGED, "weights");
-    tell_stage(engine, EVENT_STAGE_LOADING);
+    engine_tell_stage(engine, EVENT_STAGE_LOADING, NULL);
     if (quantizes(engine))
         tell(engine, EVENT_MODEL_PREPARATION_STARTED, "quantizing the weights as they are read");
 
@@ -287,7 +279,7 @@ static int start_stage(struct engine *engine, const struct engine_settings *sett
         .on_change = on_chain_change,
     };
 
-    tell_stage(engine, EVENT_STAGE_READY);
+    engine_tell_stage(engine, EVENT_STAGE_READY, NULL);
     if (settings->layers.first > 0)
         return follower_new(&host, ENGINE_CALLERS_FD, &engine->follower, err);
 
@@ -340,7 +332,7 @@ int load_model(struct engine *engine, const struct message *command, struct teno
 
     log_configure(settings->log_level, settings->log_format);
     log_stop_blocking();
-    tell_stage(engine, EVENT_STAGE_STARTING);
+    engine_tell_stage(engine, EVENT_STAGE_STARTING, NULL);
     if (settings->logit_dump &&
         (status = dump_open(engine->base, settings->logit_dump, settings->name, &engine->dump,
                             err)) != TENON_OK)

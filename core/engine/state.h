@@ -47,6 +47,9 @@ struct engine {
 void engine_give_up(struct engine *engine, const struct tenon_error *err);
 void engine_send_notice(void *context, const struct notice *notice);
 
+/* Does nothing unless it is a stage. */
+void engine_tell_stage(struct engine *engine, enum event_kind kind, const char *message);
+
 /* load.c. Clear it whether or not it has been loaded. */
 int load_model(struct engine *engine, const struct message *command, struct tenon_error *err);
 void load_clear(struct engine *engine);

@@ -23,8 +23,10 @@ void steps_keep_output(void *context, const struct output *output)
 
     struct output *kept = &engine->outputs[engine->n_outputs++];
     *kept = *output;
-    if (output->message)
+    if (output->message) {
         kept->message = arena_copy(&engine->messages, output->message, strlen(output->message));
+        engine->output_lost |= !kept->message;
+    }
     if (trail->len > 0) {
         kept->trail.ids =
             arena_copy(&engine->messages, trail->ids, trail->len * sizeof *trail->ids);

@@ -6,16 +6,11 @@
 
 enum { MAX_SEQUENCES = 8, MAX_ROWS = 64, MAX_CONTEXT = 256 };
 
-static void ignore_notice(void *context, const struct notice *notice)
-{
-    (void)context, (void)notice;
-}
-
 int stand_init(struct stand *stand, const char *path, const struct tenon_vocabulary *vocabulary,
                struct tenon_error *err)
 {
     struct backend_query query = {.name = "cpu"};
-    struct notice_sink sink = {ignore_notice, NULL};
+    struct notice_sink sink = {events_ignore, NULL};
     int status;
 
     stand->target = (struct models_target){

@@ -4,8 +4,8 @@
  * for its socket, so the loop only copies pages out of the backend or into it. Whatever goes wrong,
  * the destination computes the rest itself, and the source's hold expires.
  */
-#ifndef ENGINE_TRANSFERS_H
-#define ENGINE_TRANSFERS_H
+#ifndef ENGINE_TRANSFER_TRANSFERS_H
+#define ENGINE_TRANSFER_TRANSFERS_H
 
 #include "engine/identity.h"
 #include "engine/page_io.h"
