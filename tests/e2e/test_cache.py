@@ -234,6 +234,18 @@ def test_the_store_stays_under_its_cap_and_keeps_the_newest(tenon, small_model, 
         assert [ask(daemon, ids(seed, 150))[1] for seed in (29, 27, 0)] == [144, 144, 0]
 
 
+def test_files_of_earlier_settings_count_towards_the_cap(tenon, small_model, tmp_path):
+    settings = {"state_dir": tmp_path, "kv_tokens": 160, "disk_cache_mib": 1}
+    for quantize in ("none", "q8_0"):
+        earlier = set(page_files(tmp_path))
+        with Daemon(tenon, small_model, quantize=quantize, **settings) as daemon:
+            for seed in range(10):
+                daemon.complete(prompt=ids(seed, 150), max_tokens=1)
+
+    assert earlier and earlier.isdisjoint(page_files(tmp_path))
+    assert sum(path.stat().st_size for path in page_files(tmp_path)) <= 2**20
+
+
 def test_salts_and_keys_share_no_pages(tenon, small_model, tmp_path):
     def n_cached(key, **fields):
         with Connection(daemon.url) as connection:
