@@ -54,6 +54,13 @@ def test_a_drafter_that_runs_a_model_is_not_passed_unseen(cli, tenon):
     assert [line.split()[0] for line in lines] == ["ok"] * 2 + ["skipped"] * 6
 
 
+def test_more_taps_than_an_engine_gives_are_a_finding(cli, tenon, small_model, tmp_path):
+    settings = ["layers=0-32", "norm=model.norm.weight", f"file={tmp_path}/rows"]
+    options = ["--model", small_model, *(f"--setting={setting}" for setting in settings)]
+    lines = verify(cli, tenon.parent / "test-plugins/tapper.so", *options)
+    assert_finds(lines, RANGE, "at most 32 layers")
+
+
 @pytest.mark.parametrize("variant", ["sound", "older", "larger"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_sound_plugin_passes(cli, tenon, tmp_path, kind, variant):
