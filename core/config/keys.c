@@ -1,7 +1,7 @@
 #include "config/keys.h"
 
 #include "base/array.h"
-#include "base/utf8.h"
+#include "config/addresses.h"
 #include "config/strategies.h"
 
 #include <errno.h>

@@ -1,4 +1,5 @@
 libcore_a_SOURCES += \
+	core/config/addresses.c core/config/addresses.h \
 	core/config/config.c core/config/config.h \
 	core/config/document.c core/config/document.h \
 	core/config/keys.c core/config/keys.h \

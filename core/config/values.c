@@ -5,7 +5,6 @@
 #include "base/utf8.h"
 #include "config/source.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
@@ -14,12 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/un.h>
+#include <sys/param.h>
 #include <unistd.h>
-
-#define DIGITS "0123456789"
-#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz" CAPITALS DIGITS "_-"
 
 enum {
     MAX_TEXT_BYTES = 4096,
@@ -29,7 +24,7 @@ enum {
     MAX_MEMORY_BYTES = 64 << 20,
 };
 
-static bool is_made_of(const char *text, const char *characters)
+bool value_is_made_of(const char *text, const char *characters)
 {
     return text[0] != '\0' && text[strspn(text, characters)] == '\0';
 }
@@ -38,11 +33,6 @@ static int store(struct reader *reader, void *field, const char *text)
 {
     *(const char **)field = text;
     return text ? TENON_OK : fail_memory(reader->err);
-}
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
 }
 
 size_t value_distance(const char *typed, const char *valid)
@@ -60,7 +50,7 @@ size_t value_distance(const char *typed, const char *valid)
 
         for (size_t j = 0; j < len; j++) {
             bool same = tolower((unsigned char)typed[i]) == valid[j];
-            size_t cost = same ? diagonal : smaller(row[j], row[j + 1]) + 1;
+            size_t cost = same ? diagonal : MIN(row[j], row[j + 1]) + 1;
 
             diagonal = row[j + 1];
             row[j + 1] = cost;
@@ -143,7 +133,7 @@ int value_plugin_name(struct reader *reader, const struct key *key, const struct
 {
     int status = value_text(reader, key, node, field);
 
-    if (status == TENON_OK && !is_made_of(node->text, NAME_CHARACTERS))
+    if (status == TENON_OK && !value_is_made_of(node->text, NAME_CHARACTERS))
         return value_refuse(reader, key, node, "it must be %s",
                             strcmp(key->name, "backend") == 0
                                 ? "auto or a plugin's name, such as cpu"
@@ -216,31 +206,6 @@ int value_source(struct reader *reader, const struct key *key, const struct node
     if (status == TENON_OK && source_is_hub_name(node->text) && !file_exists(*(const char **)field))
         return store(reader, field, node->text);
     return status;
-}
-
-/* Stored as browsers send it: in lower case, with no slash at the end. */
-int value_origin(struct reader *reader, const struct key *key, const struct node *node, void *field)
-{
-    int status = value_text(reader, key, node, field);
-
-    if (status != TENON_OK || strcmp(node->text, "*") == 0)
-        return status;
-
-    size_t len = strlen(node->text);
-    char *origin = arena_copy(reader->arena, node->text, len - (node->text[len - 1] == '/'));
-
-    if (!origin)
-        return fail_memory(reader->err);
-
-    const char *host = strstr(origin, "://");
-
-    if (!host || host == origin || !is_made_of(host + 3, NAME_CHARACTERS ".:[]"))
-        return value_refuse(reader, key, node,
-                            "it must be \"*\" or an origin, such as https://example.com:3000");
-
-    for (char *at = origin; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return store(reader, field, origin);
 }
 
 static int store_secret(struct reader *reader, const struct key *key, const struct node *node,
@@ -335,7 +300,8 @@ bool value_parse_count(const char *text, uint64_t *count)
     return *text == '\0';
 }
 
-int value_count(struct reader *reader, const struct key *key, const struct node *node, void *field)
+static int read_count(struct reader *reader, const struct key *key, const struct node *node,
+                      void *field, const char *alternative)
 {
     uint64_t count;
     int status = expect_text(reader, key, node);
@@ -344,17 +310,22 @@ int value_count(struct reader *reader, const struct key *key, const struct node 
         return status;
     if (!value_parse_count(node->text, &count) || count < key->min || count > key->max)
         return value_refuse(reader, key, node, "it must be a whole number from %u to %u%s",
-                            key->min, key->max, key->read == value_count ? "" : ", or auto");
+                            key->min, key->max, alternative);
 
     *(uint32_t *)field = (uint32_t)count;
     return TENON_OK;
+}
+
+int value_count(struct reader *reader, const struct key *key, const struct node *node, void *field)
+{
+    return read_count(reader, key, node, field, "");
 }
 
 int value_count_or_auto(struct reader *reader, const struct key *key, const struct node *node,
                         void *field)
 {
     if (strcasecmp(node->text, "auto") != 0)
-        return value_count(reader, key, node, field);
+        return read_count(reader, key, node, field, ", or auto");
 
     *(uint32_t *)field = key->min > 0 ? 0 : CONFIG_AUTO;
     return TENON_OK;
@@ -402,61 +373,6 @@ int value_choice(struct reader *reader, const struct key *key, const struct node
     return status;
 }
 
-/* Takes the brackets off an IPv6 address. NULL if it is neither an address nor a name. */
-static const char *parse_host(char *host)
-{
-    size_t len = strlen(host);
-    struct in6_addr parsed;
-
-    if (len > 2 && host[0] == '[' && host[len - 1] == ']') {
-        host[len - 1] = '\0';
-        return inet_pton(AF_INET6, host + 1, &parsed) == 1 ? host + 1 : NULL;
-    }
-    if (is_made_of(host, DIGITS "."))
-        return inet_pton(AF_INET, host, &parsed) == 1 ? host : NULL;
-    return is_made_of(host, NAME_CHARACTERS ".") ? host : NULL;
-}
-
-int value_address(struct reader *reader, const struct key *key, const struct node *node,
-                  void *field)
-{
-    const size_t max_socket_bytes = sizeof((struct sockaddr_un){0}).sun_path - 1;
-    struct listen_address *address = field;
-    int status = value_text(reader, key, node, &address->text);
-
-    if (status != TENON_OK)
-        return status;
-
-    if (strncmp(node->text, "unix:", 5) == 0 && node->text[5] != '\0') {
-        status = make_absolute(reader, node, node->text + 5, &address->unix_path);
-        if (status == TENON_OK && strlen(address->unix_path) > max_socket_bytes)
-            return value_refuse(reader, key, node, "a socket's whole path can have only %zu bytes",
-                                max_socket_bytes);
-        return status;
-    }
-
-    char *host = arena_copy(reader->arena, node->text, strlen(node->text));
-    if (!host)
-        return fail_memory(reader->err);
-
-    char *port = strrchr(host, ':');
-    uint64_t number;
-
-    if (port) {
-        *port++ = '\0';
-        address->host = parse_host(host);
-    }
-    if (!port || !address->host)
-        return value_refuse(reader, key, node,
-                            "it must be HOST:PORT, such as 127.0.0.1:8420 or \"[::1]:8420\", or "
-                            "unix:PATH");
-    if (!is_made_of(port, DIGITS) || !value_parse_count(port, &number) || number > UINT16_MAX)
-        return value_refuse(reader, key, node, "the port must be a number from 0 to 65535");
-
-    address->port = (uint16_t)number;
-    return TENON_OK;
-}
-
 int value_layers(struct reader *reader, const struct key *key, const struct node *node, void *field)
 {
     const char *text = NULL;
@@ -475,41 +391,6 @@ int value_layers(struct reader *reader, const struct key *key, const struct node
 
     *(struct layer_range *)field = (struct layer_range){(uint32_t)first, (uint32_t)last + 1};
     return TENON_OK;
-}
-
-int value_peer(struct reader *reader, const struct key *key, const struct node *node, void *field)
-{
-    int status = value_text(reader, key, node, field);
-
-    if (status != TENON_OK)
-        return status;
-
-    const char *scheme = strncasecmp(node->text, "https://", 8) == 0 ? "https://" : "http://";
-    const char *rest = node->text;
-
-    if (strncasecmp(rest, scheme, strlen(scheme)) == 0)
-        rest += strlen(scheme);
-
-    size_t len = strlen(rest);
-    char *host = arena_copy(reader->arena, rest, len - (len > 0 && rest[len - 1] == '/'));
-    char *url = host ? arena_printf(reader->arena, "%s%s", scheme, host) : NULL;
-
-    if (!url)
-        return fail_memory(reader->err);
-
-    char *port = strrchr(host, ':');
-    uint64_t number = 0;
-
-    if (port)
-        *port++ = '\0';
-    if (!port || !parse_host(host) || !is_made_of(port, DIGITS) ||
-        !value_parse_count(port, &number) || number == 0 || number > UINT16_MAX)
-        return value_refuse(reader, key, node,
-                            "it must be HOST:PORT, perhaps after http:// or https://");
-
-    for (char *at = url; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return store(reader, field, url);
 }
 
 int value_check_memory(struct reader *reader, const struct key *key, const struct node *node)

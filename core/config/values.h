@@ -5,6 +5,10 @@
 #include "config/config.h"
 #include "config/document.h"
 
+#define DIGITS "0123456789"
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz" CAPITALS DIGITS "_-"
+
 struct reader {
     struct arena *arena;
     const char *directory; /* where relative paths start; NULL for the current one */
@@ -39,8 +43,6 @@ value_fn value_plugin_name;
 value_fn value_path;
 value_fn value_readable_path;
 value_fn value_source;
-value_fn value_origin;
-value_fn value_peer;
 value_fn value_secret;
 value_fn value_secret_file;
 
@@ -50,12 +52,14 @@ value_fn value_count_or_auto; /* uint32_t, with auto as 0, or CONFIG_AUTO if 0 i
 value_fn value_factor;        /* a double, from 1 / max to max */
 value_fn value_choice;        /* an enum */
 value_fn value_layers;        /* struct layer_range */
-value_fn value_address;       /* struct listen_address */
 value_fn value_text_list;     /* struct text_list, through read_item */
 
 /* An array, through read_item. One value stands for a list of one. NULL on failure. */
 void *value_array(struct reader *reader, const struct key *key, const struct node *node,
                   size_t item_bytes, size_t *len);
+
+/* False for empty text. */
+bool value_is_made_of(const char *text, const char *characters);
 
 /* Whether the text is a value of that kind, in any of its spellings. */
 bool value_parse_bool(const char *text, bool *out);

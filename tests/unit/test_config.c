@@ -232,6 +232,7 @@ TEST(a_mistake_gets_its_line_and_cause)
         {MODEL "    quantize: q8", ":3: quantize is 'q8', but it must be auto, none, q8_0 or q4_0; "
                                    "the nearest is 'q8_0'"},
         {MODEL "    threads: -1", ":3: threads is '-1', but it must be a whole number from 1 to"},
+        {MODEL "    context: x", "from 2 to 16777216, or auto"},
         {MODEL "    max_running: 0", ":3: max_running is '0'"},
         {MODEL "    context: 8.192", ":3: context is '8.192'"},
         {MODEL "    queue: 18446744073709551617", ":3: queue is"},
@@ -266,6 +267,7 @@ TEST(a_mistake_gets_its_line_and_cause)
         {"models: [[[[[[[[[[[[[[[[[[[[[[[[", ":1: nested more than 16 deep"},
         {"state_dir: ~ann/state", ":1: only ~/ stands for a home folder"},
         {"state_dir: $HOME/state", ":1: state_dir names an environment variable"},
+        {"listen: unix:$XDG_RUNTIME_DIR/tenon.sock", ":1: listen names an environment variable"},
         {"state_dir: /srv/${USER}", ":1: state_dir names an environment variable"},
         {"api_keys:\n- key: $TENON_KEY", ":2: key names an environment variable"},
     };
