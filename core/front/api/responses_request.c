@@ -9,7 +9,21 @@
 static const struct unsupported_field unsupported[] = {
     {"previous_response_id", NULL}, {"conversation", NULL}, {"prompt", NULL},
     {"background", "false"},        {"top_logprobs", "0"},  {"truncation", "\"disabled\""},
+    {"context_management", NULL},
 };
+
+/* The other values add to items that are never made here. Codex always asks for one of those. */
+static void read_include(struct field include)
+{
+    for (size_t i = 0; i < json_array_size(field_list(include)) && field_ok(include); i++) {
+        struct field item = field_item(&include, i);
+
+        field_string(item);
+        if (field_equals(item, "message.output_text.logprobs"))
+            field_fail(item, PROBLEM_UNSUPPORTED,
+                       "asks for logprobs, which only chat completions and completions give");
+    }
+}
 
 /* Tools. */
 
@@ -288,6 +302,7 @@ void responses_read(struct inference *inference, const struct field *body)
     struct dialogue dialogue;
 
     sampling_fields_refuse(body, unsupported, COUNT(unsupported));
+    read_include(field_member(body, "include"));
     sampling_fields_read(inference->call, body, &inference->params);
     inference->params.max_tokens =
         sampling_fields_read_count(field_member(body, "max_output_tokens"), 1, UINT32_MAX);
