@@ -1,17 +1,16 @@
 #include "cli/cli.h"
 
-#include "base/clock.h"
 #include "base/log.h"
-#include "events/events.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-void cli_print_help(const struct cli_command *command)
+static void print_help(const struct cli_command *command)
 {
     printf("usage: tenon %s %s\n\n%s\n", command->name, command->arguments, command->summary);
     if (command->options)
@@ -43,7 +42,7 @@ int cli_other_option(const struct cli_command *command, int option, char **argv)
     const char *word = argv[optind - 1];
 
     if (option == 'h') {
-        cli_print_help(command);
+        print_help(command);
         return EXIT_SUCCESS;
     }
     if (option == ':')
@@ -53,63 +52,21 @@ int cli_other_option(const struct cli_command *command, int option, char **argv)
     return cli_fail_usage(command, "unknown option %s", word);
 }
 
-/* The total is shown as so many of the unit. */
-static void show_progress(struct cli_progress *progress, const char *label, uint64_t done,
-                          uint64_t total, double unit, const char *unit_name)
+int cli_expect_model(const struct cli_command *command, int argc, char **argv, const char *usage)
 {
-    static const char bar[] = "####################";
-    const int bar_width = (int)sizeof bar - 1;
-    bool terminal = isatty(STDERR_FILENO);
-    uint64_t now_ns = clock_now_ns();
-    uint64_t gap_ns = terminal ? 100 * NS_PER_MS : 2 * NS_PER_S;
-    bool complete = done >= total;
+    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    int option = getopt_long(argc, argv, ":h", options, NULL);
 
-    if (total == 0)
-        return; /* the files are not known yet */
-    if (progress->shown_ns != 0 && now_ns - progress->shown_ns < gap_ns && !(complete && terminal))
-        return;
-    progress->shown_ns = now_ns;
-
-    double share = complete ? 1 : (double)done / (double)total;
-    struct buf name = {0};
-    struct buf line = {0};
-
-    log_append_escaped(&name, label);
-    if (terminal)
-        buf_printf(&line, "\r\033[K[%-*.*s] ", bar_width, (int)(share * bar_width), bar);
-    buf_printf(&line, "%3.0f%% of %.0f %s  %.40s%s", share * 100, (double)total / unit, unit_name,
-               buf_text(&name), terminal ? "" : "\n");
-    log_write_bytes(buf_text(&line), line.len);
-
-    progress->line_open = terminal;
-    buf_free(&line);
-    buf_free(&name);
+    if (option != -1)
+        return cli_other_option(command, option, argv);
+    return argc - optind == 1 ? OPTIONS_GO_ON : cli_fail_usage(command, "%s", usage);
 }
 
-void cli_progress_show(struct cli_progress *progress, const char *label, uint64_t done_bytes,
-                       uint64_t total_bytes)
+bool cli_parse_count(const char *text, uint64_t *count)
 {
-    show_progress(progress, label, done_bytes, total_bytes, 1e6, "MB");
-}
+    char *end;
 
-void cli_progress_count(struct cli_progress *progress, const char *things, uint64_t n_done,
-                        uint64_t n_total)
-{
-    show_progress(progress, "", n_done, n_total, 1, things);
-}
-
-void cli_progress_end(struct cli_progress *progress)
-{
-    if (progress->line_open)
-        log_write_bytes("\n", 1);
-    *progress = (struct cli_progress){0};
-}
-
-void cli_progress_listen(void *progress, const struct notice *notice)
-{
-    if (notice->kind == EVENT_MODEL_DOWNLOAD_PROGRESS)
-        cli_progress_show(progress, notice->model, notice->progress_current,
-                          notice->progress_total);
-    else
-        cli_progress_end(progress);
+    errno = 0;
+    *count = strtoull(text, &end, 10);
+    return isdigit((unsigned char)text[0]) && *end == '\0' && errno == 0;
 }

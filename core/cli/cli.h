@@ -6,7 +6,12 @@
 
 #include <stdbool.h>
 
+#include <stdbool.h>
+
 enum { EXIT_USAGE = 2 }; /* bad usage or configuration */
+
+/* What the readers of options return in place of an exit status when the command should go on. */
+enum { OPTIONS_GO_ON = -1 };
 
 struct cli_command {
     const char *name;
@@ -32,8 +37,6 @@ extern const struct cli_command cli_serve;
 extern const struct cli_command cli_status;
 extern const struct cli_command cli_tokenize;
 
-void cli_print_help(const struct cli_command *command);
-
 /* Each prints its message and returns the exit status. */
 int cli_fail(const struct tenon_error *err);
 int cli_fail_usage(const struct cli_command *command, const char *format, ...) PRINTF_LIKE(2);
@@ -42,20 +45,11 @@ int cli_fail_usage(const struct cli_command *command, const char *format, ...) P
  * ":h": prints the help, or says what is wrong. Returns the exit status. */
 int cli_other_option(const struct cli_command *command, int option, char **argv);
 
-/* A download's progress on stderr: a bar on a terminal, and a line now and then elsewhere. */
-struct cli_progress {
-    uint64_t shown_ns;
-    bool line_open;
-};
+/* For a command that takes one MODEL and no option. Leaves optind at it. `usage` is the error for
+ * any other count. */
+int cli_expect_model(const struct cli_command *command, int argc, char **argv, const char *usage);
 
-void cli_progress_show(struct cli_progress *progress, const char *label, uint64_t done_bytes,
-                       uint64_t total_bytes);
-void cli_progress_count(struct cli_progress *progress, const char *things, uint64_t n_done,
-                        uint64_t n_total);
-void cli_progress_end(struct cli_progress *progress);
-
-/* The same, driven by events: a listener whose context is a struct cli_progress. */
-struct notice;
-void cli_progress_listen(void *progress, const struct notice *notice);
+/* Decimal digits, and nothing else. */
+bool cli_parse_count(const char *text, uint64_t *count);
 
 #endif

@@ -21,29 +21,14 @@ struct judge {
     uint32_t *mask;
 };
 
-/* A failure to load is in the error too. */
-static void ignore_notice(void *context, const struct notice *notice)
-{
-    (void)context, (void)notice;
-}
-
 static int open_plugin(struct judge *judge, struct tenon_error *err)
 {
-    static const struct notice_sink nobody = {ignore_notice, NULL};
-    struct search search = {0};
-    struct library *library = NULL;
-    int status = search_run(&(struct text_list){0}, &search, err);
-    const struct found_library *found = status == TENON_OK ? search_find(&search, "grammar") : NULL;
+    struct library *library;
 
-    if (status == TENON_OK && found)
-        status = library_open_kind(found, TENON_KIND_GRAMMAR, NULL, &nobody, &library, err);
-    if (status == TENON_OK && library)
-        status = strategy_take(library, &judge->lexicon, &judge->plugin, err);
-    else if (status == TENON_OK)
-        status = fail(err, TENON_ENOTFOUND, "the grammar plugin is not installed");
-
-    search_clear(&search);
-    return status;
+    if (library_open_named(&(struct text_list){0}, "grammar", TENON_KIND_GRAMMAR, NULL, &library,
+                           err) != TENON_OK)
+        return error_wrap(err, "the grammar plugin");
+    return strategy_take(library, &judge->lexicon, &judge->plugin, err);
 }
 
 static int judge_open(struct judge *judge, const char *source, struct tenon_error *err)
@@ -253,15 +238,12 @@ static int judge_input(const char *source, struct tenon_error *err)
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     struct tenon_error err = ERROR_INIT;
-    int option = getopt_long(argc, argv, ":h", options, NULL);
+    int status =
+        cli_expect_model(&cli_grammar, argc, argv, "name one model; the lines come from stdin");
 
-    if (option != -1)
-        return cli_other_option(&cli_grammar, option, argv);
-    if (argc - optind != 1)
-        return cli_fail_usage(&cli_grammar, "name one model; the lines come from stdin");
-
+    if (status != OPTIONS_GO_ON)
+        return status;
     return judge_input(argv[optind], &err) == TENON_OK ? EXIT_SUCCESS : cli_fail(&err);
 }
 

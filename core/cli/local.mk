@@ -9,6 +9,7 @@ tenon_SOURCES += \
 	core/cli/plan.c \
 	core/cli/plugins.c \
 	core/cli/probe.c core/cli/probe.h \
+	core/cli/progress.c core/cli/progress.h \
 	core/cli/remote.c core/cli/remote.h \
 	core/cli/replay.c \
 	core/cli/run.c \

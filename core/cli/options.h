@@ -19,9 +19,6 @@
 
 enum { OPTION_SET = 256, OPTION_LISTEN, OPTION_OWN };
 
-/* What these functions return in place of an exit status when the command should go on. */
-enum { OPTIONS_GO_ON = -1 };
-
 struct options_spec {
     const struct cli_command *command;
     const struct option *table;

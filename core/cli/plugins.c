@@ -2,7 +2,6 @@
 #include "cli/options.h"
 #include "cli/probe.h"
 #include "cli/verify.h"
-#include "engine/models/models.h"
 #include "loader/backend.h"
 #include "verify/verify.h"
 
@@ -183,7 +182,6 @@ static int run(int argc, char **argv)
     struct config *config;
     struct search search;
 
-    models_offer();
     if (argc > 1 && strcmp(argv[1], "verify") == 0)
         return cli_verify.run(argc - 1, argv + 1);
 

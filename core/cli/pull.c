@@ -8,25 +8,18 @@
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     struct tenon_error err = ERROR_INIT;
     char *path;
-    int option = getopt_long(argc, argv, ":h", options, NULL);
+    int status = cli_expect_model(&cli_pull, argc, argv, "pull takes one MODEL");
 
-    if (option != -1)
-        return cli_other_option(&cli_pull, option, argv);
-    if (argc - optind != 1)
-        return cli_fail_usage(&cli_pull, "pull takes one MODEL");
-
+    if (status != OPTIONS_GO_ON)
+        return status;
     if (cli_resolve_model(argv[optind], true, &path, &err) != TENON_OK)
         return cli_fail(&err);
 
-    int status = TENON_OK;
-
-    if (puts(path) == EOF || fflush(stdout) != 0)
-        status = fail_errno(&err, "cannot write the path");
+    puts(path);
     free(path);
-    return status == TENON_OK ? EXIT_SUCCESS : cli_fail(&err);
+    return EXIT_SUCCESS;
 }
 
 const struct cli_command cli_pull = {

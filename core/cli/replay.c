@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 #include "cli/options.h"
+#include "cli/progress.h"
 #include "replay/report.h"
 
 #include <fcntl.h>

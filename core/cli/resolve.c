@@ -1,13 +1,12 @@
 #include "cli/resolve.h"
 
-#include "cli/cli.h"
+#include "cli/progress.h"
 #include "model/hub.h"
 
 static bool show_progress(void *context, const char *file, uint64_t done_bytes,
                           uint64_t total_bytes)
 {
-    if (total_bytes > 0)
-        cli_progress_show(context, file, done_bytes, total_bytes);
+    cli_progress_show(context, file, done_bytes, total_bytes);
     return true;
 }
 

@@ -5,8 +5,6 @@
 #include "cli/options.h"
 #include "cli/talk.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,15 +15,6 @@
 
 enum { OPTION_SYSTEM = OPTION_OWN, OPTION_TEMPERATURE, OPTION_SEED, OPTION_MAX_TOKENS };
 enum { EXIT_INTERRUPTED = 130 };
-
-static bool parse_count(const char *text, uint64_t *count)
-{
-    char *end;
-
-    errno = 0;
-    *count = strtoull(text, &end, 10);
-    return isdigit((unsigned char)text[0]) && *end == '\0' && errno == 0;
-}
 
 static int on_option(void *context, int option, const char *value)
 {
@@ -42,10 +31,10 @@ static int on_option(void *context, int option, const char *value)
         if (end == value || *end || !isfinite(settings->temperature) || settings->temperature < 0)
             return cli_fail_usage(&cli_run, "--temperature is a number from 0 up, not %s", value);
     } else if (option == OPTION_SEED) {
-        if (!parse_count(value, &settings->seed))
+        if (!cli_parse_count(value, &settings->seed))
             return cli_fail_usage(&cli_run, "--seed is a whole number from 0 up, not %s", value);
     } else {
-        if (!parse_count(value, &count) || count == 0)
+        if (!cli_parse_count(value, &count) || count == 0)
             return cli_fail_usage(&cli_run, "--max-tokens is a whole number from 1 up, not %s",
                                   value);
         settings->max_tokens = count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;

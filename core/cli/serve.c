@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "cli/notify.h"
 #include "cli/options.h"
+#include "cli/progress.h"
 #include "events/events.h"
 #include "front/api.h"
 

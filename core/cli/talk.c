@@ -196,11 +196,10 @@ static int stream_answer(struct talk *talk, const struct tokens *prompt, struct 
                                          .prompt = prompt,
                                          .boundaries = boundaries,
                                          .params = &params,
-                                         .begins_text = true,
+                                         .begins_text = talk->model.text->chat_template != NULL,
                                          .on_update = on_update,
                                          .context = talk};
 
-    request.begins_text = talk->model.text->chat_template != NULL;
     buf_truncate(&talk->answer, 0);
     talk->finish = FINISH_NONE;
 

@@ -3,6 +3,7 @@
 #define CLI_TALK_H
 
 #include "cli/cli.h"
+#include "cli/progress.h"
 #include "events/events.h"
 #include "front/generation.h"
 #include "front/supervisor.h"

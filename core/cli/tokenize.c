@@ -50,15 +50,12 @@ static int tokenize(const char *source, struct tenon_error *err)
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     struct tenon_error err = ERROR_INIT;
-    int option = getopt_long(argc, argv, ":h", options, NULL);
+    int status =
+        cli_expect_model(&cli_tokenize, argc, argv, "name one model; the text comes from stdin");
 
-    if (option != -1)
-        return cli_other_option(&cli_tokenize, option, argv);
-    if (argc - optind != 1)
-        return cli_fail_usage(&cli_tokenize, "name one model; the text comes from stdin");
-
+    if (status != OPTIONS_GO_ON)
+        return status;
     return tokenize(argv[optind], &err) == TENON_OK ? EXIT_SUCCESS : cli_fail(&err);
 }
 

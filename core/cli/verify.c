@@ -31,7 +31,7 @@ enum {
     OPTION_THOROUGH,
     OPTION_TIMEOUT
 };
-enum { GO_ON = -1, DEFAULT_SECONDS = 120, MAX_SECONDS = 86400 };
+enum { DEFAULT_SECONDS = 120, MAX_SECONDS = 86400 };
 
 /* There is a count for each verdict, and then one of the checks that --only names. */
 enum { N_NAMED = CONFORMANCE_SKIPPED + 1, COUNTS_BYTES = (N_NAMED + 1) * sizeof(uint32_t) };
@@ -73,15 +73,10 @@ static void print_result(void *context, const char *check, enum conformance_verd
     job->counts[N_NAMED] += !job->only || strstr(check, job->only);
 }
 
-static void ignore_notice(void *context, const struct notice *notice)
-{
-    (void)context, (void)notice;
-}
-
 /* This and the next few run in a child, which reports a finding as "failure". */
 static struct library *open_library(const struct job *job, json_t *report)
 {
-    struct notice_sink sink = {ignore_notice, NULL};
+    struct notice_sink sink = {events_ignore, NULL};
     struct tenon_error err = ERROR_INIT;
     struct library *library;
 
@@ -325,18 +320,17 @@ static int read_setting(struct job *job, char *text)
         return cli_fail_usage(&cli_verify, "--setting needs KEY=VALUE, and got %s", text);
     *equals = '\0';
     job->settings[job->n_settings++] = (struct setting){text, equals + 1};
-    return GO_ON;
+    return OPTIONS_GO_ON;
 }
 
 static int read_timeout(struct job *job, const char *text)
 {
-    char *end;
-    long seconds = strtol(text, &end, 10);
+    uint64_t seconds;
 
-    if (*end || seconds < 1 || seconds > MAX_SECONDS)
+    if (!cli_parse_count(text, &seconds) || seconds < 1 || seconds > MAX_SECONDS)
         return cli_fail_usage(&cli_verify, "--timeout needs 1 to %d seconds", MAX_SECONDS);
     job->max_seconds = (unsigned)seconds;
-    return GO_ON;
+    return OPTIONS_GO_ON;
 }
 
 static int read_options(struct job *job, int argc, char **argv)
@@ -351,10 +345,10 @@ static int read_options(struct job *job, int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    int status = GO_ON;
+    int status = OPTIONS_GO_ON;
     int option;
 
-    while (status == GO_ON && (option = getopt_long(argc, argv, ":h", table, NULL)) != -1) {
+    while (status == OPTIONS_GO_ON && (option = getopt_long(argc, argv, ":h", table, NULL)) != -1) {
         if (option == OPTION_REQUEST)
             job->options.requests.items[job->options.requests.len++] = optarg;
         else if (option == OPTION_SETTING)
@@ -371,7 +365,7 @@ static int read_options(struct job *job, int argc, char **argv)
             status = cli_other_option(&cli_verify, option, argv);
     }
 
-    if (status == GO_ON && argc - optind != 1)
+    if (status == OPTIONS_GO_ON && argc - optind != 1)
         return cli_fail_usage(&cli_verify, "name one plugin's file");
     return status;
 }
@@ -390,7 +384,7 @@ static int run(int argc, char **argv)
     }
 
     int status = read_options(&job, argc, argv);
-    if (status == GO_ON)
+    if (status == OPTIONS_GO_ON)
         status = verify(&job, argv[optind]);
     free(job.model_path);
     arena_free(&job.arena);

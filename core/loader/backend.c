@@ -19,9 +19,9 @@ static int open_device(struct backend *backend, struct tenon_error *err)
         return status;
     }
 
-    call_begin(backend->library->path, err);
+    call_enter(backend->library->path);
     const struct tenon_device_info *info = backend->table->describe(backend->device);
-    call_end(TENON_OK, err);
+    call_leave();
 
     if (!info || !TENON_HAS(info, struct tenon_device_info, max_in_flight) || !info->description ||
         !info->numerics_id || info->page_tokens == 0 || info->page_tokens > MAX_PAGE_TOKENS)
@@ -53,12 +53,10 @@ int backend_take(struct library *library, const struct notice_sink *sink, struct
 
 void backend_clear(struct backend *backend)
 {
-    struct tenon_error ignored = ERROR_INIT;
-
     if (backend->device) {
-        call_begin(backend->library->path, &ignored);
+        call_enter(backend->library->path);
         backend->table->close(backend->device);
-        call_end(TENON_OK, &ignored);
+        call_leave();
     }
     library_free(backend->library);
     *backend = (struct backend){0};
@@ -92,12 +90,10 @@ int backend_load(const struct backend *backend, const struct tenon_program *prog
 
 void backend_unload(const struct backend *backend, struct tenon_instance *instance)
 {
-    struct tenon_error ignored = ERROR_INIT;
-
     if (instance) {
-        call_begin(backend->library->path, &ignored);
+        call_enter(backend->library->path);
         backend->table->unload(instance);
-        call_end(TENON_OK, &ignored);
+        call_leave();
     }
 }
 

@@ -237,7 +237,7 @@ int library_open_kind(const struct found_library *found, uint32_t kind,
         reason = enter(library, err);
         if (!reason && !is_other_kind(library, kind))
             reason = negotiate(library, sink, err);
-        call_end(TENON_OK, err);
+        call_leave();
     }
 
     if (library && !reason) {
@@ -254,17 +254,37 @@ int library_open_kind(const struct found_library *found, uint32_t kind,
     return error_status(err);
 }
 
+int library_open_named(const struct text_list *plugin_path, const char *name, uint32_t kind,
+                       const struct setting *settings, struct library **out,
+                       struct tenon_error *err)
+{
+    const struct notice_sink sink = {events_ignore, NULL};
+    struct search search;
+    int status = search_run(plugin_path, &search, err);
+
+    *out = NULL;
+    if (status == TENON_OK) {
+        const struct found_library *found = search_find(&search, name);
+
+        status = found ? library_open_kind(found, kind, settings, &sink, out, err)
+                       : search_report_missing(&search, name, &sink, err);
+    }
+    search_clear(&search);
+
+    if (status == TENON_OK && !*out)
+        return fail(err, TENON_EINVAL, "that plugin is of another kind");
+    return status;
+}
+
 void library_free(struct library *library)
 {
-    struct tenon_error ignored = ERROR_INIT;
-
     if (!library)
         return;
 
     if (library->handle) {
-        call_begin(library->path, &ignored);
+        call_enter(library->path);
         dlclose(library->handle);
-        call_end(TENON_OK, &ignored);
+        call_leave();
     }
     arena_free(&library->arena);
     free(library);

@@ -28,6 +28,11 @@ int library_open_kind(const struct found_library *found, uint32_t kind,
                       const struct setting *settings, const struct notice_sink *sink,
                       struct library **out, struct tenon_error *err);
 
+/* Finds it too, and gives no events. A plugin of another kind is a failure. */
+int library_open_named(const struct text_list *plugin_path, const char *name, uint32_t kind,
+                       const struct setting *settings, struct library **out,
+                       struct tenon_error *err);
+
 void library_free(struct library *library);
 
 const char *library_kind_name(uint32_t kind);

@@ -38,28 +38,6 @@ int planner_start(struct library *library, const struct tenon_fleet *fleet, stru
     return TENON_OK;
 }
 
-static int find_library(const struct config *config, struct library **library,
-                        struct tenon_error *err)
-{
-    const struct strategy_config *entry = &config->fleet.planner;
-    const struct notice_sink sink = {events_ignore, NULL};
-    struct search search = {0};
-    int status = search_run(&config->plugin_path, &search, err);
-
-    if (status == TENON_OK) {
-        const struct found_library *found = search_find(&search, entry->plugin);
-
-        status = found ? library_open_kind(found, TENON_KIND_PLANNER, entry->settings, &sink,
-                                           library, err)
-                       : search_report_missing(&search, entry->plugin, &sink, err);
-    }
-    search_clear(&search);
-
-    if (status == TENON_OK && !*library)
-        return fail(err, TENON_EINVAL, "that plugin is of another kind");
-    return status;
-}
-
 int planner_open(const struct config *config, bool is_split, struct planner *planner,
                  struct tenon_error *err)
 {
@@ -79,7 +57,8 @@ int planner_open(const struct config *config, bool is_split, struct planner *pla
 
     *planner = (struct planner){.next_tick_ns = PLANNER_NEVER};
 
-    int status = find_library(config, &library, err);
+    int status = library_open_named(&config->plugin_path, settings->planner.plugin,
+                                    TENON_KIND_PLANNER, settings->planner.settings, &library, err);
     if (status == TENON_OK)
         status = planner_start(library, &fleet, planner, err);
     if (status == TENON_OK && (unread = host_unread_setting(&library->host)))

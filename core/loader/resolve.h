@@ -5,8 +5,8 @@
 #include "loader/backend.h"
 
 struct backend_query {
-    const char
-        *name; /* or "auto": the first GPU backend that has a device, else the first CPU one */
+    /* Or "auto": the first GPU backend that has a device, else the first CPU one. */
+    const char *name;
     struct text_list plugin_path;
     struct text_list left_out;      /* paths that "auto" passes over */
     const struct setting *settings; /* must outlive the backend */
