@@ -4,7 +4,6 @@ libcore_a_SOURCES += \
 	core/base/buf.c core/base/buf.h \
 	core/base/clock.c core/base/clock.h \
 	core/base/descriptor.c core/base/descriptor.h \
-	core/base/signature.c core/base/signature.h \
 	core/base/digest.c core/base/digest.h \
 	core/base/error.c core/base/error.h \
 	core/base/file.c core/base/file.h \
@@ -13,6 +12,8 @@ libcore_a_SOURCES += \
 	core/base/log.c core/base/log.h \
 	core/base/pairs.c core/base/pairs.h \
 	core/base/priority.h \
+	core/base/signature.c core/base/signature.h \
+	core/base/spool.c core/base/spool.h \
 	core/base/tokens.c core/base/tokens.h \
 	core/base/utf8.c core/base/utf8.h \
 	core/base/worker.c core/base/worker.h

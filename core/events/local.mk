@@ -1,5 +1,4 @@
 libcore_a_SOURCES += \
-	core/base/spool.c core/base/spool.h \
 	core/events/events.c core/events/events.h \
 	core/events/history.c core/events/history.h \
 	core/events/kinds.h

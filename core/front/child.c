@@ -23,7 +23,7 @@ struct child {
     pid_t pid;
     int socket_fd;
     int callers_fd;
-    int record_fd; /* a struct call_record that the engine maps */
+    int status_fd; /* a struct engine_status that the engine maps */
     struct channel *channel;
     struct event *overdue;
     struct child_handler handler;
@@ -68,10 +68,10 @@ static _Noreturn void become_engine(pid_t front, int *fds)
 }
 
 /* Signals wait meanwhile, or the copy would run the front's handlers. */
-static pid_t fork_engine(int socket_fd, int record_fd, int callers_fd)
+static pid_t fork_engine(int socket_fd, int status_fd, int callers_fd)
 {
     int fds[ENGINE_END_FD] = {[ENGINE_SOCKET_FD] = socket_fd,
-                              [ENGINE_STATUS_FD] = record_fd,
+                              [ENGINE_STATUS_FD] = status_fd,
                               [ENGINE_CALLERS_FD] = callers_fd};
     pid_t front = getpid();
     sigset_t all;
@@ -98,8 +98,8 @@ static void child_free(struct child *child)
         close(child->socket_fd);
     if (child->callers_fd >= 0)
         close(child->callers_fd);
-    if (child->record_fd >= 0)
-        close(child->record_fd);
+    if (child->status_fd >= 0)
+        close(child->status_fd);
     free(child);
 }
 
@@ -191,11 +191,11 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
     if (!child)
         return fail_memory(err);
     child->handler = *handler;
-    child->record_fd = memfd_create("tenon-call-record", MFD_CLOEXEC);
+    child->status_fd = memfd_create("tenon-engine-status", MFD_CLOEXEC);
     child->overdue = evtimer_new(base, on_overdue, child);
 
-    if (!child->overdue || child->record_fd < 0 ||
-        ftruncate(child->record_fd, sizeof(struct engine_status)) != 0 ||
+    if (!child->overdue || child->status_fd < 0 ||
+        ftruncate(child->status_fd, sizeof(struct engine_status)) != 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, callers) != 0)
         status = fail_errno(err, "cannot start an engine");
@@ -205,7 +205,7 @@ int child_start(struct event_base *base, const struct child_handler *handler, st
     child->callers_fd = callers[0];
 
     if (status == TENON_OK &&
-        (child->pid = fork_engine(sockets[1], child->record_fd, callers[1])) < 0)
+        (child->pid = fork_engine(sockets[1], child->status_fd, callers[1])) < 0)
         status = fail_errno(err, "cannot start an engine");
     if (sockets[1] >= 0)
         close(sockets[1]);
@@ -226,7 +226,7 @@ pid_t child_pid(const struct child *child)
 
 void child_read_status(const struct child *child, struct engine_status *status)
 {
-    if (pread(child->record_fd, status, sizeof *status, 0) != sizeof *status)
+    if (pread(child->status_fd, status, sizeof *status, 0) != sizeof *status)
         *status = (struct engine_status){0};
 
     status->called.library[sizeof status->called.library - 1] = '\0';

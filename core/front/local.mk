@@ -1,9 +1,4 @@
 libcore_a_SOURCES += \
-	core/front/adapters/routes.c \
-	core/front/admin/admin.c core/front/admin/admin.h \
-	core/front/api/gate.c core/front/api/gate.h \
-	core/front/api/route.h core/front/api/routes.c \
-	core/front/api/route_lifecycle.c \
 	core/front/assets.c core/front/assets.h \
 	core/front/blame.c core/front/blame.h \
 	core/front/child.c core/front/child.h \

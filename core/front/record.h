@@ -13,7 +13,7 @@ struct generation {
     struct offer *offer;
     struct adapter_binding *adapter;
     void (*on_update)(void *context, const struct generation_update *update);
-    void (*on_accepted)(void *context); /* NULL once it has been called */
+    void (*on_accepted)(void *context); /* or NULL */
     void *context;
 
     struct submit record; /* all that an engine needs to go on from here */

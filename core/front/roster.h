@@ -36,8 +36,8 @@ struct roster {
     TAILQ_HEAD(, generation) generations; /* by arrival */
     size_t len;
     size_t n_sent;
-    struct generation
-        *cursor; /* of the walk under way, which callbacks may pull generations from */
+    /* Of the walk under way, which callbacks may pull generations from. */
+    struct generation *cursor;
     struct event *dispatch_due;
 
     /* After crashes with no progress, the engine gets a trivial request of our own, and then each

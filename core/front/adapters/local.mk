@@ -7,5 +7,6 @@ libcore_a_SOURCES += \
 	core/front/adapters/names.c \
 	core/front/adapters/peer.c core/front/adapters/peer.h \
 	core/front/adapters/route_peer.c core/front/adapters/route_peer.h \
+	core/front/adapters/routes.c \
 	core/front/adapters/slots.c \
 	core/front/adapters/table.h

@@ -16,8 +16,7 @@
 
 enum {
     PEER_PIECE_BYTES = 1 << 20, /* in every reply but the last */
-    PEER_MAX_REQUEST_BYTES = 4096,
-    PEER_MAX_SKEW_S = 300, /* between the clocks, and so the time in which a request is good */
+    PEER_MAX_SKEW_S = 300,      /* between the clocks, and so the time in which a request is good */
 };
 
 /* Little-endian. */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "front/adapters/commands.h"
 #include "front/adapters/peer.h"
+#include "front/api/gate.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -79,17 +80,6 @@ static void on_read(void *context, const struct load_result *result)
     call_reply(call, 200);
 }
 
-static bool is_signed(struct call *call, struct piece_request *asked)
-{
-    const char *secret = call->config->cluster_secret;
-
-    if (!secret || call->body.len > PEER_MAX_REQUEST_BYTES)
-        return false;
-
-    asked->signature = signature_make(secret, NULL, &call->body);
-    return signature_matches(&asked->signature, http_header(call->request, PEER_SIGNATURE_HEADER));
-}
-
 /* As with other requests, any name will do for the only model. */
 static struct served *find_model(const struct call *call, struct field field)
 {
@@ -137,14 +127,10 @@ void route_peer_adapter(struct call *call)
 
     call->steps = &steps;
     call->state = asked;
-    http_take_body(call->request, &call->body);
 
     if (!asked)
         problem_set_memory(&call->problem);
-    else if (!is_signed(call, asked))
-        problem_set(&call->problem, PROBLEM_FORBIDDEN, NULL,
-                    "the request is not signed with this daemon's cluster secret");
-    else
+    else if (gate_admits_peer(call, &asked->signature))
         read_request(call, asked);
 
     if (!asked || call->problem.kind != PROBLEM_NONE) {

@@ -1,4 +1,5 @@
 libcore_a_SOURCES += \
+	core/front/admin/admin.c core/front/admin/admin.h \
 	core/front/admin/exposition.c core/front/admin/exposition.h \
 	core/front/admin/feed.c \
 	core/front/admin/metrics.c \

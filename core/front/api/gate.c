@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/socket.h>
 
+enum { MAX_PEER_BODY_BYTES = 4096 };
+
 static bool is_local_address(const struct sockaddr *address)
 {
     const struct sockaddr_in *v4 = (const void *)address;
@@ -119,6 +121,22 @@ bool gate_admits_admin(const struct config *config, const struct http_request *r
 
     check_admin(key, request, &problem);
     return (key || config->n_api_keys == 0) && problem.kind == PROBLEM_NONE;
+}
+
+bool gate_admits_peer(struct call *call, struct signature *signature)
+{
+    const char *secret = call->config->cluster_secret;
+
+    http_take_body(call->request, &call->body);
+    if (secret && call->body.len <= MAX_PEER_BODY_BYTES) {
+        *signature = signature_make(secret, NULL, &call->body);
+        if (signature_matches(signature, http_header(call->request, PEER_SIGNATURE_HEADER)))
+            return true;
+    }
+
+    problem_set(&call->problem, PROBLEM_FORBIDDEN, NULL,
+                "the request is not signed with this daemon's cluster secret");
+    return false;
 }
 
 int gate_check_listeners(const struct config *config, const struct listener_list *listeners,

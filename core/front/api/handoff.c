@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "engine/link.h"
-#include "front/adapters/peer.h"
+#include "front/api/gate.h"
 #include "front/api/route.h"
 #include "front/api/unique.h"
 #include "front/api/wire.h"
@@ -123,37 +123,29 @@ void handoff_write(struct buf *out, const struct call *call, const struct handof
     buf_append_char(out, '}');
 }
 
-static struct served *find_called_model(struct call *call, struct problem *problem)
+static struct served *find_called_model(struct call *call)
 {
-    const char *secret = call->config->cluster_secret;
-    struct signature expected =
-        secret ? signature_make(secret, NULL, &call->body) : (struct signature){0};
-    struct tenon_error err = ERROR_INIT;
+    struct tenon_error ignored = ERROR_INIT;
+    struct signature signature;
     json_t *body = NULL;
 
-    if (call->body.len > PEER_MAX_REQUEST_BYTES ||
-        !signature_matches(&expected, http_header(call->request, PEER_SIGNATURE_HEADER))) {
-        problem_set(problem, PROBLEM_FORBIDDEN, NULL,
-                    "the request is not signed with this cluster's secret");
+    if (!gate_admits_peer(call, &signature))
         return NULL;
-    }
 
-    jsonx_parse(buf_text(&call->body), call->body.len, &body, &err);
+    jsonx_parse(buf_text(&call->body), call->body.len, &body, &ignored);
+
     const char *name = jsonx_get_text(body, "model");
     struct served *served = name ? supervisor_find(call->host->supervisor, name) : NULL;
 
     if (!served)
-        problem_set_no_model(problem, name ? name : "");
+        problem_set_no_model(&call->problem, name ? name : "");
     json_decref(body);
     return served;
 }
 
 static void route_peer_engine(struct call *call)
 {
-    struct problem problem = {0};
-
-    http_take_body(call->request, &call->body);
-    struct served *served = find_called_model(call, &problem);
+    struct served *served = find_called_model(call);
 
     if (served && served_pass_caller(served, http_socket(call->request))) {
         http_let_go(call->request);
@@ -165,8 +157,9 @@ static void route_peer_engine(struct call *call)
         served_state(served) == SERVED_UNLOADED)
         served_load(served);
 
-    problem_set(&problem, PROBLEM_UNAVAILABLE, NULL, "the model has no engine that could answer");
-    call_fail(call, &problem);
+    problem_set(&call->problem, PROBLEM_UNAVAILABLE, NULL,
+                "the model has no engine that could answer");
+    call_fail(call, &call->problem);
 }
 
 const struct route handoff_routes[] = {

@@ -14,6 +14,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "front/api/refusal.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -46,17 +47,6 @@ enum phase {
     PHASE_SENDING,   /* the reply is whole, and on its way */
     PHASE_REFUSING,  /* the timer is about to send `refusal` */
     PHASE_CLOSING,   /* the timer will close it */
-};
-
-enum refusal {
-    REFUSAL_SYNTAX,
-    REFUSAL_SLOW,
-    REFUSAL_BODY,
-    REFUSAL_EXPECTATION,
-    REFUSAL_METHOD,
-    REFUSAL_MEMORY,
-    REFUSAL_RECEIVED,
-    REFUSAL_CONNECTIONS,
 };
 
 /* A connection has one request at a time. */
@@ -124,50 +114,6 @@ static const struct {
     {EVHTTP_REQ_PUT, "PUT"},       {EVHTTP_REQ_PATCH, "PATCH"}, {EVHTTP_REQ_OPTIONS, "OPTIONS"},
     {EVHTTP_REQ_DELETE, "DELETE"},
 };
-
-static const struct {
-    int status;
-    const char *phrase;
-    const char *message;
-} refusals[] = {
-    [REFUSAL_SYNTAX] = {400, "Bad Request",
-                        "the request is not valid HTTP/1.1, or its headers are too large"},
-    [REFUSAL_SLOW] = {408, "Request Timeout", "the request took too long to arrive"},
-    [REFUSAL_BODY] = {413, "Content Too Large",
-                      "the request's chunks are malformed, or its body is too large"},
-    [REFUSAL_EXPECTATION] = {417, "Expectation Failed",
-                             "the Expect header can only be 100-continue"},
-    [REFUSAL_METHOD] = {501, "Not Implemented", "the request's method is not supported"},
-    [REFUSAL_MEMORY] = {503, "Service Unavailable",
-                        "the server has no memory to spare for this request"},
-    [REFUSAL_RECEIVED] = {503, "Service Unavailable", "the open requests are too large together"},
-    [REFUSAL_CONNECTIONS] = {503, "Service Unavailable", "the server has too many connections"},
-};
-
-static enum refusal refusal_of_status(long status)
-{
-    for (size_t i = 0; i < COUNT(refusals); i++) {
-        if (refusals[i].status == status)
-            return (enum refusal)i;
-    }
-    return REFUSAL_SYNTAX;
-}
-
-static void describe_refusal(struct buf *out, enum refusal refusal,
-                             const struct http_limits *limits)
-{
-    const size_t most_bytes[COUNT(refusals)] = {
-        [REFUSAL_SYNTAX] = limits->header_bytes,
-        [REFUSAL_BODY] = limits->body_bytes,
-        [REFUSAL_RECEIVED] = limits->received_bytes,
-    };
-
-    buf_append_text(out, refusals[refusal].message);
-    if (most_bytes[refusal] > 0)
-        buf_printf(out, ": the limit is %zu bytes", most_bytes[refusal]);
-    if (refusal == REFUSAL_CONNECTIONS)
-        buf_printf(out, ": the limit is %zu", limits->connections);
-}
 
 static struct timeval timeval_from_ms(uint64_t ms)
 {
@@ -305,9 +251,7 @@ static void refuse(struct connection *connection, enum refusal refusal)
 {
     struct http_server *server = connection->server;
     struct evbuffer *output = bufferevent_get_output(connection->socket);
-    int status = refusals[refusal].status;
-    struct buf message = {0};
-    struct buf body = {0};
+    struct buf reply = {0};
 
     set_phase(connection, PHASE_CLOSING);
     count_received(connection, 0);
@@ -317,14 +261,9 @@ static void refuse(struct connection *connection, enum refusal refusal)
     evbuffer_drain(output, evbuffer_get_length(output));
     evbuffer_freeze(output, 1);
 
-    describe_refusal(&message, refusal, &server->limits);
-    server->handler.write_error(&body, status, buf_text(&message));
-    evbuffer_add_printf(output,
-                        "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\n"
-                        "Content-Length: %zu\r\nConnection: close\r\n\r\n%s",
-                        status, refusals[refusal].phrase, body.len, buf_text(&body));
-    buf_free(&message);
-    buf_free(&body);
+    refusal_write(&reply, refusal, &server->limits, &server->handler);
+    evbuffer_add(output, buf_text(&reply), reply.len);
+    buf_free(&reply);
 
     discard_input(connection->socket, NULL);
     bufferevent_setcb(connection->socket, discard_input, on_refusal_sent, on_refused_client_gone,

@@ -1,6 +1,5 @@
 #include "front/api/openai_logprobs.h"
 
-#include "base/array.h"
 #include "base/utf8.h"
 #include "front/api/wire.h"
 
