@@ -3,6 +3,7 @@
 #include "cli/options.h"
 #include "cli/probe.h"
 #include "engine/setup.h"
+#include "front/api/gate.h"
 #include "front/assets.h"
 #include "front/kv/publisher.h"
 #include "model/hub.h"
@@ -120,6 +121,13 @@ static void check_state_dir(const struct config *config)
         log_warning("state_dir: %s", err.message);
 }
 
+static int check_addresses(const struct config *config)
+{
+    struct tenon_error err = ERROR_INIT;
+
+    return gate_check_addresses(config, &err) == TENON_OK ? EXIT_SUCCESS : cli_fail(&err);
+}
+
 static int run(int argc, char **argv)
 {
     static const struct option table[] = {OPTIONS_SHARED, {0}};
@@ -136,7 +144,7 @@ static int run(int argc, char **argv)
         return status;
 
     check_state_dir(config);
-    status = EXIT_SUCCESS;
+    status = check_addresses(config);
     for (size_t i = 0; i < config->n_models; i++) {
         struct tenon_error err = ERROR_INIT;
 

@@ -69,6 +69,7 @@ static int start(struct service *service, const struct config *config, struct te
         .receive_ms = 30000,
         .receive_bytes_per_s = 16 << 10,
         .silence_ms = 10000,
+        .closing_ms = 3000,
     };
     const struct http_handler handler = {on_request, write_error, service};
     struct listener_list *listeners = &service->listeners;

@@ -135,6 +135,17 @@ def test_check_prints_the_memory_plan(cli, smollm2):
     assert b"KV cache up to 360 MiB for 16384 tokens, context 8192" in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("address", "status"),
+    [("0.0.0.0:1", 2), ("[::]:1", 2), ("[::1]:1", 0), ("localhost:1", 0), ("unix:/a", 0)],
+)
+def test_check_refuses_an_open_address_as_serve_would(cli, small_model, address, status):
+    command = ["check", small_model, "--set", f"listen={address}"]
+    done = cli(*command)
+    assert (done.returncode, b"no api_keys" in done.stderr) == (status, status != 0)
+    assert cli(*command, "--set", "allow_unauthenticated=true").returncode == 0
+
+
 def test_check_downloads_nothing(cli, tmp_path):
     env = os.environ | {"HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     done = cli("check", "owner/name", env=env)

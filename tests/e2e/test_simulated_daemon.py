@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from urllib.error import HTTPError
 
 import pytest
 
@@ -142,8 +143,8 @@ def planning(tenon, **settings):
         try:
             url = re.search(r"listening on (\S+)", process.stderr.readline())[1]
 
-            def gauges():
-                lines = OPENER.open(url + "/metrics", timeout=30).read().decode().splitlines()
+            def gauges(body=None):
+                lines = OPENER.open(url + "/metrics", body, 30).read().decode().splitlines()
                 return {name: int(n) for name, n in (x.split() for x in lines if x[0] != "#")}
 
             yield gauges
@@ -187,6 +188,13 @@ def test_plan_shows_a_planner_the_live_traffic_and_publishes_its_target(tenon, s
     # A scrape may fall between the engine's count of a token and the front's.
     for name, total in (("decode_requests", 50), ("prefill_tokens", 200)):
         assert sum(each["n_passes"] * each[name] for each in passes) == pytest.approx(total, abs=5)
+
+
+def test_plan_lets_a_client_that_is_still_sending_read_its_refusal(tenon, serve):
+    with serve() as daemon, planning(tenon, addresses=daemon.url) as gauges:
+        with pytest.raises(HTTPError, match="413"):
+            gauges(body=bytes(8 << 20))
+        assert gauges()
 
 
 def test_plan_ends_with_a_planners_error_or_without_workers(cli, serve):

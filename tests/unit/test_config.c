@@ -274,6 +274,8 @@ TEST(a_mistake_gets_its_line_and_cause)
 
     for (size_t i = 0; i < COUNT(cases); i++)
         assert_fails(load(cases[i][0]), TENON_EINVAL, cases[i][1]);
+    assert_fails(load(MODEL "    hang_timeout_ms: x"), TENON_EINVAL, "from 0 to 86400000");
+    assert_null(strstr(err.message, "auto"));
     assert_fails(load_sources((struct config_sources){.file = "gone"}), TENON_ENOTFOUND, "gone");
 }
 

@@ -3,6 +3,7 @@
 #include "front/api/access.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -139,22 +140,49 @@ bool gate_admits_peer(struct call *call, struct signature *signature)
     return false;
 }
 
+static bool may_be_reached(const struct config *config)
+{
+    return config->n_api_keys > 0 || config->allow_unauthenticated;
+}
+
+static int refuse_open_address(const char *address, struct tenon_error *err)
+{
+    return fail(err, ERROR_BAD_SETTING,
+                "other machines could reach %s, and there are no api_keys: add a key, or "
+                "set allow_unauthenticated to true",
+                address);
+}
+
 int gate_check_listeners(const struct config *config, const struct listener_list *listeners,
                          struct tenon_error *err)
 {
-    if (config->n_api_keys > 0 || config->allow_unauthenticated)
-        return TENON_OK;
-
-    for (size_t i = 0; i < listeners->len; i++) {
+    for (size_t i = 0; !may_be_reached(config) && i < listeners->len; i++) {
         struct sockaddr_storage address = {0};
         socklen_t len = sizeof address;
 
         if (getsockname(listeners->items[i].fd, (struct sockaddr *)&address, &len) != 0 ||
             !is_local_address((struct sockaddr *)&address))
-            return fail(err, ERROR_BAD_SETTING,
-                        "other machines could reach %s, and there are no api_keys: add a key, or "
-                        "set allow_unauthenticated to true",
-                        listeners->items[i].url);
+            return refuse_open_address(listeners->items[i].url, err);
+    }
+    return TENON_OK;
+}
+
+int gate_check_addresses(const struct config *config, struct tenon_error *err)
+{
+    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST};
+
+    for (size_t i = 0; !may_be_reached(config) && i < config->n_listen; i++) {
+        const struct listen_address *address = &config->listen[i];
+        struct addrinfo *found;
+
+        if (address->unix_path || getaddrinfo(address->host, NULL, &hints, &found) != 0)
+            continue;
+
+        bool is_local = is_local_address(found->ai_addr);
+
+        freeaddrinfo(found);
+        if (!is_local)
+            return refuse_open_address(address->text, err);
     }
     return TENON_OK;
 }

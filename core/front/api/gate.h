@@ -22,4 +22,7 @@ bool gate_admits_peer(struct call *call, struct signature *signature);
 int gate_check_listeners(const struct config *config, const struct listener_list *listeners,
                          struct tenon_error *err);
 
+/* The same with no socket opened. It looks up no name, so it judges only IP addresses. */
+int gate_check_addresses(const struct config *config, struct tenon_error *err);
+
 #endif
