@@ -97,7 +97,9 @@ static void on_command(void *context, struct message *message)
         break;
     case COMMAND_LOAD_ADAPTER:
         steps_settle(engine);
+        engine->status->filling_slot = message->adapter.slot + 1;
         adapters_do_load(&engine->setup, engine->instance, engine->chain, message, engine->channel);
+        engine->status->filling_slot = 0;
         break;
     default:
         ASSERT(message->type == COMMAND_DRAIN);

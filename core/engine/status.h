@@ -16,6 +16,8 @@ struct engine_status {
      * are read. Otherwise the engine hangs. */
     uint64_t n_beats;
 
+    uint32_t filling_slot; /* while it loads an adapter: the slot, counted from 1 */
+
     uint32_t page_tokens;
     struct cache_groups groups;
     uint32_t n_pages[MAX_CACHE_GROUPS];

@@ -168,16 +168,16 @@ static struct ruling judge(struct keeper *keeper)
 {
     const struct stint *stint = keeper->stint;
     struct roster *roster = keeper->roster && keeper->roster->stint ? keeper->roster : NULL;
-    bool was_restoring = roster && adapters_accuse(roster->adapters);
+    bool is_adapter = roster && adapters_accuse(roster->adapters, stint->last.filling_slot);
     struct circumstances circumstances = {
         .made_progress = roster && roster->made_progress,
-        .was_proven = roster ? was_restoring || roster_has_proven_engine(roster) : stint->was_ready,
+        .was_proven = roster ? is_adapter || roster_has_proven_engine(roster) : stint->was_ready,
         .must_go_on = keeper->was_ready || stint->was_ready,
     };
     struct ruling ruling = blame_judge(&keeper->blame, stint, &circumstances, clock_now_ns());
 
     /* With the guilty one gone, the others need not wait. */
-    if (roster && !was_restoring && !blame_is_on_drafter(stint) &&
+    if (roster && !is_adapter && !blame_is_on_drafter(stint) &&
         roster_accuse(roster, &stint->error))
         ruling = (struct ruling){0};
     if (roster)

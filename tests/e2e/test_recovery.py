@@ -154,6 +154,30 @@ def test_an_adapter_that_crashes_every_new_engine_loses_its_slot_alone(site, is_
         assert answer(daemon, adapter="bad") == expected["bad"]
 
 
+def test_an_adapter_that_crashes_its_first_load_costs_three_engines_in_all(site):
+    ranks = {"bad": 5, "worse": 5, "good": 6}
+    adapters = [
+        {"name": name, "source": write_peft("llama", site.folder / name, seed=name, r=rank)}
+        for name, rank in ranks.items()
+    ]
+
+    def ask(name):
+        status, reply = daemon.request(COMPLETIONS, SHORT | {"adapter": name})
+        return status, "3 engines ended" in str(reply)
+
+    site.trouble(SLOW, "crash_rank=5")
+    with site.serve({"adapters": adapters}) as daemon, ThreadPoolExecutor(len(ranks)) as pool:
+        bystanders = site.stream(varied_requests(2, max_tokens=300))
+
+        for _ in range(2):
+            assert list(pool.map(ask, ranks)) == [(503, True), (503, True), (200, False)]
+            assert site.status()["crashes"] == 3 + 3
+        assert site.finish(bystanders) == site.undisturbed(bystanders)
+
+        site.reload({"adapters": adapters})
+        assert ask("bad") == (200, False)
+
+
 def test_under_auto_a_backend_that_keeps_failing_gives_way_to_the_next(site):
     site.trouble("gpu", SLOW)
     with site.serve(AUTO):

@@ -47,9 +47,9 @@ void adapters_free(struct adapters *adapters);
 void adapters_engine_started(struct adapters *adapters, uint32_t n_slots);
 void adapters_engine_stopped(struct adapters *adapters);
 
-/* Before the stop of an engine that has ended unasked: whether it was restoring an adapter. One
- * that keeps ending engines loses its slot, and its bindings fail. */
-bool adapters_accuse(struct adapters *adapters);
+/* Before the stop of an engine that has ended unasked, with the filling_slot of its status: whether
+ * it was loading an adapter. One that keeps ending engines gets no slot, and its bindings fail. */
+bool adapters_accuse(struct adapters *adapters, uint32_t filling_slot);
 
 /* After a stop that no engine is about to follow: commands that need one end with that error. */
 void adapters_fail_commands(struct adapters *adapters, const struct tenon_error *err);

@@ -11,8 +11,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* An adapter that has been sent to this many engines, none of which answered, may be their end. */
-enum { MAX_SENDS = 3 };
+/* An adapter is given up once this many engines in a row have ended while they were loading it. */
+enum { MAX_LOST_ENGINES = 3 };
 
 /* From the best to take to the worst. */
 enum fitness { IS_FREE, HAS_OLDER_SELF, IS_IDLE, IS_CLAIMED_ALREADY, IS_DRAINING, IS_BUSY };
@@ -55,7 +55,9 @@ static void send_copy(struct adapters *table, const struct slot *slot,
 {
     struct message command = {
         .type = COMMAND_LOAD_ADAPTER,
-        .adapter = {(uint32_t)(slot - table->slots), copy->path, copy->digest},
+        .adapter = {.slot = (uint32_t)(slot - table->slots),
+                    .path = copy->path,
+                    .digest = copy->digest},
     };
 
     table->host.send(table->host.context, &command);
@@ -181,9 +183,9 @@ static int check_placeable(struct load *load)
     if (load->wanted_slot >= (int)table->n_slots)
         return fail(&load->err, TENON_EINVAL, "there is no slot %d: the slots are 0 to %u",
                     load->wanted_slot, table->n_slots - 1);
-    if (load->n_sends == MAX_SENDS || is_barred)
+    if (load->n_lost_engines >= MAX_LOST_ENGINES || is_barred)
         return fail(&load->err, TENON_EUNAVAILABLE, "%d engines ended while they were loading it",
-                    MAX_SENDS);
+                    MAX_LOST_ENGINES);
     return TENON_OK;
 }
 
@@ -213,7 +215,6 @@ void slots_place(struct load *load)
             return;
 
         load->stage = STAGE_SENT;
-        load->n_sends++;
         send_copy(load->table, slot, load->copy);
     }
 }
@@ -263,7 +264,7 @@ static void give_up_restoring(struct adapters *table, struct slot *slot)
 
     error_set(&err, TENON_EUNAVAILABLE,
               "The adapter `%s` cannot be loaded: %d engines ended while they were loading it",
-              slot->known ? slot->known->name : "(replaced)", MAX_SENDS);
+              slot->known ? slot->known->name : "(replaced)", MAX_LOST_ENGINES);
     log_error("[%s] %s", table->model->name, err.message);
     table->stats.n_failed_loads++;
     bindings_fail(table, slot, &err);
@@ -274,18 +275,34 @@ static void give_up_restoring(struct adapters *table, struct slot *slot)
     adapter_copy_assign(&slot->copy, NULL);
 }
 
-/* An engine restores the slots in order, and before it reads any other command. */
-bool adapters_accuse(struct adapters *adapters)
+/* It fails when it is next placed. Later requests are spared the same crashes. */
+static void give_up_loading(const struct load *load)
 {
-    for (struct slot *slot = adapters->slots; slot < adapters->slots + adapters->n_slots; slot++) {
-        if (!slot->is_restoring)
-            continue;
+    struct known *known = names_find(load->table, load->name);
 
-        if (++slot->n_lost_restores >= MAX_SENDS)
+    if (known && load->purpose == LOAD_FOR_REQUESTS && !load->is_superseded)
+        known->fatal = load->copy->digest;
+}
+
+bool adapters_accuse(struct adapters *adapters, uint32_t filling_slot)
+{
+    if (filling_slot == 0 || filling_slot > adapters->n_slots)
+        return false;
+
+    struct slot *slot = &adapters->slots[filling_slot - 1];
+    struct load *load = slot->claimant;
+
+    if (slot->is_restoring) {
+        if (++slot->n_lost_restores >= MAX_LOST_ENGINES)
             give_up_restoring(adapters, slot);
         return true;
     }
-    return false;
+    if (!load || load->stage != STAGE_SENT)
+        return false;
+
+    if (++load->n_lost_engines >= MAX_LOST_ENGINES)
+        give_up_loading(load);
+    return true;
 }
 
 void adapters_engine_stopped(struct adapters *adapters)

@@ -61,7 +61,7 @@ struct load {
     struct tenon_error err;
 
     struct slot *slot;
-    uint32_t n_sends;
+    uint32_t n_lost_engines; /* that ended while they were loading it */
     uint32_t n_bindings;
     bool is_superseded; /* its name has passed to other content */
     const char *evicted;
