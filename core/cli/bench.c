@@ -63,7 +63,7 @@ struct figures {
 static int on_option(void *context, int option, const char *value)
 {
     struct request *request = context;
-    char *end;
+    uint64_t number;
 
     if (option == OPTION_JSON) {
         request->as_json = true;
@@ -85,8 +85,7 @@ static int on_option(void *context, int option, const char *value)
         return cli_fail_usage(&cli_bench, "there is no test named %s", value);
     }
 
-    long number = strtol(value, &end, 10);
-    if (end == value || *end != '\0' || number < 0 || number > MAX_NUMBER)
+    if (!cli_parse_count(value, &number) || number > MAX_NUMBER)
         return cli_fail_usage(&cli_bench, "%s is %s, but it must be a whole number from 0 to %d",
                               option == OPTION_DEPTH ? "--depth" : "--ms", value, MAX_NUMBER);
 

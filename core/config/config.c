@@ -117,7 +117,7 @@ static int apply_set(struct reader *reader, unsigned sections, const char *setti
     return status;
 }
 
-static bool lists(const struct text_list *list, const char *text)
+bool text_list_has(const struct text_list *list, const char *text)
 {
     for (size_t i = 0; i < list->len; i++) {
         if (strcmp(list->items[i], text) == 0)
@@ -142,7 +142,7 @@ static int check_stages(const struct config *config, const struct model_config *
                     model->name);
 
     for (size_t i = 0; i < model->stages.len; i++) {
-        if (!lists(&config->peers, model->stages.items[i]))
+        if (!text_list_has(&config->peers, model->stages.items[i]))
             return fail(err, TENON_EINVAL, "%s: stage %s must also be in peers", model->name,
                         model->stages.items[i]);
     }

@@ -11,6 +11,8 @@ struct text_list {
     size_t len;
 };
 
+bool text_list_has(const struct text_list *list, const char *text);
+
 /* `auto`, for a number that may also be 0. */
 #define CONFIG_AUTO UINT32_MAX
 
@@ -55,13 +57,13 @@ struct listen_address {
 
 enum load_time { LOAD_AT_START, LOAD_ON_DEMAND };
 
-/* Where a number is 0, it is chosen from the model and the machine. */
 /* Up to but not including `end`, which is 0 for a whole model. */
 struct layer_range {
     uint32_t first;
     uint32_t end;
 };
 
+/* Where a number is 0, it is chosen from the model and the machine. */
 struct model_config {
     const char *name;
     struct text_list aliases; /* more names that requests may use */

@@ -2,10 +2,10 @@
 
 #include "text/thinking.h"
 
-/* A model whose own template is missing or broken still serves completions. One that the operator
- * named has to work. */
 enum { MAX_WORD_MIB = 8 };
 
+/* A model whose own template is missing or broken still serves completions. One that the operator
+ * named has to work. */
 static int read_template(struct assets *assets, const struct model_config *config,
                          struct tenon_error *err)
 {

@@ -146,12 +146,3 @@ int search_report_missing(const struct search *search, const char *name,
     sink->emit(sink->context, &notice);
     return TENON_EUNAVAILABLE;
 }
-
-bool text_list_has(const struct text_list *list, const char *text)
-{
-    for (size_t i = 0; i < list->len; i++) {
-        if (strcmp(list->items[i], text) == 0)
-            return true;
-    }
-    return false;
-}

@@ -30,6 +30,4 @@ const struct found_library *search_find(const struct search *search, const char 
 int search_report_missing(const struct search *search, const char *name,
                           const struct notice_sink *sink, struct tenon_error *err);
 
-bool text_list_has(const struct text_list *list, const char *text);
-
 #endif

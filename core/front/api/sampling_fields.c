@@ -101,11 +101,7 @@ void sampling_fields_refuse(const struct field *body, const struct unsupported_f
 
 bool sampling_fields_is_taken(const struct served_text *text, const char *name)
 {
-    for (size_t i = 0; i < text->strategy_fields.len; i++) {
-        if (strcmp(text->strategy_fields.items[i], name) == 0)
-            return true;
-    }
-    return false;
+    return text_list_has(&text->strategy_fields, name);
 }
 
 /* A value that was built here may share its parts, so its text can be far larger than the body. */
