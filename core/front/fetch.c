@@ -98,6 +98,7 @@ static void run_job(struct fetch *fetch, void (*work)(struct job *job),
     worker_run(fetch->worker, &fetch->job);
 }
 
+/* Its owner may keep it for as long as an engine lives, and an edition holds files open. */
 static void rest(struct job *job)
 {
     struct fetch *fetch = (struct fetch *)job;
@@ -105,6 +106,8 @@ static void rest(struct job *job)
     fetch->is_working = false;
     worker_free(fetch->worker);
     fetch->worker = NULL;
+    edition_unref(fetch->edition);
+    fetch->edition = NULL;
     if (fetch->cancelled)
         fetch_free(fetch);
 }

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.error import HTTPError
 
 import pytest
@@ -35,6 +36,18 @@ def test_a_reload_that_no_engine_depends_on_keeps_the_engine(site):
             reply = connection.request(CHAT, body, headers={"x-api-key": keys[0]["key"]})
             assert reply.json()["usage"]["prompt_tokens"] == 1
         assert daemon.engines == engines
+
+
+def test_a_reload_that_keeps_the_engine_lets_go_of_files_that_were_replaced(site):
+    weights = site.model / "model.safetensors"
+
+    with site.serve() as daemon:
+        os.replace(shutil.copy(weights, site.folder), weights)
+        assert site.reload() == {"m": "kept"}
+
+        descriptors = Path(f"/proc/{daemon.process.pid}/fd")
+        gone = f"{weights} (deleted)"
+        daemon.wait_until(lambda: gone not in map(os.readlink, descriptors.iterdir()))
 
 
 def test_sighup_moves_live_requests_to_an_engine_with_the_new_settings(site):
