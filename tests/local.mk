@@ -36,4 +36,4 @@ tests_sim_test_traffic_SOURCES = tests/sim/test_traffic.c $(RIG)
 BENCHMARKS += tests/bench/planning
 
 # Not the whole folder, which would take in what is built there.
-EXTRA_DIST += $(srcdir)/tests/bench/*.py
+EXTRA_DIST += $(srcdir)/tests/bench/*.py $(srcdir)/tests/soak/*.py
