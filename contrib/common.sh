@@ -21,7 +21,6 @@ have() {
     build-essential) command -v make && ${CC:-cc} -E -x c - <<<'#include <stdio.h>' ;;
     ca-certificates) [[ -s /etc/ssl/certs/ca-certificates.crt ]] || ! is_debian ;;
     debhelper) command -v dh ;;
-    libamdhip64-dev | rocm-device-libs) dpkg-query -Wf '${Status}' "$1" | grep 'ok installed' ;;
     iproute2) command -v ip ;;
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
     libcmocka-dev) pkg-config cmocka ;;
@@ -40,7 +39,7 @@ have() {
     prometheus) command -v promtool ;;
     python3-venv) python3 -c 'import ensurepip, venv' ;;
     systemd) command -v systemd-analyze ;;
-    *) command -v "$1" ;;
+    *) command -v "$1" || dpkg-query -Wf '${Status}' "$1" | grep 'ok installed' ;;
     esac >/dev/null 2>&1
 }
 

@@ -1,4 +1,4 @@
-"""The files in etc, against the program that they describe, and the rule on includes."""
+"""The files in etc, against the program that they describe, and the scripts' own rules."""
 
 import re
 import subprocess
@@ -61,24 +61,63 @@ def test_mandoc_finds_no_fault():
     )
 
 
+HEADERS = (
+    *("core/include/tenon/plugin.h", "core/base/buf.h", "core/config/config.h", "core/sched/kv.h"),
+    *("core/front/http.h", "backends/common/half.h", "backends/cpu/pool.h", "tests/unit/unit.h"),
+    *("plugins/common/error.h", "plugins/grammar/work.h"),
+)
+
+
 @pytest.mark.parametrize(
     ("file", "header", "is_allowed"),
     [
-        ("core/front/a.c", "sched/sched.h", True),
-        ("core/sched/a.c", "front/served.h", False),
-        ("core/base/a.c", "../model/model.h", False),
+        ("core/front/a.c", "sched/kv.h", True),
+        ("core/front/api/a.c", "front/http.h", True),
+        ("core/base/a.c", "sys/stat.h", True),
+        ("core/sched/a.c", "front/http.h", False),
+        ("core/engine/a.c", "front/http.h", False),
+        ("core/events/a.c", "config/config.h", False),
+        ("core/base/a.c", "../config/config.h", False),
+        ("core/base/a.c", "base/../sched/kv.h", False),
+        ("core/include/tenon/a.h", "base/buf.h", False),
         ("core/new/a.c", "base/buf.h", False),
+        ("core/cli/a.c", "../../backends/cpu/pool.h", False),
+        ("core/cli/a.c", "grammar/work.h", False),
+        ("core/cli/a.c", "../../tests/unit/unit.h", False),
+        ("core/sched/a.c", "immintrin.h", False),
+        ("core/engine/a.c", "cuda_runtime.h", False),
         ("plugins/a/a.c", "tenon/plugin.h", True),
+        ("plugins/a/a.c", "common/error.h", True),
         ("plugins/a/a.c", "base/buf.h", False),
+        ("plugins/a/a.c", "grammar/work.h", False),
+        ("plugins/a/a.c", "common/half.h", False),
+        ("backends/a/a.c", "common/half.h", True),
+        ("backends/a/a.c", "immintrin.h", True),
         ("backends/a/a.c", "../../core/base/buf.h", False),
+        ("backends/common/a.c", "cpu/pool.h", False),
+        ("contrib/examples/a.c", "common/error.h", False),
     ],
 )
 def test_lint_lets_includes_point_only_one_way(tmp_path, file, header, is_allowed):
-    (tmp_path / file).parent.mkdir(parents=True)
+    for name in (*HEADERS, file):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
     (tmp_path / file).write_text(f'#include "{header}"\n')
 
     done = subprocess.run(["awk", "-f", ROOT / "contrib" / "layers.awk", file], cwd=tmp_path)
     assert done.returncode == (0 if is_allowed else 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "is_had"), [("install ok installed", True), ("deinstall ok config-files", False)]
+)
+def test_scripts_know_of_a_package_that_has_no_command(tmp_path, status, is_had):
+    (tmp_path / "dpkg-query").write_text(f"#!/bin/sh\necho {status}\n")
+    (tmp_path / "dpkg-query").chmod(0o755)
+
+    script = 'source "$0" && PATH=$1:$PATH have libc6-dev-arm64-cross'
+    done = subprocess.run(["bash", "-c", script, ROOT / "contrib" / "common.sh", tmp_path])
+    assert (done.returncode == 0) == is_had
 
 
 def test_the_page_asks_for_every_family_of_events_but_sessions():
