@@ -1,2 +1,2 @@
 EXTRA_DIST += contrib/build-packages contrib/cluster contrib/common.sh contrib/debian contrib/dynamo \
-	contrib/layers.awk contrib/lint contrib/quickstart
+	contrib/layers.awk contrib/lint contrib/planner.py contrib/quickstart

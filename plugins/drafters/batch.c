@@ -41,7 +41,7 @@ int32_t batch_open(struct batch *batch, const struct tenon_host *host,
 
     if (setting_count(host, "tokens", 1, BATCH_MAX_TOKENS, &batch->max_tokens, err) != TENON_OK ||
         setting_count(host, "kv_tokens", 1, INT32_MAX, &spec.kv_tokens, err) != TENON_OK ||
-        setting_share(host, "min_confidence", &batch->min_confidence, err) != TENON_OK)
+        setting_number(host, "min_confidence", 0, 1, &batch->min_confidence, err) != TENON_OK)
         return TENON_EINVAL;
 
     spec.size = TENON_MODEL_SPEC_SIZE;

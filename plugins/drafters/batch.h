@@ -16,7 +16,7 @@ struct batch {
     const struct tenon_vocabulary *vocabulary;
 
     uint32_t max_tokens;
-    float min_confidence;
+    double min_confidence;
 
     uint32_t n_parts;
     uint32_t n_rows;

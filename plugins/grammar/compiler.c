@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REFUSE(compiler, ...) work_fail((compiler)->syntax->work, TENON_EINVAL, __VA_ARGS__)
-
 static const json_t *parse(struct compiler *compiler, const char *text, size_t len)
 {
     json_error_t error;

@@ -22,6 +22,8 @@ struct compiler {
     VECTOR(json_t *) documents;
 };
 
+#define REFUSE(compiler, ...) work_fail((compiler)->syntax->work, TENON_EINVAL, __VA_ARGS__)
+
 /* Within work_run(). It finishes the syntax if it finds a constraint. Clear it either way. */
 void compiler_run(struct compiler *compiler, const char *const *values);
 void compiler_clear(struct compiler *compiler);

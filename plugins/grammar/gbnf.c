@@ -3,6 +3,7 @@
 #include "grammar/gbnf.h"
 
 #include "grammar/regular/charset.h"
+#include "grammar/scan.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -46,12 +47,7 @@ static _Noreturn void refuse(const struct reader *reader, const char *problem)
 
 static bool take(struct reader *reader, const char *text)
 {
-    size_t len = strlen(text);
-
-    if ((size_t)(reader->end - reader->at) < len || memcmp(reader->at, text, len) != 0)
-        return false;
-    reader->at += len;
-    return true;
+    return read_text(&reader->at, reader->end, text);
 }
 
 static void skip_space(struct reader *reader)

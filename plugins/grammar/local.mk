@@ -22,11 +22,13 @@ tenon_plugins_grammar_so_SOURCES = \
 	plugins/grammar/match/mask.c plugins/grammar/match/mask.h \
 	plugins/grammar/match/slices.c plugins/grammar/match/slices.h \
 	plugins/grammar/plugin.c \
+	plugins/grammar/regular/branches.c plugins/grammar/regular/branches.h \
 	plugins/grammar/regular/charset.c plugins/grammar/regular/charset.h \
 	plugins/grammar/regular/derive.c \
 	plugins/grammar/regular/expr.c plugins/grammar/regular/expr.h \
 	plugins/grammar/regular/regex.c plugins/grammar/regular/regex.h \
 	plugins/grammar/rules.c plugins/grammar/rules.h \
+	plugins/grammar/scan.c plugins/grammar/scan.h \
 	plugins/grammar/state.c \
 	plugins/grammar/structure.c \
 	plugins/grammar/syntax.c plugins/grammar/syntax.h \
@@ -34,10 +36,10 @@ tenon_plugins_grammar_so_SOURCES = \
 	plugins/grammar/work.c plugins/grammar/work.h
 
 # Of the core's libraries, it uses only jansson and utf8proc.
-tenon_plugins_grammar_so_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(srcdir)/plugins $(CORE_CFLAGS)
+tenon_plugins_grammar_so_CPPFLAGS = $(STRATEGY_CPPFLAGS) $(CORE_CFLAGS)
 tenon_plugins_grammar_so_CFLAGS = $(PLUGIN_CFLAGS)
 tenon_plugins_grammar_so_LDFLAGS = $(PLUGIN_LINK_FLAGS) -Wl,--as-needed
-tenon_plugins_grammar_so_LDADD = $(CORE_LIBS) -lm
+tenon_plugins_grammar_so_LDADD = libplugin.a $(CORE_LIBS) -lm
 
 tenon_SOURCES += core/cli/grammar.c
 

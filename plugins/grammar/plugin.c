@@ -1,9 +1,10 @@
 /* plugin.c: the entry point, and the settings. */
+#include "common/offer.h"
+#include "common/settings.h"
 #include "grammar/compiler.h"
 #include "grammar/rules.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static const struct setting {
     const char *key;
@@ -21,20 +22,16 @@ static const struct setting {
 static int32_t read_settings(const struct tenon_host *host, struct tenon_strategy *strategy,
                              struct tenon_error *err)
 {
-    const struct tenon_settings *source = host->extension(host, TENON_SETTINGS_ID);
+    int32_t status = TENON_OK;
 
-    for (const struct setting *setting = settings; setting < settings + COUNT(settings);
-         setting++) {
-        const char *text = source ? source->get(host, setting->key) : NULL;
-        char *end = NULL;
-        unsigned long value = text ? strtoul(text, &end, 10) : setting->fallback;
+    for (size_t i = 0; status == TENON_OK && i < COUNT(settings); i++) {
+        const struct setting *setting = &settings[i];
+        uint32_t *value = (uint32_t *)((char *)strategy + setting->offset);
 
-        if (text && (end == text || *end || value < setting->min || value > setting->max))
-            return report(err, TENON_EINVAL, "`%s` must be a whole number from %u to %u",
-                          setting->key, setting->min, setting->max);
-        *(uint32_t *)((char *)strategy + setting->offset) = (uint32_t)value;
+        *value = setting->fallback;
+        status = setting_count(host, setting->key, setting->min, setting->max, value, err);
     }
-    return TENON_OK;
+    return status;
 }
 
 static void close_strategy(struct tenon_strategy *strategy)
@@ -50,7 +47,7 @@ static int32_t open_strategy(const struct tenon_host *host,
     struct tenon_strategy *strategy = calloc(1, sizeof *strategy);
 
     if (!strategy)
-        return report(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
 
     int32_t status = read_settings(host, strategy, err);
     if (status == TENON_OK)
@@ -63,7 +60,8 @@ static int32_t open_strategy(const struct tenon_host *host,
     return status;
 }
 
-static const void *extension(const char *id)
+const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
+                                              struct tenon_error *err)
 {
     static const struct tenon_grammar table = {
         .size = TENON_GRAMMAR_SIZE,
@@ -82,23 +80,5 @@ static const void *extension(const char *id)
         .forced_tokens = state_forced_tokens,
     };
 
-    return strcmp(id, TENON_GRAMMAR_ID) == 0 ? &table : NULL;
-}
-
-const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
-                                              struct tenon_error *err)
-{
-    static const char *const features[] = {TENON_GRAMMAR_ID, NULL};
-    static const struct tenon_plugin plugin = {
-        .size = TENON_PLUGIN_SIZE,
-        .abi = TENON_ABI_MAJOR,
-        .kind = TENON_KIND_GRAMMAR,
-        .name = "grammar",
-        .version = PACKAGE_VERSION,
-        .features = features,
-        .extension = extension,
-    };
-
-    (void)host, (void)err;
-    return &plugin;
+    return offer_to(host, "grammar", TENON_KIND_GRAMMAR, &table, NULL, err);
 }

@@ -34,7 +34,7 @@ int32_t rules_compile(struct tenon_strategy *strategy, const char *const *values
 
     *out = NULL;
     if (!rules)
-        return report(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
 
     rules->strategy = strategy;
     job.compiler.syntax = &rules->syntax;
@@ -45,7 +45,7 @@ int32_t rules_compile(struct tenon_strategy *strategy, const char *const *values
     if (status != TENON_OK && job.compiler.field) {
         struct tenon_error cause = *err;
 
-        report(err, status, "`%s`: %s", job.compiler.field, cause.message);
+        plugin_set_error(err, status, "`%s`: %s", job.compiler.field, cause.message);
     }
 
     if (status == TENON_OK && job.compiler.has_constraint)

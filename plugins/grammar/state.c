@@ -90,7 +90,7 @@ int32_t state_begin(struct tenon_rules *rules, struct tenon_state **out, struct 
     struct tenon_state *state = calloc(1, sizeof *state);
 
     if (!state)
-        return report(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
     if (rules_cache_bytes(rules) > cache_limit(rules))
         rules_forget(rules);
 
@@ -146,7 +146,7 @@ int32_t state_consume(struct tenon_state *state, uint32_t token, struct tenon_er
     int32_t status = run(&(struct call){.state = state, .act = consume, .value = token}, err);
 
     if (status == TENON_OK && state->tokens.len == n_before)
-        return report(err, TENON_EINVAL, "the constraint does not allow token %u here", token);
+        return fail(err, TENON_EINVAL, "the constraint does not allow token %u here", token);
     return status;
 }
 
@@ -163,7 +163,7 @@ int32_t state_clone(const struct tenon_state *state, struct tenon_state **out,
     uint32_t room = state->stops.len;
 
     if (!copy)
-        return report(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
 
     *copy = *state;
     copy->rules->n_states++;
@@ -172,7 +172,7 @@ int32_t state_clone(const struct tenon_state *state, struct tenon_state **out,
     copy->stops.at = malloc(room * sizeof *copy->stops.at);
     if (!copy->tokens.at || !copy->stops.at) {
         state_end(copy);
-        return report(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
     }
 
     if (state->tokens.len > 0)

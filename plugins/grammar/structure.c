@@ -2,8 +2,6 @@
 #include "grammar/compiler.h"
 #include "grammar/json/scalars.h"
 
-#define REFUSE(compiler, ...) work_fail((compiler)->syntax->work, TENON_EINVAL, __VA_ARGS__)
-
 static uint32_t text_of(struct compiler *compiler, const json_t *text, const char *key)
 {
     if (!json_is_string(text))

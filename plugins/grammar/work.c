@@ -41,18 +41,6 @@ int32_t work_run(struct work *work, int64_t steps, void (*job)(void *), void *co
     return TENON_OK;
 }
 
-int32_t report(struct tenon_error *err, int32_t status, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(err->message, sizeof err->message, format, arguments);
-    va_end(arguments);
-
-    err->status = status;
-    return status;
-}
-
 void work_fail(struct work *work, int32_t status, const char *format, ...)
 {
     va_list arguments;

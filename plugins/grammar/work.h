@@ -7,14 +7,13 @@
 #ifndef GRAMMAR_WORK_H
 #define GRAMMAR_WORK_H
 
-#include <tenon/plugin.h>
+#include "common/error.h"
 
 #include <setjmp.h>
 #include <stdbool.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define UNBOUNDED UINT32_MAX
-#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 
 struct work {
     jmp_buf escape;
@@ -28,10 +27,8 @@ struct work {
 int32_t work_run(struct work *work, int64_t steps, void (*job)(void *), void *context,
                  struct tenon_error *err);
 
-/* Outside of any work: fills err, and returns the status. */
-int32_t report(struct tenon_error *err, int32_t status, const char *format, ...) PRINTF_LIKE(3);
-
-_Noreturn void work_fail(struct work *work, int32_t status, const char *format, ...) PRINTF_LIKE(3);
+_Noreturn void work_fail(struct work *work, int32_t status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
 static inline void work_spend(struct work *work, int64_t steps)
 {

@@ -1,8 +1,8 @@
 /* The penalties plugin. A state is little more than its tokens, and each pick's penalties are
  * counted afresh from those, so winding back cannot go wrong.
  */
+#include "common/settings.h"
 #include "terms.h"
-#include "values.h"
 
 #include <math.h>
 
@@ -16,7 +16,7 @@ struct tenon_strategy {
 struct tenon_state {
     struct tenon_strategy *strategy;
     struct terms *terms;
-    struct stack tokens; /* as much of the prompt as a penalty reaches, and then the output */
+    struct stack tokens; /* the prompt, if a penalty looks at it, and then the output */
     uint32_t n_prompt;
     struct stack breaks; /* the counts of tokens at which a DRY breaker had just ended */
 };
@@ -37,11 +37,11 @@ static int32_t open_strategy(const struct tenon_host *host,
     int32_t status;
 
     if (!strategy)
-        return refuse_memory(err);
+        return fail_memory(err);
 
     strategy->vocabulary = vocabulary;
     for (size_t i = 0; i < N_TERMS; i++)
-        strategy->defaults[i] = value_of_setting(NULL, host, TERM_NAMES[i]).text;
+        strategy->defaults[i] = setting_text(host, TERM_NAMES[i]);
 
     /* A bad default is the operator's to hear of, and not each client's. */
     if (tally_init(&strategy->scratch, vocabulary->n_tokens) &&
@@ -49,7 +49,7 @@ static int32_t open_strategy(const struct tenon_host *host,
         status =
             terms_new(strategy->defaults, vocabulary->n_tokens, &strategy->scratch, &terms, err);
     else
-        status = refuse_memory(err);
+        status = fail_memory(err);
     terms_unref(terms);
 
     if (status == TENON_OK)
@@ -117,14 +117,14 @@ static int32_t begin(struct tenon_strategy *strategy, const struct tenon_request
     struct tenon_state *state = calloc(1, sizeof *state);
     if (!state) {
         terms_unref(terms);
-        return refuse_memory(err);
+        return fail_memory(err);
     }
 
     state->strategy = strategy;
     state->terms = terms;
     if (!take_prompt(state, request)) {
         end(state);
-        return refuse_memory(err);
+        return fail_memory(err);
     }
 
     *needs = terms->repetition != 1 || terms->top_n_sigma > 0 ? TENON_NEEDS_LOGITS : 0;
@@ -252,7 +252,7 @@ static int32_t adjust(struct tenon_state *state, float *logits, struct tenon_edi
 
     add_presence_and_frequency(state, sparse);
     if (!add_dry(state, sparse))
-        return refuse_memory(err);
+        return fail_memory(err);
 
     if (terms->top_n_sigma > 0) {
         move_to_row(sparse, logits);
@@ -274,12 +274,12 @@ static int32_t accept(struct tenon_state *state, uint32_t token, float logprob,
 
     (void)logprob, (void)verdict;
     if (!stack_push(tokens, &token, 1, sizeof token))
-        return refuse_memory(err);
+        return fail_memory(err);
 
     if (dry->multiplier > 0 &&
         dry_breaks(dry, state->strategy->vocabulary, tokens->items, tokens->len) &&
         !stack_push(&state->breaks, &tokens->len, 1, sizeof tokens->len))
-        return refuse_memory(err);
+        return fail_memory(err);
     return TENON_OK;
 }
 
@@ -298,7 +298,7 @@ static int32_t clone_state(const struct tenon_state *state, struct tenon_state *
     struct tenon_state *copy = calloc(1, sizeof *copy);
 
     if (!copy)
-        return refuse_memory(err);
+        return fail_memory(err);
 
     copy->strategy = state->strategy;
     copy->terms = state->terms;
@@ -308,7 +308,7 @@ static int32_t clone_state(const struct tenon_state *state, struct tenon_state *
     if (!stack_copy(&copy->tokens, &state->tokens, sizeof(uint32_t)) ||
         !stack_copy(&copy->breaks, &state->breaks, sizeof(uint32_t))) {
         end(copy);
-        return refuse_memory(err);
+        return fail_memory(err);
     }
     *out = copy;
     return TENON_OK;
@@ -330,6 +330,5 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
         .clone = clone_state,
     };
 
-    (void)host, (void)err;
-    return offer_processor("penalties", &table);
+    return offer_to(host, "penalties", TENON_KIND_LOGIT_PROCESSOR, &table, NULL, err);
 }

@@ -1,19 +1,7 @@
-#include "common.h"
+#include "stack.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-void describe_error(struct tenon_error *err, int32_t status, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
-    va_end(args);
-    err->status = status;
-}
 
 bool stack_push(struct stack *stack, const void *items, uint32_t count, size_t item_bytes)
 {
@@ -47,30 +35,4 @@ void stack_clear(struct stack *stack)
 {
     free(stack->items);
     *stack = (struct stack){0};
-}
-
-static const struct tenon_processor *offered;
-
-static const void *extension(const char *id)
-{
-    return strcmp(id, TENON_PROCESSOR_ID) == 0 ? offered : NULL;
-}
-
-const struct tenon_plugin *offer_processor(const char *name, const struct tenon_processor *table)
-{
-    static const char *const features[] = {TENON_PROCESSOR_ID, NULL};
-    static const char *const required[] = {TENON_SETTINGS_ID, NULL};
-    static struct tenon_plugin plugin = {
-        .size = TENON_PLUGIN_SIZE,
-        .abi = TENON_ABI_MAJOR,
-        .kind = TENON_KIND_LOGIT_PROCESSOR,
-        .version = PACKAGE_VERSION,
-        .features = features,
-        .required_host_features = required,
-        .extension = extension,
-    };
-
-    plugin.name = name;
-    offered = table;
-    return &plugin;
 }

@@ -217,7 +217,7 @@ int32_t terms_new(const char *const *texts, uint32_t n_tokens, struct tally *scr
 
     *out = NULL;
     if (!terms)
-        return refuse_memory(err);
+        return fail_memory(err);
     terms->n_holders = 1;
 
     for (size_t i = 0; i < N_TERMS; i++)

@@ -87,7 +87,7 @@ static int32_t open_strategy(const struct tenon_host *host,
 
     *out = malloc(sizeof **out);
     if (!*out)
-        return refuse_memory(err);
+        return fail_memory(err);
     **out = read;
     return TENON_OK;
 }
@@ -133,14 +133,14 @@ static int32_t begin(struct tenon_strategy *strategy, const struct tenon_request
 
     struct tenon_state *state = malloc(sizeof *state);
     if (!state)
-        return refuse_memory(err);
+        return fail_memory(err);
     *state = asked;
 
     if (request->in_thinking)
         start = opening(state, start);
     if (!stack_push(&state->moments, &start, 1, sizeof start)) {
         end(state);
-        return refuse_memory(err);
+        return fail_memory(err);
     }
 
     *needs = state->steers ? TENON_NEEDS_LOGITS | TENON_NEEDS_LOGPROB : 0;
@@ -253,7 +253,7 @@ static int32_t accept(struct tenon_state *state, uint32_t token, float logprob,
 
     (void)verdict;
     if (state->steers && !trail_push(&state->trail, token))
-        return refuse_memory(err);
+        return fail_memory(err);
 
     if (token == vocabulary->think_end)
         now = (struct moment){.n_thought = now.n_thought, .has_closed = true};
@@ -262,7 +262,7 @@ static int32_t accept(struct tenon_state *state, uint32_t token, float logprob,
     else if (token == vocabulary->think_start)
         now = opening(state, now);
 
-    return stack_push(&state->moments, &now, 1, sizeof now) ? TENON_OK : refuse_memory(err);
+    return stack_push(&state->moments, &now, 1, sizeof now) ? TENON_OK : fail_memory(err);
 }
 
 static void wind_back(struct tenon_state *state, uint32_t n_tokens)
@@ -278,7 +278,7 @@ static int32_t clone_state(const struct tenon_state *state, struct tenon_state *
     struct tenon_state *copy = calloc(1, sizeof *copy);
 
     if (!copy)
-        return refuse_memory(err);
+        return fail_memory(err);
 
     copy->strategy = state->strategy;
     copy->budget = state->budget;
@@ -287,7 +287,7 @@ static int32_t clone_state(const struct tenon_state *state, struct tenon_state *
     if (!stack_copy(&copy->moments, &state->moments, sizeof(struct moment)) ||
         !trail_copy(&copy->trail, &state->trail)) {
         end(copy);
-        return refuse_memory(err);
+        return fail_memory(err);
     }
     *out = copy;
     return TENON_OK;
@@ -309,6 +309,5 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
         .clone = clone_state,
     };
 
-    (void)host, (void)err;
-    return offer_processor("thinking", &table);
+    return offer_to(host, "thinking", TENON_KIND_LOGIT_PROCESSOR, &table, NULL, err);
 }

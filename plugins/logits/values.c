@@ -1,14 +1,14 @@
 #include "values.h"
 
+#include "common/settings.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 struct value value_of_setting(struct reader *reader, const struct tenon_host *host, const char *key)
 {
-    const struct tenon_settings *settings = host->extension(host, TENON_SETTINGS_ID);
-
-    return (struct value){reader, key, settings->get(host, key)};
+    return (struct value){reader, key, setting_text(host, key)};
 }
 
 void value_fail(struct value value, const char *format, ...)
@@ -21,13 +21,13 @@ void value_fail(struct value value, const char *format, ...)
     va_end(args);
 
     if (value.reader->status == TENON_OK)
-        value.reader->status = refuse(value.reader->err, "`%s` %s", value.name, text);
+        value.reader->status = fail(value.reader->err, TENON_EINVAL, "`%s` %s", value.name, text);
 }
 
 void value_fail_memory(struct value value)
 {
     if (value.reader->status == TENON_OK)
-        value.reader->status = refuse_memory(value.reader->err);
+        value.reader->status = fail_memory(value.reader->err);
 }
 
 json_t *value_parse(struct value value)

@@ -51,7 +51,7 @@ static int32_t open_strategy(const struct tenon_host *host,
 
     *out = malloc(sizeof **out);
     if (!*out)
-        return refuse_memory(err);
+        return fail_memory(err);
     **out = read;
     return TENON_OK;
 }
@@ -122,7 +122,7 @@ static int32_t begin(struct tenon_strategy *strategy, const struct tenon_request
 
     *out = malloc(sizeof **out);
     if (!*out)
-        return refuse_memory(err);
+        return fail_memory(err);
 
     **out = (struct tenon_state){strategy, rules, .trail.vocabulary = strategy->vocabulary};
     *needs = TENON_NEEDS_VERDICTS;
@@ -179,14 +179,14 @@ static int32_t accept(struct tenon_state *state, uint32_t token, float logprob,
 
     (void)logprob;
     if (!trail_push(&state->trail, token))
-        return refuse_memory(err);
+        return fail_memory(err);
 
     uint32_t len = state->trail.tokens.len;
     bool loops = trail_find_loop(&state->trail, &state->rules, &start);
 
     n_settled = larger(n_settled, sentence_start(state, start));
     if (!stack_push(&state->settled, &n_settled, 1, sizeof n_settled))
-        return refuse_memory(err);
+        return fail_memory(err);
 
     if (loops && may_roll_back) {
         uint32_t kept = not_before_bans(state, n_settled, len - 1);
@@ -222,7 +222,7 @@ static int32_t clone_state(const struct tenon_state *state, struct tenon_state *
     struct tenon_state *copy = calloc(1, sizeof *copy);
 
     if (!copy)
-        return refuse_memory(err);
+        return fail_memory(err);
 
     copy->strategy = state->strategy;
     copy->rules = state->rules;
@@ -232,7 +232,7 @@ static int32_t clone_state(const struct tenon_state *state, struct tenon_state *
     if (!trail_copy(&copy->trail, &state->trail) ||
         !stack_copy(&copy->settled, &state->settled, sizeof(uint32_t))) {
         end(copy);
-        return refuse_memory(err);
+        return fail_memory(err);
     }
     *out = copy;
     return TENON_OK;
@@ -255,6 +255,5 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
         .recall = recall,
     };
 
-    (void)host, (void)err;
-    return offer_processor("watchdog", &table);
+    return offer_to(host, "watchdog", TENON_KIND_LOGIT_PROCESSOR, &table, NULL, err);
 }

@@ -1,6 +1,6 @@
 #include "child.h"
 
-#include "common.h"
+#include "common/error.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -47,7 +47,7 @@ int32_t child_start(struct child *child, const char *command, int timeout_ms,
 
     /* Not pipes, since writing to one that has closed would raise SIGPIPE in the host. */
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return give_up(err, TENON_EIO, "cannot start the command: %s", strerror(errno));
+        return fail(err, TENON_EIO, "cannot start the command: %s", strerror(errno));
 
     *child = (struct child){.fd = ends[0], .timeout_ms = timeout_ms};
 
@@ -57,7 +57,7 @@ int32_t child_start(struct child *child, const char *command, int timeout_ms,
         return TENON_OK;
 
     close(ends[0]);
-    return give_up(err, TENON_EIO, "cannot start the command: %s", strerror(error));
+    return fail(err, TENON_EIO, "cannot start the command: %s", strerror(error));
 }
 
 /* Returns its wait status. */
@@ -88,10 +88,10 @@ static int32_t report_end(struct child *child, struct tenon_error *err)
     int status = reap(child);
 
     if (WIFSIGNALED(status))
-        return give_up(err, TENON_EIO, "its command ended by signal %d, with no answer",
-                       WTERMSIG(status));
-    return give_up(err, TENON_EIO, "its command exited with status %d, with no answer",
-                   WEXITSTATUS(status));
+        return fail(err, TENON_EIO, "its command ended by signal %d, with no answer",
+                    WTERMSIG(status));
+    return fail(err, TENON_EIO, "its command exited with status %d, with no answer",
+                WEXITSTATUS(status));
 }
 
 static int64_t now_ms(void)
@@ -113,11 +113,11 @@ int32_t child_ask(struct child *child, const char *line, size_t len, char answer
         int64_t left_ms = deadline_ms - now_ms();
 
         if (n_read == MAX_ANSWER_BYTES - 1)
-            return give_up(err, TENON_ELIMIT, "an answer is longer than %zu bytes", n_read);
+            return fail(err, TENON_ELIMIT, "an answer is longer than %zu bytes", n_read);
         if (left_ms <= 0)
-            return give_up(err, TENON_EIO,
-                           "its command gave no answer in %d ms: does it flush each line?",
-                           child->timeout_ms);
+            return fail(err, TENON_EIO,
+                        "its command gave no answer in %d ms: does it flush each line?",
+                        child->timeout_ms);
         if (poll(&ready, 1, (int)left_ms) <= 0)
             continue;
 

@@ -2,6 +2,10 @@
 #ifndef PLANNERS_COMMON_H
 #define PLANNERS_COMMON_H
 
+#include "common/error.h"
+#include "common/offer.h"
+#include "common/settings.h"
+
 #include <tenon/planner.h>
 
 #include <stdbool.h>
@@ -9,15 +13,6 @@
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 #define MAX_MS 86400000
-
-void planner_error(struct tenon_error *err, int32_t status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
-/* Fills err and yields the status. */
-#define give_up(err, status, ...) (planner_error((err), (status), __VA_ARGS__), (int32_t)(status))
-
-/* NULL if it is not set. */
-const char *setting_text(const struct tenon_host *host, const char *key);
 
 struct number_setting {
     const char *key;
@@ -27,8 +22,21 @@ struct number_setting {
     double max;
 };
 
-int32_t settings_read(const struct tenon_host *host, const struct number_setting *settings,
-                      size_t n_settings, struct tenon_error *err);
+static inline int32_t settings_read(const struct tenon_host *host,
+                                    const struct number_setting *settings, size_t n_settings,
+                                    struct tenon_error *err)
+{
+    int32_t status = TENON_OK;
+
+    for (size_t i = 0; status == TENON_OK && i < n_settings; i++) {
+        const struct number_setting *setting = &settings[i];
+
+        *setting->value = setting->fallback;
+        status =
+            setting_number(host, setting->key, setting->min, setting->max, setting->value, err);
+    }
+    return status;
+}
 
 /* The count that a target replaces. */
 static inline uint32_t pool_staying(const struct tenon_pool *pool)
@@ -43,8 +51,5 @@ static inline double pass_share(const struct tenon_pass *pass, const struct teno
 
     return ms < tick->traffic->duration_ms ? ms / tick->traffic->duration_ms : 1;
 }
-
-/* For tenon_plugin_entry(). It borrows both. */
-const struct tenon_plugin *planner_offer(const char *name, const struct tenon_planner *table);
 
 #endif

@@ -81,13 +81,12 @@ static int32_t open_planner(const struct tenon_host *host, const struct tenon_fl
     if (status != TENON_OK)
         return status;
     if (!command || strncmp(command, "[\"", 2) == 0)
-        return give_up(err, TENON_EINVAL,
-                       "it needs a line for the shell, such as `command: python3 planner.py`");
+        return fail(err, TENON_EINVAL,
+                    "it needs a line for the shell, such as `command: python3 planner.py`");
     if (passes && !read.sends_passes && strcmp(passes, "false") != 0)
-        return give_up(err, TENON_EINVAL, "passes is '%.80s', but it must be true or false",
-                       passes);
+        return fail(err, TENON_EINVAL, "passes is '%.80s', but it must be true or false", passes);
     if (!(*out = malloc(sizeof **out)))
-        return give_up(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
 
     **out = read;
     if ((status = child_start(&(*out)->child, command, (int)timeout_ms, err)) != TENON_OK)
@@ -166,23 +165,23 @@ static int32_t read_member(const char *key, const json_t *value, struct tenon_de
     if (json_is_null(value))
         return TENON_OK;
     if (strcmp(key, "error") == 0)
-        return give_up(err, TENON_EINTERNAL, "%s",
-                       json_is_string(value) ? json_string_value(value) : "it gave no message");
+        return fail(err, TENON_EINTERNAL, "%s",
+                    json_is_string(value) ? json_string_value(value) : "it gave no message");
 
     if (strcmp(key, "next_tick_ms") == 0) {
         decision->decided |= TENON_DECIDED_NEXT_TICK;
         decision->next_tick_ms = json_number_value(value);
         return json_is_number(value) ? TENON_OK
-                                     : give_up(err, TENON_EINVAL, "next_tick_ms must be a number");
+                                     : fail(err, TENON_EINVAL, "next_tick_ms must be a number");
     }
 
     if (!is_prefill && strcmp(key, "decode") != 0)
-        return give_up(err, TENON_EINVAL,
-                       "its answer has '%.80s', but may have only prefill, decode, next_tick_ms "
-                       "and error",
-                       key);
+        return fail(err, TENON_EINVAL,
+                    "its answer has '%.80s', but may have only prefill, decode, next_tick_ms "
+                    "and error",
+                    key);
     if (!read_count(value, is_prefill ? &decision->prefill_workers : &decision->decode_workers))
-        return give_up(err, TENON_EINVAL, "%s must be a whole number of workers", key);
+        return fail(err, TENON_EINVAL, "%s must be a whole number of workers", key);
 
     decision->decided |= is_prefill ? TENON_DECIDED_PREFILL : TENON_DECIDED_DECODE;
     return TENON_OK;
@@ -205,7 +204,7 @@ static int32_t read_answer(char *answer, struct tenon_decision *decision, struct
     }
 
     if (!json_is_object(object))
-        status = give_up(err, TENON_EINVAL, "its answer is not one JSON object: %.200s", answer);
+        status = fail(err, TENON_EINVAL, "its answer is not one JSON object: %.200s", answer);
 
     json_object_foreach (object, key, value) {
         if (status == TENON_OK)
@@ -224,11 +223,11 @@ static int32_t on_tick(struct tenon_planning *self, const struct tenon_tick *tic
     FILE *out = open_memstream(&line, &len);
 
     if (!out)
-        return give_up(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
     write_tick(out, self, tick);
 
     bool failed = ferror(out);
-    int32_t status = fclose(out) != 0 || failed ? give_up(err, TENON_ENOMEM, "out of memory")
+    int32_t status = fclose(out) != 0 || failed ? fail_memory(err)
                                                 : child_ask(&self->child, line, len, answer, err);
 
     free(line);
@@ -246,6 +245,5 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
         .on_tick = on_tick,
     };
 
-    (void)host, (void)err;
-    return planner_offer("exec", &table);
+    return offer_to(host, "exec", TENON_KIND_PLANNER, &table, NULL, err);
 }

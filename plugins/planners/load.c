@@ -34,7 +34,7 @@ static int32_t open_planner(const struct tenon_host *host, const struct tenon_fl
     if (status != TENON_OK)
         return status;
     if (!(*out = malloc(sizeof **out)))
-        return give_up(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
 
     **out = read;
     return TENON_OK;
@@ -126,7 +126,7 @@ static int32_t on_tick(struct tenon_planning *self, const struct tenon_tick *tic
                 &decision->decided) ||
         !decide(self, tick, tick->decode, TENON_DECIDED_DECODE, &decision->decode_workers,
                 &decision->decided))
-        return give_up(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
 
     decision->decided |= TENON_DECIDED_NEXT_TICK;
     decision->next_tick_ms = tick->now_ms + self->interval_ms;
@@ -144,6 +144,5 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
         .on_tick = on_tick,
     };
 
-    (void)host, (void)err;
-    return planner_offer("load", &table);
+    return offer_to(host, "load", TENON_KIND_PLANNER, &table, NULL, err);
 }

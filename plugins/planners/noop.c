@@ -40,6 +40,5 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
         .on_tick = on_tick,
     };
 
-    (void)host, (void)err;
-    return planner_offer("noop", &table);
+    return offer_to(host, "noop", TENON_KIND_PLANNER, &table, NULL, err);
 }

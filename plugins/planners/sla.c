@@ -60,7 +60,7 @@ static int32_t open_planner(const struct tenon_host *host, const struct tenon_fl
     if (status != TENON_OK)
         return status;
     if (!(*out = malloc(sizeof **out)))
-        return give_up(err, TENON_ENOMEM, "out of memory");
+        return fail_memory(err);
 
     **out = read;
     return TENON_OK;
@@ -203,6 +203,5 @@ const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
         .on_tick = on_tick,
     };
 
-    (void)host, (void)err;
-    return planner_offer("sla", &table);
+    return offer_to(host, "sla", TENON_KIND_PLANNER, &table, NULL, err);
 }

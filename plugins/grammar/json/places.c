@@ -1,6 +1,6 @@
 #include "grammar/json/places.h"
 
-#include "grammar/regular/charset.h"
+#include "grammar/scan.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "grammar/match/cursor.h"
 
-#include "grammar/regular/charset.h"
+#include "grammar/scan.h"
 
 #include <string.h>
 

@@ -16,14 +16,4 @@ void charset_add_other_cases(struct work *work, charset *set);
 void charset_invert(struct work *work, charset *set);
 uint32_t charset_expr(struct exprs *pool, charset *set);
 
-/* Each reads at *at and moves it on. The first takes a character of valid UTF-8; the second gives
- * UNBOUNDED, and stays, unless there are n digits. */
-uint32_t read_character(const char **at, const char *end);
-uint32_t read_hex(const char **at, const char *end, uint32_t n_digits);
-
-/* Reads *, +, ?, {n}, {n,}, {,m} or {n,m}, if that is what is there. Counts stop at 2^31. */
-bool read_quantifier(const char **at, const char *end, uint32_t *min, uint32_t *max);
-
-int hex_value(uint8_t c); /* or -1 */
-
 #endif

@@ -1,27 +1,13 @@
 #include "grammar/regular/regex.h"
 
+#include "grammar/regular/branches.h"
 #include "grammar/regular/charset.h"
+#include "grammar/scan.h"
 
 #include <ctype.h>
 #include <string.h>
 
 enum { MAX_GROUP_DEPTH = 200, MAX_UNROLLED = 16, NOT_A_CHARACTER = LAST_CODE_POINT + 1 };
-
-enum part_kind { PART_PLAIN, PART_START, PART_END, PART_AHEAD, PART_NOT_AHEAD, PART_GROUP };
-
-/* A pattern is a tree only where it has assertions. The rest is made into expressions at once. */
-struct part {
-    enum part_kind kind;
-    uint32_t expr; /* the text of a plain part, or what may follow an end */
-    uint32_t min, max;
-    const struct branch *branches;
-    const struct part *before;
-};
-
-struct branch {
-    const struct part *last;
-    const struct branch *next;
-};
 
 struct modes {
     bool is_wide;
@@ -43,12 +29,6 @@ struct reader {
     bool dialects_differ; /* it has to be read both ways */
 };
 
-/* What the rest of the text must be, from its start and from any later place. */
-struct rest {
-    uint32_t from_start;
-    uint32_t from_later;
-};
-
 static uint32_t refuse(struct reader *reader, const char *problem)
 {
     if (!reader->problem)
@@ -59,12 +39,7 @@ static uint32_t refuse(struct reader *reader, const char *problem)
 
 static bool take(struct reader *reader, const char *text)
 {
-    size_t len = strlen(text);
-
-    if ((size_t)(reader->end - reader->at) < len || memcmp(reader->at, text, len) != 0)
-        return false;
-    reader->at += len;
-    return true;
+    return read_text(&reader->at, reader->end, text);
 }
 
 static void add_spaces(struct reader *reader, charset *set)
@@ -291,95 +266,6 @@ static uint32_t read_class(struct reader *reader)
     return charset_expr(reader->pool, &set);
 }
 
-static struct rest before_branches(struct exprs *pool, const struct branch *branch,
-                                   struct rest rest);
-
-static struct rest before_plain(struct exprs *pool, uint32_t expr, struct rest rest)
-{
-    uint32_t later = expr_concat(pool, expr, rest.from_later);
-
-    if (rest.from_start == rest.from_later || !expr_at(pool, expr)->is_nullable)
-        return (struct rest){later, later};
-
-    uint32_t some = expr_and(pool, expr, expr_repeat(pool, EXPR_ANY, 1, UNBOUNDED));
-    return (struct rest){expr_or(pool, rest.from_start, expr_concat(pool, some, rest.from_later)),
-                         later};
-}
-
-static struct rest both(struct exprs *pool, struct rest a, struct rest b)
-{
-    return (struct rest){expr_and(pool, a.from_start, b.from_start),
-                         expr_and(pool, a.from_later, b.from_later)};
-}
-
-static struct rest before_group(struct exprs *pool, const struct part *group, struct rest rest)
-{
-    struct rest all = rest;
-
-    for (uint32_t n = group->max; n > 0; n--) {
-        all = before_branches(pool, group->branches, all);
-        if (n > group->min) {
-            all.from_start = expr_or(pool, all.from_start, rest.from_start);
-            all.from_later = expr_or(pool, all.from_later, rest.from_later);
-        }
-    }
-    return all;
-}
-
-/* Going from right to left, an assertion is only a condition on the rest of the text. */
-static struct rest before_part(struct exprs *pool, const struct part *part, struct rest rest)
-{
-    struct rest ahead = {EXPR_ALL, EXPR_ALL};
-
-    switch (part->kind) {
-    case PART_PLAIN:
-        return before_plain(pool, part->expr, rest);
-    case PART_START:
-        return (struct rest){rest.from_start, EXPR_NONE};
-    case PART_END:
-        return both(pool, rest, (struct rest){part->expr, part->expr});
-    case PART_AHEAD:
-        return both(pool, rest, before_branches(pool, part->branches, ahead));
-    case PART_NOT_AHEAD:
-        ahead = before_branches(pool, part->branches, ahead);
-        return both(
-            pool, rest,
-            (struct rest){expr_not(pool, ahead.from_start), expr_not(pool, ahead.from_later)});
-    default:
-        return before_group(pool, part, rest);
-    }
-}
-
-static struct rest before_branches(struct exprs *pool, const struct branch *branch,
-                                   struct rest rest)
-{
-    id_vector starts = {0};
-    id_vector laters = {0};
-
-    for (; branch; branch = branch->next) {
-        struct rest one = rest;
-
-        for (const struct part *part = branch->last; part; part = part->before) {
-            work_spend(pool->work, 1);
-            one = before_part(pool, part, one);
-        }
-        PUSH_SCRAP(pool->work, starts, one.from_start);
-        PUSH_SCRAP(pool->work, laters, one.from_later);
-    }
-    return (struct rest){expr_any_of(pool, &starts), expr_any_of(pool, &laters)};
-}
-
-static bool is_plain(const struct branch *branch)
-{
-    for (; branch; branch = branch->next) {
-        for (const struct part *part = branch->last; part; part = part->before) {
-            if (part->kind != PART_PLAIN)
-                return false;
-        }
-    }
-    return true;
-}
-
 static const struct branch *read_branches(struct reader *reader);
 
 /* Reads what follows "(?". False for flags that stand alone, as in (?i). */
@@ -430,11 +316,9 @@ static void read_group(struct reader *reader, struct part *part)
     if (!take(reader, ")"))
         refuse(reader, "a ( is not closed");
 
-    if (part->kind == PART_GROUP && is_plain(part->branches)) {
-        struct rest nothing = {EXPR_EMPTY, EXPR_EMPTY};
-
+    if (part->kind == PART_GROUP && branches_are_plain(part->branches)) {
         part->kind = PART_PLAIN;
-        part->expr = before_branches(reader->pool, part->branches, nothing).from_later;
+        part->expr = branches_expr(reader->pool, part->branches, false);
     }
 }
 
@@ -510,7 +394,6 @@ const char *regex_parse(struct exprs *pool, const char *pattern, size_t len, uns
                         uint32_t *expr)
 {
     struct reader reader = {.pool = pool, .work = pool->work, .at = pattern, .end = pattern + len};
-    uint32_t after = flags & REGEX_SEARCH ? EXPR_ALL : EXPR_EMPTY;
 
     reader.modes.is_wide = flags & REGEX_WIDE;
     const struct branch *branches = read_branches(&reader);
@@ -520,9 +403,7 @@ const char *regex_parse(struct exprs *pool, const char *pattern, size_t len, uns
     if (reader.problem)
         return reader.problem;
 
-    struct rest whole = before_branches(pool, branches, (struct rest){after, after});
-    *expr =
-        flags & REGEX_SEARCH ? before_plain(pool, EXPR_ALL, whole).from_start : whole.from_start;
+    *expr = branches_expr(pool, branches, flags & REGEX_SEARCH);
     return NULL;
 }
 
