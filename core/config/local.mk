@@ -10,10 +10,3 @@ libcore_a_SOURCES += \
 	core/config/values.c core/config/values.h
 
 UNIT_TESTS += tests/unit/test_config
-
-exampledir = $(docdir)
-dist_example_DATA = etc/tenon.yaml
-
-EXTRA_DIST += CONTRIBUTING.md .ci/run .clang-format .clang-tidy \
-	contrib/common.sh contrib/lint contrib/quickstart \
-	tests/requirements.txt tests/requirements-interop.txt

@@ -9,8 +9,6 @@ libcore_a_SOURCES += \
 	core/verify/verify.c core/verify/verify.h \
 	core/verify/walk.c core/verify/walk.h
 
-tenon_SOURCES += core/cli/verify.c core/cli/verify.h
-
 TEST_PLUGINS += test-plugins/odd/odd_processor.so
 test_plugins_odd_odd_processor_so_SOURCES = tests/abi/odd_processor.c tests/abi/odd_strategy.h
 test_plugins_odd_odd_processor_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
@@ -31,5 +29,3 @@ test_plugins_odd_odd_drafter_so_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 test_plugins_odd_odd_drafter_so_CFLAGS = $(PLUGIN_CFLAGS)
 test_plugins_odd_odd_drafter_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 test_plugins_odd_odd_drafter_so_LDADD =
-
-include contrib/examples/local.mk

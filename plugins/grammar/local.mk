@@ -41,6 +41,4 @@ tenon_plugins_grammar_so_CFLAGS = $(PLUGIN_CFLAGS)
 tenon_plugins_grammar_so_LDFLAGS = $(PLUGIN_LINK_FLAGS) -Wl,--as-needed
 tenon_plugins_grammar_so_LDADD = libplugin.a $(CORE_LIBS) -lm
 
-tenon_SOURCES += core/cli/grammar.c
-
 UNIT_TESTS += tests/unit/test_grammar

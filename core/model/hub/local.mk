@@ -8,8 +8,4 @@ libcore_a_SOURCES += \
 	core/model/hub/listing.c core/model/hub/listing.h \
 	core/model/hub/repo.c core/model/hub/repo.h
 
-tenon_SOURCES += \
-	core/cli/pull.c \
-	core/cli/resolve.c core/cli/resolve.h
-
 UNIT_TESTS += tests/unit/test_hub

@@ -35,7 +35,5 @@ libcore_a_SOURCES += \
 	core/text/jinja/value.c core/text/jinja/value.h \
 	core/text/jinja/vm.c core/text/jinja/vm.h
 
-tenon_SOURCES += core/cli/render.c
-
 UNIT_TESTS += tests/unit/test_chat tests/unit/test_jinja
 tests_unit_test_chat_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc

@@ -22,6 +22,4 @@ libcore_a_SOURCES += \
 	core/text/tokenizer/tokenizer.c \
 	core/text/tokenizer/vocab.c core/text/tokenizer/vocab.h
 
-tenon_SOURCES += core/cli/tokenize.c
-
 UNIT_TESTS += tests/unit/test_tokenizer
