@@ -22,8 +22,8 @@ int32_t setting_count(const struct tenon_host *host, const char *key, uint32_t l
 
     long long number = strtoll(text, &end, 10);
     if (end == text || *end || number < least || number > most)
-        return fail(err, TENON_EINVAL, "%s must be a whole number from %u to %u, not \"%.80s\"",
-                    key, least, most, text);
+        return fail(err, TENON_EINVAL, "%s is '%.80s', but it must be a whole number from %u to %u",
+                    key, text, least, most);
 
     *value = (uint32_t)number;
     return TENON_OK;
@@ -40,8 +40,8 @@ int32_t setting_number(const struct tenon_host *host, const char *key, double le
 
     double number = strtod(text, &end);
     if (end == text || *end || !(number >= least && number <= most))
-        return fail(err, TENON_EINVAL, "%s must be a number from %.10g to %.10g, not \"%.80s\"",
-                    key, least, most, text);
+        return fail(err, TENON_EINVAL, "%s is '%.80s', but it must be a number from %.10g to %.10g",
+                    key, text, least, most);
 
     *value = number;
     return TENON_OK;

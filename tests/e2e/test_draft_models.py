@@ -134,8 +134,8 @@ def test_another_vocabulary_is_refused(cli, small_model, tmp_path):
         ({"skip_layers": "2-1"}, "skip_layers must be"),
         ({"skip_layers": [1.5]}, "skip_layers must be"),
         ({"skip_layers": [-1]}, "skip_layers must be"),
-        ({"skip_layers": 1, "tokens": 0}, "tokens must be a whole number from 1 to 64"),
-        ({"skip_layers": 1, "min_confidence": "nan"}, "min_confidence must be"),
+        ({"skip_layers": 1, "tokens": 0}, "tokens is '0', but it must be a whole number"),
+        ({"skip_layers": 1, "min_confidence": "nan"}, "min_confidence is 'nan'"),
         ({"skip_layers": 1, "token": 3}, "token"),
     ],
 )

@@ -289,5 +289,5 @@ def test_the_limits_on_work_fail_one_call(tenon):
         state.allowed()
     assert rules.accepts("a")
 
-    with pytest.raises(Refusal, match="max_indent must be a whole number"):
+    with pytest.raises(Refusal, match="max_indent is 'wide', but it must be a whole number"):
         Plugin(tenon, max_indent="wide")

@@ -274,8 +274,17 @@ TEST(a_bad_setting_is_named_and_an_unknown_one_is_noticed)
     struct setting settings[] = {{"store_tokens", "lots"}, {"colour", "red"}, {0}};
     struct tenon_error err = ERROR_INIT;
 
-    assert_fails(rig_open(&rig, settings, &err), TENON_EINVAL, "store_tokens must be");
+    assert_fails(rig_open(&rig, settings, &err), TENON_EINVAL, "store_tokens is 'lots'");
     assert_string_equal(host_unread_setting(&rig.host), "colour");
+}
+
+TEST(a_host_that_speaks_only_a_later_abi_is_refused)
+{
+    struct tenon_host host = {.size = TENON_HOST_SIZE, .abi_min = 2, .abi_max = 3};
+    struct tenon_error err = ERROR_INIT;
+
+    assert_null(tenon_plugin_entry(&host, &err));
+    assert_string_equal(err.message, "it speaks ABI 1, but the host speaks 2 to 3");
 }
 
 #define WITH_RIG(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
@@ -292,6 +301,7 @@ int main(void)
         WITH_RIG(an_earlier_output_serves_only_its_own_scope_and_ends_where_it_ended),
         WITH_RIG(the_store_drops_the_oldest_outputs_and_the_idlest_scopes),
         cmocka_unit_test(a_bad_setting_is_named_and_an_unknown_one_is_noticed),
+        cmocka_unit_test(a_host_that_speaks_only_a_later_abi_is_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
