@@ -1,6 +1,7 @@
 #include "reference.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* One whole sequence. Every value has all rows here, wanted or not. */
@@ -9,6 +10,7 @@ struct reference {
     const struct workload *workload;
     uint32_t sequence;
     uint32_t n_rows;
+    bool rounds_activations;
     double *values[SKETCH_CAPACITY];
     const struct sketch_op *op;
     double *scores;        /* [n_rows] */
@@ -68,15 +70,15 @@ static double *in_bytes(const struct reference *r, uint32_t index, uint32_t head
     return out;
 }
 
-static bool rounds_for(const struct tenon_tensor *weights)
+static bool rounds_for(const struct reference *r, const struct tenon_tensor *weights)
 {
-    return trial.options->rounds_activations &&
+    return r->rounds_activations &&
            ((const struct sketch_tensor *)weights)->type->block_columns > 1;
 }
 
-static bool rounds_input(const struct sketch_op *op)
+static bool rounds_input(const struct reference *r)
 {
-    return op->abi.kind == TENON_OP_LINEAR && rounds_for(op->linear.weight);
+    return r->op->abi.kind == TENON_OP_LINEAR && rounds_for(r, r->op->linear.weight);
 }
 
 static double embed(const struct reference *r, uint32_t row, uint32_t column)
@@ -303,15 +305,15 @@ static void route(const struct reference *r, double *out)
 }
 
 /* x times one expert's matrix, which has n rows. */
-static double *expert_product(const struct tenon_tensor *stack, size_t expert, size_t n,
-                              const double *x)
+static double *expert_product(const struct reference *r, const struct tenon_tensor *stack,
+                              size_t expert, size_t n, const double *x)
 {
     size_t n_columns = stack->n_columns;
     const float *weights = sketch_weights(stack) + expert * n * n_columns;
     double *out = trial_alloc(n + n_columns, sizeof(double));
     double *seen = memcpy(out + n, x, n_columns * sizeof(double));
 
-    for (size_t first = 0; rounds_for(stack) && first < n_columns; first += 32) {
+    for (size_t first = 0; rounds_for(r, stack) && first < n_columns; first += 32) {
         double scale = round_block(seen + first, x + first, 32);
 
         for (size_t i = first; i < first + 32; i++)
@@ -335,13 +337,13 @@ static void experts(const struct reference *r, double *out)
     for (uint32_t row = 0; row < r->n_rows; row++, out += width) {
         for (size_t i = 0; i < n_chosen; i++) {
             size_t expert = (size_t)input(r, 1, row)[i];
-            double *gate = expert_product(op->gate, expert, inner_width, input(r, 0, row));
-            double *inner = expert_product(op->up, expert, inner_width, input(r, 0, row));
+            double *gate = expert_product(r, op->gate, expert, inner_width, input(r, 0, row));
+            double *inner = expert_product(r, op->up, expert, inner_width, input(r, 0, row));
 
             for (size_t j = 0; j < inner_width; j++)
                 inner[j] *= activated(gate[j], op->activation);
 
-            double *result = expert_product(op->down, expert, width, inner);
+            double *result = expert_product(r, op->down, expert, width, inner);
 
             for (size_t j = 0; j < width; j++)
                 out[j] += input(r, 1, row)[n_chosen + i] * result[j];
@@ -416,13 +418,18 @@ static void compute(struct reference *r)
             continue;
         }
 
-        r->rounded = rounds_input(r->op) ? in_bytes(r, 0, r->op->operands[0].width, false) : NULL;
+        r->rounded = rounds_input(r) ? in_bytes(r, 0, r->op->operands[0].width, false) : NULL;
         for (size_t j = 0; j < (size_t)r->n_rows * width; j++)
             out[j] = elements[r->op->abi.kind](r, j / width, j % width);
     }
 }
 
-static const float *compare(const struct reference *r, const float *actual, double tolerance)
+struct mismatch {
+    char text[128]; /* empty if there is none; else it is the first */
+};
+
+static const float *compare(const struct reference *r, const float *actual, double tolerance,
+                            struct mismatch *mismatch)
 {
     for (uint32_t i = 0; i < r->sketch->program.n_outputs; i++) {
         const struct tenon_value *value = &r->sketch->values[r->sketch->outputs[i]];
@@ -431,30 +438,49 @@ static const float *compare(const struct reference *r, const float *actual, doub
 
         for (size_t j = rig_first_row(r->workload, r->sequence, value) * width;
              j < r->n_rows * width; j++, actual++) {
-            if (!(fabs(*actual - expected[j]) <= tolerance * (1 + fabs(expected[j]))))
-                trial_fail("sequence %u, output %u, row %zu, column %zu: %.9g, not %.9g",
-                           r->sequence, i, j / width, j % width, *actual, expected[j]);
+            if (!(fabs(*actual - expected[j]) <= tolerance * (1 + fabs(expected[j]))) &&
+                !mismatch->text[0])
+                snprintf(mismatch->text, sizeof mismatch->text,
+                         "sequence %u, output %u, row %zu, column %zu: %.9g, not %.9g", r->sequence,
+                         i, j / width, j % width, *actual, expected[j]);
         }
     }
     return actual;
 }
 
-void reference_expect(const struct sketch *s, const struct workload *w, struct outcome outcome,
-                      double tolerance)
+static struct mismatch find_mismatch(const struct sketch *s, const struct workload *w,
+                                     struct outcome outcome, double tolerance,
+                                     bool rounds_activations)
 {
     const float *actual = outcome.values;
+    struct mismatch mismatch = {{0}};
 
     for (uint32_t sequence = 0; sequence < RIG_SEQUENCES && w->lengths[sequence]; sequence++) {
-        struct reference r = {s, w, sequence, .n_rows = w->lengths[sequence]};
+        struct reference r = {s, w, sequence, w->lengths[sequence],
+                              .rounds_activations = rounds_activations};
 
         r.scores = trial_alloc(r.n_rows, sizeof(double));
         for (uint32_t i = 0; i < s->program.n_values; i++)
             r.values[i] = trial_alloc((size_t)r.n_rows * s->values[i].width, sizeof(double));
 
         compute(&r);
-        actual = compare(&r, actual, tolerance);
+        actual = compare(&r, actual, tolerance, &mismatch);
     }
     trial_expect(outcome.count > 0 && actual == outcome.values + outcome.count);
+    return mismatch;
+}
+
+void reference_expect(const struct sketch *s, const struct workload *w, struct outcome outcome,
+                      double tolerance)
+{
+    const struct conformance *options = trial.options;
+    struct mismatch mismatch = find_mismatch(s, w, outcome, tolerance, options->rounds_activations);
+
+    /* A backend whose arithmetic is not stated may follow either reference. Where large terms
+     * cancel, the two differ by more than the tolerance. */
+    if (mismatch.text[0] &&
+        (options->rounding > 0 || find_mismatch(s, w, outcome, tolerance, true).text[0]))
+        trial_fail("%s", mismatch.text);
 }
 
 void reference_check(const struct sketch *s, const struct workload *w, uint32_t chunk_rows,
