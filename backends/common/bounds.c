@@ -137,7 +137,7 @@ static int check_sequence(const struct bounds *bounds, const struct tenon_batch 
                           const struct tenon_sequence *sequence, size_t n_rows_before,
                           struct tenon_error *err)
 {
-    int status = check_struct(sequence, TENON_SEQUENCE_SIZE, "tenon_sequence", err);
+    int status = CHECK_STRUCT(sequence, tenon_sequence, adapter_slot, err);
 
     if (status != TENON_OK)
         return status;
@@ -254,7 +254,7 @@ static int check_tokens(const struct bounds *bounds, const struct tenon_batch *b
 int bounds_check_batch(const struct bounds *bounds, const struct tenon_batch *batch,
                        size_t n_rows[2], struct tenon_error *err)
 {
-    int status = check_struct(batch, TENON_BATCH_SIZE, "tenon_batch", err);
+    int status = CHECK_STRUCT(batch, tenon_batch, picks, err);
 
     if (status != TENON_OK)
         return status;
@@ -282,7 +282,7 @@ int bounds_check_batch(const struct bounds *bounds, const struct tenon_batch *ba
 static int check_delta(const struct bounds *bounds, const struct tenon_delta *delta,
                        struct tenon_error *err)
 {
-    int status = check_struct(delta, TENON_DELTA_SIZE, "tenon_delta", err);
+    int status = CHECK_STRUCT(delta, tenon_delta, scale, err);
     const struct site_bounds *found = NULL;
 
     if (status != TENON_OK)
@@ -319,7 +319,7 @@ static bool overlap(const struct tenon_delta *a, const struct tenon_delta *b)
 int bounds_check_adapter(const struct bounds *bounds, uint32_t slot,
                          const struct tenon_adapter *adapter, struct tenon_error *err)
 {
-    int status = check_struct(adapter, TENON_ADAPTER_SIZE, "tenon_adapter", err);
+    int status = CHECK_STRUCT(adapter, tenon_adapter, deltas, err);
 
     if (status != TENON_OK)
         return status;

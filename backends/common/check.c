@@ -20,7 +20,7 @@ int check_struct(const void *sized, uint32_t known_size, const char *name, struc
 
 int check_limits(const struct tenon_limits *limits, uint32_t last_kv_type, struct tenon_error *err)
 {
-    if (check_struct(limits, TENON_LIMITS_SIZE, "tenon_limits", err))
+    if (CHECK_STRUCT(limits, tenon_limits, n_adapter_slots, err))
         return failure(err);
 
     if (check_choice(limits->kv_type, last_kv_type, "KV type", err) ||
@@ -37,7 +37,7 @@ static int check_operand(const struct tenon_program *program, const struct tenon
 {
     const struct tenon_operand *operand = op->inputs[input];
 
-    if (check_struct(operand, TENON_OPERAND_SIZE, "tenon_operand", err))
+    if (CHECK_STRUCT(operand, tenon_operand, width, err))
         return failure(err);
     if (operand->value >= program->n_values || !origins[operand->value].is_assigned)
         return fail(err, TENON_EINVAL, "value %u is read before it is assigned", operand->value);
@@ -104,7 +104,7 @@ static int check_flow(const struct tenon_program *program, uint32_t last_op_kind
     for (uint32_t i = 0; i < program->n_ops; i++) {
         const struct tenon_op *op = program->ops[i];
 
-        if (check_struct(op, TENON_OP_SIZE, "tenon_op", err))
+        if (CHECK_STRUCT(op, tenon_op, attributes, err))
             return failure(err);
         if (op->kind > last_op_kind || !check_op_rule(op->kind))
             return fail(err, TENON_EUNSUPPORTED, "op %u: this backend does not know op kind %u", i,
@@ -135,7 +135,7 @@ static int check_list(const void *list, uint32_t length, const char *name, struc
 static bool declarations_are_bad(const struct tenon_program *program, uint32_t last_op_kind,
                                  struct tenon_error *err)
 {
-    if (check_struct(program, TENON_PROGRAM_SIZE, "tenon_program", err) ||
+    if (CHECK_STRUCT(program, tenon_program, outputs, err) ||
         check_list(program->values, program->n_values, "n_values", err) ||
         check_list(program->ops, program->n_ops, "n_ops", err) ||
         check_list(program->cache_groups, program->n_cache_groups, "n_cache_groups", err) ||
@@ -146,7 +146,7 @@ static bool declarations_are_bad(const struct tenon_program *program, uint32_t l
     for (uint32_t i = 0; i < program->n_values; i++) {
         const struct tenon_value *value = program->values[i];
 
-        if (check_struct(value, TENON_VALUE_SIZE, "tenon_value", err) ||
+        if (CHECK_STRUCT(value, tenon_value, rows, err) ||
             check_range(value->width, 1, MAX_WIDTH, "a value's width", err) ||
             check_choice(value->rows, TENON_ROWS_WANTED, "kind of rows", err))
             return true;
@@ -155,7 +155,7 @@ static bool declarations_are_bad(const struct tenon_program *program, uint32_t l
     for (uint32_t i = 0; i < program->n_cache_groups; i++) {
         const struct tenon_cache_group *group = program->cache_groups[i];
 
-        if (check_struct(group, TENON_CACHE_GROUP_SIZE, "tenon_cache_group", err))
+        if (CHECK_STRUCT(group, tenon_cache_group, window, err))
             return true;
         if (group->kind == TENON_CACHE_RECURRENT && last_op_kind < TENON_OP_CONV1D)
             return fail(err, TENON_EUNSUPPORTED, "this backend has no recurrent cache groups");

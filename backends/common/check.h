@@ -18,6 +18,10 @@
 /* That a struct is there, has all the fields that we know, and sets no others. */
 int check_struct(const void *sized, uint32_t known_size, const char *name, struct tenon_error *err);
 
+/* It names the last field that we know, so one that the headers gain is refused until we do. */
+#define CHECK_STRUCT(pointer, type, last_field, err)                                               \
+    check_struct((pointer), TENON_SIZE(struct type, last_field), #type, (err))
+
 /* The backend knows the KV types up to last_kv_type. */
 int check_limits(const struct tenon_limits *limits, uint32_t last_kv_type, struct tenon_error *err);
 

@@ -33,7 +33,7 @@ static int name_tensor(const struct tenon_tensor *tensor, struct tenon_error *er
 static int check_matrix(const struct tenon_tensor *tensor, uint32_t n_columns,
                         struct tenon_error *err)
 {
-    if (check_struct(tensor, TENON_TENSOR_SIZE, "tenon_tensor", err))
+    if (CHECK_STRUCT(tensor, tenon_tensor, read, err))
         return failure(err);
     return check_layout(tensor, n_columns, err) ? name_tensor(tensor, err) : TENON_OK;
 }
@@ -240,7 +240,7 @@ static bool conv1d_is_bad(const struct subject *s)
 
     return state_use_is_bad(s, conv->cache_group) || width_changes(s) ||
            check_choice(conv->activation, TENON_ACT_RELU, "activation", s->err) ||
-           check_struct(weight, TENON_TENSOR_SIZE, "tenon_tensor", s->err) ||
+           CHECK_STRUCT(weight, tenon_tensor, read, s->err) ||
            check_range(weight->n_columns, 1, MAX_TAPS, "the number of taps", s->err) ||
            check_equal(weight->type, TENON_TYPE_F32, "the weight's type", s->err) ||
            check_matrix(weight, weight->n_columns, s->err) ||
@@ -273,20 +273,22 @@ static bool delta_rule_is_bad(const struct subject *s)
            check_vector(rule->biases, rule->n_value_heads, err);
 }
 
+#define ATTRIBUTES(type, last_field) #type, TENON_SIZE(struct type, last_field)
+
 static const struct op_rule op_rules[] = {
-    [TENON_OP_EMBED] = {"EMBED", 0, 0, "tenon_embed", TENON_EMBED_SIZE, embed_is_bad},
-    [TENON_OP_NORM] = {"NORM", 1, 1, "tenon_norm", TENON_NORM_SIZE, norm_is_bad},
-    [TENON_OP_LINEAR] = {"LINEAR", 1, 1, "tenon_linear", TENON_LINEAR_SIZE, linear_is_bad},
-    [TENON_OP_ROPE] = {"ROPE", 1, 1, "tenon_rope", TENON_ROPE_SIZE, rope_is_bad},
-    [TENON_OP_ATTEND] = {"ATTEND", 3, 3, "tenon_attend", TENON_ATTEND_SIZE, attend_is_bad},
-    [TENON_OP_ACT] = {"ACT", 1, 2, "tenon_act", TENON_ACT_SIZE, act_is_bad},
-    [TENON_OP_ADD] = {"ADD", 2, 2, "tenon_add", TENON_ADD_SIZE, add_is_bad},
+    [TENON_OP_EMBED] = {"EMBED", 0, 0, ATTRIBUTES(tenon_embed, scale), embed_is_bad},
+    [TENON_OP_NORM] = {"NORM", 1, 1, ATTRIBUTES(tenon_norm, weight_offset), norm_is_bad},
+    [TENON_OP_LINEAR] = {"LINEAR", 1, 1, ATTRIBUTES(tenon_linear, bias), linear_is_bad},
+    [TENON_OP_ROPE] = {"ROPE", 1, 1, ATTRIBUTES(tenon_rope, scale), rope_is_bad},
+    [TENON_OP_ATTEND] = {"ATTEND", 3, 3, ATTRIBUTES(tenon_attend, bidirectional), attend_is_bad},
+    [TENON_OP_ACT] = {"ACT", 1, 2, ATTRIBUTES(tenon_act, activation), act_is_bad},
+    [TENON_OP_ADD] = {"ADD", 2, 2, ATTRIBUTES(tenon_add, scale), add_is_bad},
     [TENON_OP_CONCAT] = {"CONCAT", 1, MAX_LIST_LENGTH, NULL, 0, concat_is_bad},
     [TENON_OP_PICK] = {"PICK", 1, 1, NULL, 0, width_changes},
-    [TENON_OP_ROUTE] = {"ROUTE", 1, 1, "tenon_route", TENON_ROUTE_SIZE, route_is_bad},
-    [TENON_OP_EXPERTS] = {"EXPERTS", 2, 2, "tenon_experts", TENON_EXPERTS_SIZE, experts_is_bad},
-    [TENON_OP_CONV1D] = {"CONV1D", 1, 1, "tenon_conv1d", TENON_CONV1D_SIZE, conv1d_is_bad},
-    [TENON_OP_DELTA_RULE] = {"DELTA_RULE", 5, 5, "tenon_delta_rule", TENON_DELTA_RULE_SIZE,
+    [TENON_OP_ROUTE] = {"ROUTE", 1, 1, ATTRIBUTES(tenon_route, over_chosen), route_is_bad},
+    [TENON_OP_EXPERTS] = {"EXPERTS", 2, 2, ATTRIBUTES(tenon_experts, activation), experts_is_bad},
+    [TENON_OP_CONV1D] = {"CONV1D", 1, 1, ATTRIBUTES(tenon_conv1d, activation), conv1d_is_bad},
+    [TENON_OP_DELTA_RULE] = {"DELTA_RULE", 5, 5, ATTRIBUTES(tenon_delta_rule, scale),
                              delta_rule_is_bad},
 };
 

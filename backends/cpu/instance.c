@@ -86,7 +86,7 @@ int32_t instance_measure(struct tenon_device *device, const struct tenon_program
 {
     struct tenon_instance *instance = NULL;
 
-    if (!memory || memory->size < TENON_MEMORY_SIZE)
+    if (!memory || !TENON_HAS(memory, struct tenon_memory, page_bytes))
         return fail(err, TENON_EINVAL, "tenon_memory is missing or too small");
 
     int status = design(device, program, limits, &instance, err);

@@ -87,7 +87,7 @@ int32_t peaks_measure(struct tenon_device *device, struct tenon_rates *rates,
     struct trial t = {device->kernels, .task_bytes = n_bytes / count_tasks(pool) / 4096 * 4096};
     struct region region;
 
-    if (!rates || rates->size < TENON_RATES_SIZE)
+    if (!rates || !TENON_HAS(rates, struct tenon_rates, float_operations))
         return fail(err, TENON_EINVAL, "tenon_rates is missing or too small");
 
     int status = region_map(&region, n_bytes, "a test of its speed", err);

@@ -266,7 +266,7 @@ static int check_draw(const struct tenon_pick *pick, uint32_t width, size_t *n_b
 static int check_pick(const struct tenon_pick *pick, uint32_t width, size_t *n_biases,
                       struct tenon_error *err)
 {
-    int status = check_struct(pick, TENON_PICK_SIZE, "tenon_pick", err);
+    int status = CHECK_STRUCT(pick, tenon_pick, n_top, err);
 
     if (status != TENON_OK)
         return status;

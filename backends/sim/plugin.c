@@ -218,7 +218,7 @@ static uint64_t step_ns(struct tenon_instance *instance)
 
 static const struct tenon_backend backend = {
     .size = TENON_BACKEND_SIZE,
-    .device_kind = TENON_DEVICE_SIMULATED,
+    .device_kind = TENON_DEVICE_OTHER,
     .open = open_device,
     .close = close_device,
     .describe = describe,

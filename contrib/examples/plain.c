@@ -302,13 +302,17 @@ static void run_row(struct tenon_instance *self, const uint32_t *const *tables, 
 
 /* Programs */
 
+/* Up to the last field that the code above reads. Later headers may have more. */
 static uint32_t attributes_size(uint32_t kind)
 {
     static const uint32_t sizes[TENON_OP_PICK + 1] = {
-        [TENON_OP_EMBED] = TENON_EMBED_SIZE,   [TENON_OP_NORM] = TENON_NORM_SIZE,
-        [TENON_OP_LINEAR] = TENON_LINEAR_SIZE, [TENON_OP_ROPE] = TENON_ROPE_SIZE,
-        [TENON_OP_ATTEND] = TENON_ATTEND_SIZE, [TENON_OP_ACT] = TENON_ACT_SIZE,
-        [TENON_OP_ADD] = TENON_ADD_SIZE,
+        [TENON_OP_EMBED] = TENON_SIZE(struct tenon_embed, scale),
+        [TENON_OP_NORM] = TENON_SIZE(struct tenon_norm, weight_offset),
+        [TENON_OP_LINEAR] = TENON_SIZE(struct tenon_linear, bias),
+        [TENON_OP_ROPE] = TENON_SIZE(struct tenon_rope, scale),
+        [TENON_OP_ATTEND] = TENON_SIZE(struct tenon_attend, bidirectional),
+        [TENON_OP_ACT] = TENON_SIZE(struct tenon_act, activation),
+        [TENON_OP_ADD] = TENON_SIZE(struct tenon_add, scale),
     };
 
     return kind <= TENON_OP_PICK ? sizes[kind] : 0;
@@ -319,8 +323,8 @@ static bool take_shape(const struct tenon_tensor *tensor, struct matrix *matrix)
     if (!tensor)
         return true;
 
-    matrix->shape = *tensor;
-    return tenon_understood(tensor, TENON_TENSOR_SIZE) && tensor->n_columns <= MAX_WIDTH &&
+    memcpy(&matrix->shape, tensor, TENON_SIZE(struct tenon_tensor, row_bytes));
+    return TENON_UNDERSTOOD(tensor, struct tenon_tensor, read) && tensor->n_columns <= MAX_WIDTH &&
            (tensor->type == TENON_TYPE_F32 || tensor->type == TENON_TYPE_F16 ||
             tensor->type == TENON_TYPE_BF16 || tensor->type == TENON_TYPE_Q8_0);
 }
@@ -347,10 +351,15 @@ static bool understand(const struct tenon_op *from, struct op *op)
     uint32_t size = attributes_size(from->kind);
 
     op->kind = from->kind;
-    if (!tenon_understood(from, TENON_OP_SIZE) || from->n_inputs > MAX_INPUTS)
+    if (!TENON_UNDERSTOOD(from, struct tenon_op, attributes) || from->n_inputs > MAX_INPUTS)
         return false;
+    for (uint32_t i = 0; i < from->n_inputs; i++) {
+        if (!TENON_UNDERSTOOD(from->inputs[i], struct tenon_operand, width))
+            return false;
+    }
     if (size == 0)
-        return from->kind == TENON_OP_PICK || from->kind == TENON_OP_CONCAT;
+        return (from->kind == TENON_OP_PICK || from->kind == TENON_OP_CONCAT) &&
+               (!from->attributes || tenon_understood(from->attributes, sizeof(uint32_t)));
 
     memcpy(&op->embed, from->attributes, size);
     return tenon_understood(from->attributes, size) && take_shape(weight_of(op), &op->weight) &&
@@ -361,6 +370,22 @@ static bool understand(const struct tenon_op *from, struct op *op)
            (op->kind != TENON_OP_ROPE || op->rope.pairing <= TENON_ROPE_ADJACENT) &&
            (op->kind != TENON_OP_ATTEND || !op->attend.bidirectional) &&
            (op->kind != TENON_OP_ACT || op->act.activation <= TENON_ACT_RELU);
+}
+
+static bool understand_outline(const struct tenon_program *program,
+                               const struct tenon_limits *limits)
+{
+    bool ok = TENON_UNDERSTOOD(program, struct tenon_program, outputs) &&
+              TENON_UNDERSTOOD(limits, struct tenon_limits, n_pages) &&
+              limits->kv_type == TENON_KV_F16 && program->n_inputs <= MAX_PORTS &&
+              program->n_outputs <= MAX_PORTS && program->n_cache_groups <= MAX_GROUPS;
+
+    for (uint32_t i = 0; ok && i < program->n_values; i++)
+        ok = TENON_UNDERSTOOD(program->values[i], struct tenon_value, rows) &&
+             program->values[i]->rows <= TENON_ROWS_WANTED;
+    for (uint32_t i = 0; ok && i < program->n_cache_groups; i++)
+        ok = TENON_UNDERSTOOD(program->cache_groups[i], struct tenon_cache_group, window);
+    return ok;
 }
 
 static size_t output_bytes(const struct tenon_value *value, const struct tenon_limits *limits)
@@ -374,10 +399,7 @@ static int32_t measure(struct tenon_device *device, const struct tenon_program *
                        struct tenon_error *err)
 {
     (void)device;
-    if (!tenon_understood(program, TENON_PROGRAM_SIZE) ||
-        !tenon_understood(limits, TENON_LIMITS_SIZE) || limits->kv_type != TENON_KV_F16 ||
-        program->n_inputs > MAX_PORTS || program->n_outputs > MAX_PORTS ||
-        program->n_cache_groups > MAX_GROUPS)
+    if (!understand_outline(program, limits))
         return refuse(err, TENON_EUNSUPPORTED, "plain does not understand this program");
 
     memory->weight_bytes = memory->scratch_bytes = 0;
@@ -531,7 +553,7 @@ static int32_t load(struct tenon_device *device, const struct tenon_program *pro
         return status;
     }
 
-    memcpy(&self->limits, limits, TENON_LIMITS_SIZE);
+    memcpy(&self->limits, limits, TENON_SIZE(struct tenon_limits, max_context));
     self->result.size = TENON_RESULT_SIZE;
     self->result.outputs = (const float *const *)self->results;
     *out = self;
@@ -547,14 +569,14 @@ static int32_t check_batch(const struct tenon_instance *self, const struct tenon
     uint64_t n_wanted = 0;
     bool ok = true;
 
-    if (!tenon_understood(batch, TENON_SIZE(struct tenon_batch, inputs)))
+    if (!TENON_UNDERSTOOD(batch, struct tenon_batch, inputs))
         return refuse(err, TENON_EUNSUPPORTED, "plain does not understand this batch");
 
     for (uint32_t s = 0; s < batch->n_sequences; s++) {
         const struct tenon_sequence *sequence = batch->sequences[s];
         uint64_t end = (uint64_t)sequence->position + sequence->n_rows;
 
-        if (!tenon_understood(sequence, TENON_SIZE(struct tenon_sequence, pages)))
+        if (!TENON_UNDERSTOOD(sequence, struct tenon_sequence, pages))
             return refuse(err, TENON_EUNSUPPORTED, "plain does not understand this sequence");
         if (end > self->limits.max_context)
             return refuse(err, TENON_ELIMIT, "a sequence is longer than the context");
@@ -697,7 +719,7 @@ static const void *extension(const char *id)
 {
     static const struct tenon_backend backend = {
         .size = TENON_BACKEND_SIZE,
-        .device_kind = TENON_DEVICE_SIMULATED, /* so that `backend: auto` passes it over */
+        .device_kind = TENON_DEVICE_OTHER, /* so that `backend: auto` passes it over */
         .open = open_device,
         .close = close_device,
         .describe = describe,

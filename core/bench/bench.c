@@ -106,7 +106,7 @@ int bench_raise_peaks(struct bench *bench, struct tenon_rates *peaks, struct ten
     const struct tenon_peaks *feature = backend_feature(backend, TENON_PEAKS_ID);
     struct tenon_rates rates = {.size = TENON_RATES_SIZE};
 
-    if (!feature || feature->size < TENON_PEAKS_SIZE || !feature->measure)
+    if (!feature || !TENON_HAS(feature, struct tenon_peaks, measure) || !feature->measure)
         return TENON_OK;
 
     call_begin(backend->library->path, err);

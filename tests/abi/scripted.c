@@ -265,7 +265,7 @@ static const void *extension(const char *id)
 {
     static const struct tenon_backend backend = {
         .size = TENON_BACKEND_SIZE,
-        .device_kind = TENON_DEVICE_SIMULATED,
+        .device_kind = TENON_DEVICE_OTHER,
         .open = open_device,
         .close = close_device,
         .describe = describe,

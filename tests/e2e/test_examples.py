@@ -91,6 +91,16 @@ def test_each_passes_verification(prefix, folder, name):
             "no manner of running",
         ),
         ("tenon_understood(from->attributes, size) &&", "", "what it cannot know is refused"),
+        (
+            "!TENON_UNDERSTOOD(batch, struct tenon_batch, inputs)",
+            "0",
+            "what it cannot know is refused",
+        ),
+        (
+            "!TENON_UNDERSTOOD(batch, struct tenon_batch, inputs)",
+            "batch->size != TENON_BATCH_SIZE",
+            "the larger structs",
+        ),
         ("memmove(to, from,", "abort(), memmove(to, from,", "pages carry"),
     ],
 )

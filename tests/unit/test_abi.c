@@ -221,7 +221,7 @@ TEST(the_constants_keep_their_numbers)
     assert_int_equal(TENON_CACHE_RECURRENT, 2);
     assert_int_equal(TENON_DEVICE_CPU, 0);
     assert_int_equal(TENON_DEVICE_GPU, 1);
-    assert_int_equal(TENON_DEVICE_SIMULATED, 2);
+    assert_int_equal(TENON_DEVICE_OTHER, 2);
     assert_int_equal(TENON_KV_F16, 0);
 }
 

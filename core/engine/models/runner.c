@@ -88,9 +88,10 @@ void runner_free(struct runner *runner)
 static int check_run(const struct tenon_model *model, const struct tenon_run *run,
                      struct tenon_error *err)
 {
-    if (!run || run->size < TENON_RUN_SIZE || !run->parts || !run->best != !run->chances)
+    if (!run || !TENON_HAS(run, struct tenon_run, outputs) || !run->parts ||
+        !run->best != !run->chances)
         return fail(err, TENON_EINVAL, "struct tenon_run is incomplete");
-    if (!tenon_understood(run, TENON_RUN_SIZE))
+    if (!TENON_UNDERSTOOD(run, struct tenon_run, outputs))
         return fail(err, TENON_EUNSUPPORTED, "struct tenon_run sets a field that the host lacks");
     if (run->n_parts == 0 || run->n_parts > model->info.max_parts)
         return fail(err, TENON_ELIMIT, "a run has from 1 to %u parts, not %u",
@@ -107,9 +108,9 @@ static int check_run(const struct tenon_model *model, const struct tenon_run *ru
 static int check_part(const struct tenon_model *model, const struct tenon_part *part,
                       struct tenon_error *err)
 {
-    if (!part || part->size < TENON_PART_SIZE || !part->track)
+    if (!part || !TENON_HAS(part, struct tenon_part, n_wanted) || !part->track)
         return fail(err, TENON_EINVAL, "struct tenon_part is incomplete");
-    if (!tenon_understood(part, TENON_PART_SIZE))
+    if (!TENON_UNDERSTOOD(part, struct tenon_part, n_wanted))
         return fail(err, TENON_EUNSUPPORTED, "struct tenon_part sets a field that the host lacks");
 
     const struct tenon_track *track = part->track;
@@ -202,8 +203,7 @@ static bool find_best(const struct runner *runner, const struct tenon_result *re
                       struct scored_token *best)
 {
     if (runner->picks)
-        return TENON_HAS(result, struct tenon_result, picked) && result->picked &&
-               pick_read(runner->picker, &GREEDY, result->picked[row], best);
+        return pick_read(runner->picker, &GREEDY, result->picked[row], best);
 
     const float *logits = result->outputs[0] + (size_t)row * runner->n_logits;
     return pick_token(runner->picker, logits, &GREEDY, &best->id) &&
@@ -227,8 +227,9 @@ int runner_run(struct tenon_model *model, struct tenon_run *run, struct tenon_er
     batch.inputs = run->inputs;
     batch.picks = run->best && n_wanted > 0 ? runner->picks : NULL;
 
-    if ((status = backend_submit(backend, model->instance, &batch, err)) == TENON_OK)
-        status = backend_wait(backend, model->instance, &result, err);
+    if ((status = backend_submit(backend, model->instance, &batch, err)) == TENON_OK &&
+        (status = backend_wait(backend, model->instance, &result, err)) == TENON_OK)
+        status = backend_check_result(&batch, model->program->n_outputs, result, err);
 
     uint64_t now_ns = clock_now_ns();
     for (uint32_t i = 0; i < run->n_parts; i++) {

@@ -20,7 +20,7 @@ static int read_spec(const struct tenon_model_spec *given, struct tenon_model_sp
     if (!given || !TENON_HAS(given, struct tenon_model_spec, kv_tokens) ||
         (given->n_skipped > 0 && !given->skipped))
         return fail(err, TENON_EINVAL, "struct tenon_model_spec is incomplete");
-    if (!tenon_understood(given, TENON_MODEL_SPEC_SIZE))
+    if (!TENON_UNDERSTOOD(given, struct tenon_model_spec, max_tracks))
         return fail(err, TENON_EUNSUPPORTED,
                     "struct tenon_model_spec sets a field that the host lacks");
 
@@ -45,8 +45,8 @@ static int read_spec(const struct tenon_model_spec *given, struct tenon_model_sp
 static int take_program(struct tenon_model *model, const struct tenon_program *program,
                         struct tenon_error *err)
 {
-    if (program->size < TENON_PROGRAM_SIZE || program->n_outputs == 0 || !program->outputs ||
-        !program->values || program->outputs[0] >= program->n_values ||
+    if (!TENON_HAS(program, struct tenon_program, outputs) || program->n_outputs == 0 ||
+        !program->outputs || !program->values || program->outputs[0] >= program->n_values ||
         !program->values[program->outputs[0]])
         return fail(err, TENON_EINVAL, "the program has no output");
 

@@ -2,6 +2,9 @@
  *
  * The host owns page numbers and says which sequence uses which. The backend owns the pages' bytes
  * and their layout. Every function here is called on the engine's main thread, one at a time.
+ *
+ * A backend checks each struct that describes work with TENON_UNDERSTOOD. The host sets a younger
+ * field only for a model or a setting that needs it, or if the backend has the feature for it.
  */
 #ifndef TENON_BACKEND_H
 #define TENON_BACKEND_H
@@ -14,7 +17,8 @@ extern "C" {
 
 #define TENON_BACKEND_ID "tenon.backend/1"
 
-/* Each backend defines these two as it likes. An instance is a loaded program with its pages. */
+/* Each backend defines these two as it likes, and a pointer to one is never NULL. An instance is a
+ * loaded program with its pages. */
 struct tenon_device;
 struct tenon_instance;
 
@@ -25,17 +29,17 @@ struct tenon_picked;
 enum tenon_device_kind {
     TENON_DEVICE_CPU = 0,
     TENON_DEVICE_GPU = 1,
-    TENON_DEVICE_SIMULATED = 2, /* used only when asked for by name */
+    TENON_DEVICE_OTHER = 2, /* used only when asked for by name, as is any unknown kind */
 };
 
 /* Owned by the backend, and valid until close(). */
 struct tenon_device_info {
     uint32_t size;
-    uint32_t page_tokens; /* positions in a KV page */
+    uint32_t page_tokens; /* positions in a KV page, from 1 to 65536 */
     const char *description;
     const char *numerics_id; /* changes whenever any result's bits could */
     uint64_t free_bytes;     /* memory that instances may take, as of open() */
-    uint32_t best_rows;      /* the batch size past which a row gets no cheaper */
+    uint32_t best_rows;      /* the batch size past which a row gets no cheaper; 0 if unknown */
     uint32_t max_in_flight;  /* batches that may be submitted and not yet waited for; 0 means 1 */
 };
 #define TENON_DEVICE_INFO_SIZE TENON_SIZE(struct tenon_device_info, max_in_flight)
@@ -51,14 +55,14 @@ struct tenon_limits {
     uint32_t max_rows; /* these three are per batch */
     uint32_t max_wanted_rows;
     uint32_t max_sequences;
-    uint32_t max_context; /* positions in one sequence */
-    uint32_t kv_type;
-    const uint32_t *n_pages; /* [n_cache_groups]: pages, or state slots */
-    uint32_t n_adapter_slots;
+    uint32_t max_context;     /* positions in one sequence */
+    uint32_t kv_type;         /* enum tenon_kv_type */
+    const uint32_t *n_pages;  /* [n_cache_groups]: pages, or state slots */
+    uint32_t n_adapter_slots; /* only with TENON_LORA_ID */
 };
 #define TENON_LIMITS_SIZE TENON_SIZE(struct tenon_limits, n_adapter_slots)
 
-/* The caller sets size and page_bytes, and the backend fills in the rest, up to size. */
+/* The caller sets size and page_bytes, and the backend fills in the rest and the list's items. */
 struct tenon_memory {
     uint32_t size;
     uint32_t reserved;
@@ -95,7 +99,7 @@ struct tenon_batch {
     uint32_t n_rows;
     uint32_t n_sequences;
     uint32_t reserved;
-    const uint32_t *tokens; /* [n_rows] */
+    const uint32_t *tokens; /* [n_rows]; may be NULL if no op looks up tokens */
     const struct tenon_sequence *const *sequences;
     const float *const *inputs;            /* [n_inputs], each [rows, width] with no gaps */
     const struct tenon_pick *const *picks; /* [wanted rows] or NULL; only with TENON_PICKS_ID */
@@ -115,10 +119,10 @@ struct tenon_result {
 
 struct tenon_backend {
     uint32_t size;
-    uint32_t device_kind; /* `backend: auto` tries GPUs first */
+    uint32_t device_kind; /* enum tenon_device_kind; `backend: auto` tries GPUs first */
 
     /* Reads its settings and claims a device. TENON_EUNAVAILABLE if there is no driver or device.
-     * May block. */
+     * Both may block. close() comes after all of the device's instances have been unloaded. */
     int32_t (*open)(const struct tenon_host *host, struct tenon_device **device,
                     struct tenon_error *err);
     void (*close)(struct tenon_device *device);
@@ -139,7 +143,7 @@ struct tenon_backend {
     void (*unload)(struct tenon_instance *instance);
 
     /* Batches run in the order of their submission, and wait() ends the oldest. Either call may do
-     * the work. A submit() that fails is not waited for. */
+     * the work, and block for it. A submit() that fails is not waited for. */
     int32_t (*submit)(struct tenon_instance *instance, const struct tenon_batch *batch,
                       struct tenon_error *err);
     int32_t (*wait)(struct tenon_instance *instance, const struct tenon_result **result,

@@ -14,7 +14,7 @@ extern "C" {
 
 #define TENON_DRAFTER_ID "tenon.drafter/1"
 
-/* One sequence's part in a call of propose(). */
+/* One sequence's part in a call of propose(). All that it points to is the host's. */
 struct tenon_draft {
     uint32_t size;
     uint32_t n_tokens;
@@ -52,12 +52,14 @@ struct tenon_drafter {
     uint32_t reserved;
     const char *const *fields; /* those of a request that it takes, ending in NULL; or NULL */
 
-    /* Reads its settings, before the model is loaded. May block. */
+    /* Reads its settings, before the model is loaded. Both may block. */
     int32_t (*open)(const struct tenon_host *host, const struct tenon_vocabulary *vocabulary,
                     struct tenon_strategy **strategy, struct tenon_error *err);
     void (*close)(struct tenon_strategy *strategy);
 
-    /* Leaves *state NULL for a request that it will not draft for. */
+    /* Leaves *state NULL for a request that it will not draft for. TENON_EINVAL refuses the
+     * request, with a message that should name the field. After any other failure it goes on
+     * undrafted. */
     int32_t (*begin)(struct tenon_strategy *strategy, const struct tenon_request *request,
                      struct tenon_state **state, struct tenon_error *err);
 
@@ -70,7 +72,8 @@ struct tenon_drafter {
                        uint32_t n_drafts, struct tenon_error *err);
 
     /* Both or neither. taps() is called once, after open(), and returns the count of *layers, which
-     * are its own and numbered from 0. observe() follows each step, before any propose(). */
+     * are its own and numbered from 0. observe() follows each step, before any propose(), and
+     * may run a model too. */
     uint32_t (*taps)(struct tenon_strategy *strategy, const uint32_t **layers);
     void (*observe)(struct tenon_state *state, const struct tenon_hidden *hidden);
 };

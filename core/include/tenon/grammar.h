@@ -23,7 +23,7 @@ struct tenon_grammar {
     uint32_t reserved;
     const char *const *fields; /* those of a request that it takes, ending in NULL */
 
-    /* Reads its settings. May block. */
+    /* Reads its settings. Both may block. */
     int32_t (*open)(const struct tenon_host *host, const struct tenon_vocabulary *vocabulary,
                     struct tenon_strategy **strategy, struct tenon_error *err);
     void (*close)(struct tenon_strategy *strategy);
@@ -40,8 +40,8 @@ struct tenon_grammar {
                      struct tenon_error *err);
     void (*end)(struct tenon_state *state);
 
-    /* Writes the whole mask of the tokens that may come next. It may be empty only if can_stop().
-     */
+    /* Writes all TENON_MASK_WORDS() of the mask of the tokens that may come next. It may be empty
+     * only if can_stop(). */
     int32_t (*fill_mask)(struct tenon_state *state, uint32_t *allowed, struct tenon_error *err);
 
     /* TENON_EINVAL, with the state unchanged, for a token that the mask would not allow. Drafts are

@@ -14,6 +14,7 @@ extern "C" {
 
 #define TENON_LORA_ID "tenon.lora/1"
 
+/* It will not rise under this feature id, so a backend may size its buffers by it. */
 #define TENON_MAX_RANK 512
 
 /* Adds scale * (x * transpose(down)) * transpose(up) to a range of a LINEAR op's output. The ranges
@@ -39,15 +40,14 @@ struct tenon_adapter {
 #define TENON_ADAPTER_SIZE TENON_SIZE(struct tenon_adapter, deltas)
 
 /* A backend that has this feature takes tenon_limits.n_adapter_slots and
- * tenon_sequence.adapter_slot.
- */
+ * tenon_sequence.adapter_slot. */
 struct tenon_lora {
     uint32_t size;
     uint32_t reserved;
 
-    /* Replaces what is in a slot, which counts from 0. If it fails, the slot is as it was. A
-     * sequence that names an empty slot fails its batch. Main thread, with no batch in flight;
-     * blocks. */
+    /* Replaces what is in a slot, which counts from 0, so a sequence names it by slot + 1. If it
+     * fails, the slot is as it was. A sequence that names an empty slot fails its batch. Main
+     * thread, with no batch in flight; blocks. */
     int32_t (*load_adapter)(struct tenon_instance *instance, uint32_t slot,
                             const struct tenon_adapter *adapter, struct tenon_error *err);
 };

@@ -6,7 +6,8 @@
  *
  * Models are opened during the plugin's open(), which reads no weights. They are loaded after the
  * target, so they can run from the first begin() on. Every function is for the engine's main
- * thread.
+ * thread, and blocks only if it says so. The host refuses a struct that sets a field it does not
+ * know.
  */
 #ifndef TENON_MODELS_H
 #define TENON_MODELS_H
@@ -158,8 +159,8 @@ struct tenon_models {
     int32_t (*reserve)(struct tenon_track *track, uint32_t n_positions, uint32_t *n_held,
                        struct tenon_error *err);
 
-    /* Computes one batch, and blocks until it is done. If the backend fails, each track holds only
-     * what lay before its part. */
+    /* Computes one batch, and blocks until it is done, which is allowed in propose() and observe().
+     * If the backend fails, each track holds only what lay before its part. */
     int32_t (*run)(struct tenon_model *model, struct tenon_run *run, struct tenon_error *err);
 
     /* The last position, up to this one, at which a part of the track may start. That is any that

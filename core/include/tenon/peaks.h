@@ -11,8 +11,7 @@ extern "C" {
 #define TENON_PEAKS_ID "tenon.peaks/1"
 
 /* Rates per second, on as much of the device as a batch may use. A multiply and an add are two
- * operations. The caller sets size and zeroes the rest; the backend fills in those that it knows.
- */
+ * operations. The backend fills in those that it knows, and the others stay 0. */
 struct tenon_rates {
     uint32_t size;
     uint32_t reserved;

@@ -4,17 +4,17 @@
  * in float32, rounded to nearest, with no fused multiply-add. e(x) is the function below.
  *
  *  1. Each bias is added to its logit, and each token outside the mask gets -INFINITY. If the row
- * then has a NaN, or its largest value `max` is not finite, it has no pick.
+ *     then has a NaN, or its largest value `max` is not finite, it has no pick.
  *  2. Tokens rank by logit, with -0 equal to 0, and then by lowest id. A greedy pick is the first.
  *  3. Otherwise a token's weight is the integer part of 2^30 * e((logit - max) * scale), and those
- * of weight 0 are dropped. top_k keeps the first k. top_p keeps the fewest of those, and at least
- * one, whose weights reach ceil(top_p * their sum), a product of doubles. Last, weights below
- *     min_weight are dropped.
+ *     of weight 0 are dropped. top_k keeps the first k. top_p keeps the fewest of those, and at
+ *     least one, whose weights reach ceil(top_p * their sum), a product of doubles. Last, weights
+ *     below min_weight are dropped.
  *  4. `random` modulo the sum of the kept weights selects a token, by walking them in order of id.
  *
  * The sums are of integers, so their order does not matter.
  *
- * e(x) is 0 unless x > -80. Then, with k = x * 1.44269504 rounded to an even integer on ties,
+ * e(x) is 0 unless x > -80. Then, with k = x * 1.44269504 rounded to an integer, ties to even,
  * and r = (x - k * 0x1.63p-1) - k * -2.12194440e-4, it is 2^k times the polynomial
  * (((((r * (1/720) + 1/120) * r + 1/24) * r + 1/6) * r + 1/2) * r + 1) * r + 1.
  */
@@ -29,6 +29,7 @@ extern "C" {
 
 #define TENON_PICKS_ID "tenon.picks/1"
 
+/* It will not rise under this feature id, so a backend may size its buffers by it. */
 #define TENON_MAX_TOP 20
 
 /* In a batch's tokens, this plus i stands for the token drawn for wanted row i of the batch that
@@ -54,8 +55,8 @@ struct tenon_pick {
     uint32_t min_weight;     /* at most 2^30 */
     const uint32_t *allowed; /* a mask, or NULL */
     const uint32_t *biased;  /* [n_biases] tokens, all different */
-    const float *biases;
-    uint32_t n_biases; /* over a whole batch, at most the row's width */
+    const float *biases;     /* [n_biases] */
+    uint32_t n_biases;       /* over a whole batch, at most the row's width */
 
     /* For the score. */
     uint32_t token; /* to score, if none is drawn */
@@ -63,6 +64,7 @@ struct tenon_pick {
 };
 #define TENON_PICK_SIZE TENON_SIZE(struct tenon_pick, n_top)
 
+/* The backend's, as the result is. Only the fields for the work that was asked for are read. */
 struct tenon_picked {
     uint32_t size;
     uint32_t token; /* drawn or scored; TENON_NO_TOKEN if either could not be done */

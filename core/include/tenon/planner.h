@@ -14,7 +14,7 @@ extern "C" {
 
 #define TENON_PLANNER_ID "tenon.planner/1"
 
-/* Each planner defines it as it likes. */
+/* Each planner defines it as it likes. It may be NULL. */
 struct tenon_planning;
 
 /* What stays the same for a whole run. Valid during open(). */
@@ -70,8 +70,7 @@ struct tenon_pool {
     uint32_t n_total;    /* with those that are starting or draining */
     uint32_t n_draining; /* a target is for the others */
     uint64_t n_passes;
-    const struct tenon_pass *const
-        *passes; /* all since the last tick, in the order of their ends */
+    const struct tenon_pass *const *passes; /* all since the last tick, in the order they ended */
 };
 #define TENON_POOL_SIZE TENON_SIZE(struct tenon_pool, passes)
 

@@ -1,15 +1,30 @@
 /* plugin.h: how Tenon and a shared object meet. Every kind of plugin starts here.
  *
- * Rules for every struct in these headers:
- *  - It opens with `size`, the offset of the end of its last field (TENON_SIZE), grows only at the
- *    end, and is passed by pointer. Lists of structs are lists of pointers.
+ * A plugin that is built from these headers, for 64-bit Linux, loads in every later release.
+ *
+ * Structs
+ *  - Each opens with `size`, the offset of the end of its last field, grows only at the end, and is
+ *    passed by pointer. Lists of structs are lists of pointers.
+ *  - Whoever makes one sets `size` to its TENON_*_SIZE, and zeroes the fields that it does not set.
+ *    The other side writes single fields below `size`, and never the struct as a whole.
  *  - No padding lies below `size`, since its bytes could be anything. A gap is a field named
- *    `reserved`, which is 0.
- *  - Zero in a field means the behaviour from before that field existed.
- *  - Read a field that is younger than the struct only if TENON_HAS says that it is there.
- *  - A backend refuses work that sets fields it does not know (tenon_understood). What a strategy
- * is given only informs it, so it may ignore such fields.
- *  - Whoever allocates frees. Strings are UTF-8 and end in NUL.
+ *    `reserved`, which is always 0 and will never be given a meaning.
+ *  - A field that is younger than ABI 1.0 says so. Read or write it only if TENON_HAS. Zero in it
+ *    means the behaviour from before it existed.
+ *  - A backend refuses, with TENON_EUNSUPPORTED, work that sets a field (TENON_UNDERSTOOD), a flag
+ *    or an enum's value that it does not know. What any other plugin is given only informs it, so
+ *    it ignores those.
+ *  - A function that takes the struct which it came from, as log() does, needs that very pointer
+ *    and not a copy's.
+ *
+ * Calls
+ *  - Whoever allocates frees. An argument is only lent for the call, unless its comment says more.
+ *  - A function that fails hands over nothing, so a failed open() is not followed by close().
+ *  - Strings are UTF-8 and end in NUL. A pointer is NULL only where its comment allows that, or for
+ *    a list of no items.
+ *  - No exception or longjmp may leave a call, and it must leave the floating-point mode as it was.
+ *  - A library may be open more than once in a process, each time with a host and settings of its
+ *    own, so keep state in what open() makes. close() ends any thread that the plugin started.
  */
 #ifndef TENON_PLUGIN_H
 #define TENON_PLUGIN_H
@@ -23,15 +38,23 @@ extern "C" {
 
 #define TENON_ABI_MAJOR 1
 
+/* Rises with each release that adds to these headers. It is for #if: at run time, ask for a feature
+ * or test a size. */
+#define TENON_ABI_MINOR 0
+
 #define TENON_NO_TOKEN UINT32_MAX
 
 /* A mask has this many words. Bit t % 32 of word t / 32 is set if token t is allowed. */
 #define TENON_MASK_WORDS(n_tokens) (((n_tokens) + 31) / 32)
 
+/* Each TENON_*_SIZE rises as its struct grows, so use it only to set `size`. To test a size, name a
+ * field, and the test will mean the same when it is compiled against later headers. */
 #define TENON_SIZE(type, field) ((uint32_t)(offsetof(type, field) + sizeof(((type *)0)->field)))
 #define TENON_HAS(pointer, type, field) ((pointer)->size >= TENON_SIZE(type, field))
 
-/* Whether a struct asks for nothing beyond its first known_size bytes. */
+/* Whether a struct asks for nothing past the last field that the caller's code knows of. */
+#define TENON_UNDERSTOOD(pointer, type, field) tenon_understood((pointer), TENON_SIZE(type, field))
+
 static inline int32_t tenon_understood(const void *sized, uint32_t known_size)
 {
     const uint8_t *bytes = (const uint8_t *)sized;
@@ -59,8 +82,8 @@ enum tenon_status {
     TENON_EINTERNAL = 11,
 };
 
-/* The caller's buffer. A function that fails stores its status and a message that names the cause.
- */
+/* The caller's buffer. A function that fails stores the status that it returns, and a message that
+ * names the cause. A plugin may pass the one that it was given on to the host's functions. */
 struct tenon_error {
     uint32_t size;
     int32_t status;
@@ -75,19 +98,21 @@ enum tenon_log_level {
     TENON_LOG_ERROR = 4,
 };
 
-/* What Tenon offers. It stays valid until the library is unloaded. */
+/* What Tenon offers. The one that open() is given stays valid until close() returns, with its
+ * tables and settings. */
 struct tenon_host {
     uint32_t size;
     uint32_t abi_min; /* the range of major versions that the host speaks */
     uint32_t abi_max;
     uint32_t reserved;
-    const char *version;
+    const char *version; /* Tenon's, for people */
 
     /* The host's table for a feature id such as "tenon.settings/1", or NULL. Any thread; does not
      * block. */
     const void *(*extension)(const struct tenon_host *host, const char *id);
 
-    /* Writes one line to the daemon's log. Any thread; may block briefly. */
+    /* Writes one line to the daemon's log, at an enum tenon_log_level. Any thread; may block
+     * briefly. */
     void (*log)(const struct tenon_host *host, uint32_t level, const char *message);
 };
 #define TENON_HOST_SIZE TENON_SIZE(struct tenon_host, log)
@@ -116,8 +141,8 @@ enum tenon_plugin_kind {
 /* What a plugin offers. It stays valid until the library is unloaded. */
 struct tenon_plugin {
     uint32_t size;
-    uint32_t abi; /* the major version that it picked from the host's range */
-    uint32_t kind;
+    uint32_t abi;  /* the major version that it picked from the host's range */
+    uint32_t kind; /* enum tenon_plugin_kind */
     uint32_t reserved;
     const char *name; /* what users write in the configuration; the file is NAME.so */
     const char *version;
@@ -135,7 +160,7 @@ struct tenon_plugin {
 #define TENON_EXPORT __attribute__((visibility("default")))
 
 /* The one exported symbol. Returns NULL, with a message, to refuse the host. Main thread; must not
- * block, start threads or touch a device. */
+ * block, start threads, touch a device or keep `host`. It may be called more than once. */
 TENON_EXPORT const struct tenon_plugin *tenon_plugin_entry(const struct tenon_host *host,
                                                            struct tenon_error *err);
 

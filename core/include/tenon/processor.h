@@ -46,7 +46,7 @@ enum tenon_verdict_kind {
 /* It comes zeroed but for its size, and counts only with TENON_NEEDS_VERDICTS. */
 struct tenon_verdict {
     uint32_t size;
-    uint32_t kind;
+    uint32_t kind; /* enum tenon_verdict_kind */
 
     /* With TENON_GO_ON: how many of the last tokens a later verdict might still take back. They are
      * not sent to the client yet, and a rollback stops short of what has been sent. */
@@ -58,7 +58,9 @@ struct tenon_verdict {
     uint32_t n_tokens;
     uint64_t note;
 
-    const char *reason; /* with TENON_STOP: a short code for the client, such as "repetition" */
+    /* With TENON_STOP: a code of up to 47 bytes for the client, such as "repetition", which must
+     * stay until the plugin's next call. NULL gives the plugin's name. */
+    const char *reason;
 };
 #define TENON_VERDICT_SIZE TENON_SIZE(struct tenon_verdict, reason)
 
@@ -67,13 +69,14 @@ struct tenon_processor {
     uint32_t reserved;
     const char *const *fields; /* those of a request that it takes, ending in NULL; or NULL */
 
-    /* Reads its settings. May block. */
+    /* Reads its settings. Both may block. */
     int32_t (*open)(const struct tenon_host *host, const struct tenon_vocabulary *vocabulary,
                     struct tenon_strategy **strategy, struct tenon_error *err);
     void (*close)(struct tenon_strategy *strategy);
 
     /* Leaves *state NULL for a request that does not use it, which then costs nothing more.
-     * TENON_EINVAL refuses the request, with a message that should name the field. */
+     * *needs comes as 0, and takes bits of enum tenon_need. TENON_EINVAL refuses the request, with
+     * a message that should name the field. */
     int32_t (*begin)(struct tenon_strategy *strategy, const struct tenon_request *request,
                      struct tenon_state **state, uint32_t *needs, struct tenon_error *err);
     void (*end)(struct tenon_state *state);

@@ -37,11 +37,11 @@ enum tenon_type {
  * tied embedding and head) point to the same tensor. Vectors are one row, and always F32. */
 struct tenon_tensor {
     uint32_t size;
-    uint32_t type;
+    uint32_t type; /* enum tenon_type */
     uint64_t n_rows;
     uint64_t n_columns;
     uint64_t row_bytes;
-    const char *name;
+    const char *name; /* for messages; may be NULL */
 
     /* Copies n_rows * row_bytes bytes to out. Only during load(), on any thread, and from several
      * at once; blocks. It is cheapest in runs of some hundred kilobytes. */
@@ -91,12 +91,15 @@ enum tenon_op_kind {
 
 struct tenon_op {
     uint32_t size;
-    uint32_t kind;
-    uint32_t layer; /* the embedding counts as the first layer, and the head as the last */
-    uint32_t output;
+    uint32_t kind;   /* enum tenon_op_kind */
+    uint32_t layer;  /* the embedding counts as the first layer, and the head as the last */
+    uint32_t output; /* index into the program's values */
     uint32_t n_inputs;
     uint32_t reserved;
     const struct tenon_operand *const *inputs;
+
+    /* The struct that its kind names. A kind with none has NULL, or a later struct to refuse if it
+     * sets anything past its size field. */
     const void *attributes;
 };
 #define TENON_OP_SIZE TENON_SIZE(struct tenon_op, attributes)
@@ -124,7 +127,7 @@ enum tenon_norm_kind {
 /* out = n * (weight_offset + weight) + bias, for each run of group_width columns. */
 struct tenon_norm {
     uint32_t size;
-    uint32_t kind;
+    uint32_t kind;                     /* enum tenon_norm_kind */
     const struct tenon_tensor *weight; /* [group_width]; NULL leaves n unscaled */
     const struct tenon_tensor *bias;   /* [group_width], or NULL */
     uint32_t group_width;
@@ -151,7 +154,7 @@ enum tenon_rope_pairing {
  * the float32 product of the position and frequencies[i]. Columns past rotated_width are copied. */
 struct tenon_rope {
     uint32_t size;
-    uint32_t pairing;
+    uint32_t pairing;         /* enum tenon_rope_pairing */
     const float *frequencies; /* [rotated_width / 2] */
     uint32_t head_width;
     uint32_t rotated_width;
@@ -187,7 +190,7 @@ enum tenon_activation {
 /* out = activation(x) * m. The optional m has the width of x, or width 1. */
 struct tenon_act {
     uint32_t size;
-    uint32_t activation;
+    uint32_t activation; /* enum tenon_activation */
 };
 #define TENON_ACT_SIZE TENON_SIZE(struct tenon_act, activation)
 
@@ -221,7 +224,7 @@ struct tenon_experts {
     const struct tenon_tensor *gate; /* [n_experts * inner width, width of x] */
     const struct tenon_tensor *up;   /* likewise */
     const struct tenon_tensor *down; /* [n_experts * output width, inner width] */
-    uint32_t activation;
+    uint32_t activation;             /* enum tenon_activation */
 };
 #define TENON_EXPERTS_SIZE TENON_SIZE(struct tenon_experts, activation)
 
@@ -237,7 +240,7 @@ struct tenon_conv1d {
     uint32_t size;
     uint32_t cache_group;
     const struct tenon_tensor *weight; /* [width, n], always F32 */
-    uint32_t activation;
+    uint32_t activation;               /* enum tenon_activation */
 };
 #define TENON_CONV1D_SIZE TENON_SIZE(struct tenon_conv1d, activation)
 
@@ -277,12 +280,13 @@ enum tenon_cache_kind {
  * group that no op uses has pages of no bytes. */
 struct tenon_cache_group {
     uint32_t size;
-    uint32_t kind;
-    uint32_t window;
+    uint32_t kind;   /* enum tenon_cache_kind */
+    uint32_t window; /* if it is windowed: no op of the group has a wider one */
 };
 #define TENON_CACHE_GROUP_SIZE TENON_SIZE(struct tenon_cache_group, window)
 
-/* Valid only during the call that takes it: a backend copies what it keeps. */
+/* Valid only during the call that takes it: a backend copies what it keeps. It may be a drafter's
+ * (tenon/models.h), and its structs then have the sizes that the drafter was built with. */
 struct tenon_program {
     uint32_t size;
     uint32_t n_values;
@@ -293,9 +297,8 @@ struct tenon_program {
     const struct tenon_value *const *values;
     const struct tenon_op *const *ops;
     const struct tenon_cache_group *const *cache_groups;
-    const uint32_t *inputs; /* values that each batch supplies: hidden states from elsewhere */
-    const uint32_t
-        *outputs; /* values that each result holds. A whole model's first is its logits. */
+    const uint32_t *inputs;  /* values that each batch supplies: hidden states from elsewhere */
+    const uint32_t *outputs; /* values that each result holds; a whole model's first is logits */
 };
 #define TENON_PROGRAM_SIZE TENON_SIZE(struct tenon_program, outputs)
 

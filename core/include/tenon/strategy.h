@@ -13,7 +13,8 @@
 extern "C" {
 #endif
 
-/* Each plugin defines these two as it likes: what it keeps for a model, and for one sequence. */
+/* Each plugin defines these two as it likes: what it keeps for a model, and for one sequence. The
+ * first may be NULL. All of its states have ended before it is closed. */
 struct tenon_strategy;
 struct tenon_state;
 
@@ -34,7 +35,7 @@ struct tenon_vocabulary {
     /* Token i adds the bytes from offsets[i] to offsets[i + 1], which need not be whole UTF-8. */
     const char *bytes;
     const uint32_t *offsets; /* [n_tokens + 1] */
-    const uint8_t *flags;    /* [n_tokens], of enum tenon_token_flag */
+    const uint8_t *flags;    /* [n_tokens], of enum tenon_token_flag; test only those bits */
 
     uint32_t think_start; /* both are TENON_NO_TOKEN for a model that does not think */
     uint32_t think_end;
@@ -50,7 +51,7 @@ struct tenon_request {
     /* One for each of the plugin's `fields`: that field of the request as JSON text, or NULL. */
     const char *const *values;
 
-    uint32_t max_tokens;
+    uint32_t max_tokens;  /* of output */
     uint32_t in_thinking; /* 1 if the prompt ends between the think markers */
 
     /* What was learned from one request may serve another only if their scopes are equal. */

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { LATER_BYTES = sizeof((struct sketch_tensor *)0)->later };
+
 static void pages_carry_a_sequence_to_another_instance(void)
 {
     struct sketch *s = sketch_transformer(&sketch_types[0]);
@@ -51,26 +53,123 @@ static void batches_in_flight_end_in_order(void)
     trial_ok(rig_submit(ahead, rig_solo(s, N_STEPS, 1, 0)));
 }
 
+/* A copy as a later host would pass it: longer by some bytes that are 0. */
+static void *grow(const void *sized)
+{
+    uint32_t size = *(const uint32_t *)sized;
+    uint32_t *grown = trial_alloc(1, size + LATER_BYTES + sizeof(void *));
+
+    memcpy(grown, sized, size);
+    *grown += LATER_BYTES;
+    return grown;
+}
+
+/* The last of those bytes. */
+static uint8_t *later(const void *grown)
+{
+    return (uint8_t *)grown + *(const uint32_t *)grown - 1;
+}
+
+static struct tenon_program *grow_program(struct sketch *s)
+{
+    static const uint32_t no_attributes = sizeof(uint32_t);
+
+    for (uint32_t i = 0; i < s->n_tensors; i++)
+        memcpy(&s->tensors[i], grow(&s->tensors[i].abi), TENON_TENSOR_SIZE + LATER_BYTES);
+    for (uint32_t i = 0; i < s->program.n_values; i++)
+        s->value_list[i] = grow(s->value_list[i]);
+    for (uint32_t i = 0; i < s->program.n_cache_groups; i++)
+        s->group_list[i] = grow(s->group_list[i]);
+
+    for (uint32_t i = 0; i < s->program.n_ops; i++) {
+        struct sketch_op *op = &s->ops[i];
+
+        for (uint32_t input = 0; input < op->abi.n_inputs; input++)
+            op->operand_list[input] = grow(op->operand_list[input]);
+        op->abi.attributes = grow(op->abi.attributes ? op->abi.attributes : &no_attributes);
+        s->op_list[i] = grow(&op->abi);
+    }
+    return grow(&s->program);
+}
+
+static struct tenon_batch *grow_batch(struct solo *solo)
+{
+    solo->list[0] = grow(&solo->sequence);
+    return grow(&solo->batch);
+}
+
+static int measure(const struct tenon_program *program, const struct tenon_limits *limits)
+{
+    uint64_t page_bytes[SKETCH_GROUPS];
+    struct tenon_memory memory = {TENON_MEMORY_SIZE, .page_bytes = page_bytes};
+
+    return trial.backend->measure(trial.device, program, limits, grow(&memory), &trial.err);
+}
+
+static void the_larger_structs_of_a_later_host_change_nothing(void)
+{
+    struct sketch *s = sketch_transformer(&sketch_types[0]);
+    struct solo *solo = rig_solo(s, 0, 5, 0);
+    struct outcome expected = rig_step(trial_load(&s->program, rig_limits(8)), solo, SKETCH_LOGITS);
+    const struct tenon_program *program = grow_program(s);
+    const struct tenon_limits *limits = grow(rig_limits(8));
+    struct tenon_instance *instance = NULL;
+    int status = measure(program, limits);
+
+    /* It has run this program, so a refusal is no reason to skip. */
+    if (status == TENON_OK) {
+        instance = trial_load(program, limits);
+        status = trial.backend->submit(instance, grow_batch(solo), &trial.err);
+    }
+    if (status != TENON_OK)
+        trial_fail("it refused new fields that are 0: %.1000s", trial.err.message);
+
+    rig_expect_same(expected,
+                    (struct outcome){SKETCH_LOGITS, (float *)rig_wait(instance)->outputs[0]});
+}
+
+static void later_fields_are_refused(void)
+{
+    struct sketch *s = sketch_transformer(&sketch_types[0]);
+    const struct tenon_program *program = grow_program(s);
+    const struct tenon_limits *limits = grow(rig_limits(8));
+
+    trial_ok(measure(program, limits));
+    trial_spoils(measure(program, limits), *later(limits), 1, TENON_EUNSUPPORTED);
+    trial_spoils(measure(program, limits), *later(program), 1, TENON_EUNSUPPORTED);
+    trial_spoils(measure(program, limits), *later(program->values[0]), 1, TENON_EUNSUPPORTED);
+    trial_spoils(measure(program, limits), *later(program->cache_groups[0]), 1, TENON_EUNSUPPORTED);
+    trial_spoils(measure(program, limits), *later(program->ops[1]), 1, TENON_EUNSUPPORTED);
+    trial_spoils(measure(program, limits), *later(program->ops[1]->inputs[0]), 1,
+                 TENON_EUNSUPPORTED);
+    for (uint32_t i = 0; i < s->n_tensors; i++)
+        trial_spoils(measure(program, limits), *later(&s->tensors[i].abi), 1, TENON_EUNSUPPORTED);
+    for (uint32_t i = 0; i < program->n_ops; i++)
+        trial_spoils(measure(program, limits), *later(program->ops[i]->attributes), 1,
+                     TENON_EUNSUPPORTED);
+
+    struct tenon_instance *instance = trial_load(program, limits);
+    const struct tenon_batch *batch = grow_batch(rig_solo(s, 0, 5, 0));
+
+    trial_spoils(trial.backend->submit(instance, batch, &trial.err), *later(batch), 1,
+                 TENON_EUNSUPPORTED);
+    trial_spoils(trial.backend->submit(instance, batch, &trial.err), *later(batch->sequences[0]), 1,
+                 TENON_EUNSUPPORTED);
+}
+
 static void what_it_cannot_know_is_refused(void)
 {
     struct sketch *s = sketch_transformer(&sketch_types[0]);
     struct tenon_limits *limits = rig_limits(8);
     uint64_t page_bytes[2];
-    struct {
-        struct tenon_embed embed;
-        uint64_t newer;
-    } *grown = trial_alloc(1, sizeof(*grown));
 
-    grown->embed.size = sizeof(*grown);
-    grown->embed.table = s->ops[0].embed.table;
-    s->ops[0].abi.attributes = grown;
-    trial_ok(rig_measure(s, limits, page_bytes));
-
-    trial_spoils(rig_measure(s, limits, page_bytes), grown->newer, 1, TENON_EUNSUPPORTED);
+    later_fields_are_refused();
     trial_spoils(rig_measure(s, limits, page_bytes), s->ops[3].abi.kind, 999, TENON_EUNSUPPORTED);
     trial_spoils(rig_measure(s, limits, page_bytes), s->ops[1].norm.kind, 999, TENON_EUNSUPPORTED);
     trial_spoils(rig_measure(s, limits, page_bytes), s->tensors[0].abi.type, 999,
                  TENON_EUNSUPPORTED);
+    trial_spoils(rig_measure(s, limits, page_bytes), s->values[0].rows, 999, TENON_EUNSUPPORTED);
+    trial_spoils(rig_measure(s, limits, page_bytes), s->groups[0].kind, 999, TENON_EUNSUPPORTED);
     trial_spoils(rig_measure(s, limits, page_bytes), limits->kv_type, 999, TENON_EUNSUPPORTED);
 }
 
@@ -131,6 +230,8 @@ const struct trial_check trial_contract_checks[] = {
     {"pages carry a sequence to another instance",
      .run = pages_carry_a_sequence_to_another_instance},
     {"batches in flight end in order", .run = batches_in_flight_end_in_order},
+    {"the larger structs of a later host change nothing",
+     .run = the_larger_structs_of_a_later_host_change_nothing},
     {"what it cannot know is refused", .run = what_it_cannot_know_is_refused},
     {"a bad batch is refused and the next one runs",
      .run = a_bad_batch_is_refused_and_the_next_one_runs},

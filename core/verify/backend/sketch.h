@@ -12,6 +12,7 @@ typedef struct tenon_operand operand;
 
 struct sketch_tensor {
     struct tenon_tensor abi;
+    uint64_t later; /* room for it to grow in place, since its read() needs the rest */
     const struct sketch_type *type;
     uint8_t *bytes;
     float *decoded;

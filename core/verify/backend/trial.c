@@ -136,7 +136,7 @@ void trial_open(uint32_t variant)
 
     trial.device = device;
     trial.info = trial.backend->describe(device);
-    trial_expect(trial.info && trial.info->size >= TENON_DEVICE_INFO_SIZE);
+    trial_expect(trial.info && TENON_HAS(trial.info, struct tenon_device_info, max_in_flight));
     trial_expect(trial.info->page_tokens > 0 && trial.info->description && trial.info->numerics_id);
 }
 
