@@ -1,4 +1,4 @@
-AC_INIT([Tenon], [0.1.0], [], [tenon])
+AC_INIT([Tenon], [1.0.0], [], [tenon])
 
 # After each test, configure removes any core dump, and rm would complain each time of our folder core/.
 rm() {
