@@ -128,6 +128,17 @@ static bool check_shape(struct binder *binder, const struct stored_tensor *tenso
     return false;
 }
 
+/* model_open() has checked the types of the model's own tensors, but not those of a draft head that
+ * lies among them. */
+static bool check_tensor(struct binder *binder, const struct stored_tensor *tensor,
+                         const uint64_t *shape, uint32_t n_dims)
+{
+    if (binder->status == TENON_OK && !tensor->type->supported)
+        binder->status = stored_refuse_type(tensor->name, tensor->type->name, binder->err);
+
+    return binder->status == TENON_OK && check_shape(binder, tensor, shape, n_dims);
+}
+
 static struct tensor_use *use_of(struct binder *binder, const struct stored_tensor *tensor)
 {
     return &binder->uses[tensor - binder->checkpoint->tensors.tensors];
@@ -142,7 +153,7 @@ static const struct stored_tensor *claim(struct binder *binder, struct module mo
 
     if (!tensor)
         binder_fail(binder, TENON_EINVAL, "tensor %s is missing: the model is incomplete", name);
-    if (!tensor || binder->status != TENON_OK || !check_shape(binder, tensor, shape, n_dims))
+    if (!tensor || !check_tensor(binder, tensor, shape, n_dims))
         return NULL;
 
     use_of(binder, tensor)->is_bound = true;
@@ -190,7 +201,7 @@ static struct weight_run claim_merged(struct binder *binder, const struct stored
     uint64_t end = run.first_row + (uint64_t)module.n_parts * module.n_rows;
     uint64_t shape[2] = {MAX(end, merged->shape[0]), n_columns};
 
-    if (!check_shape(binder, merged, shape, 2))
+    if (!check_tensor(binder, merged, shape, 2))
         return (struct weight_run){0};
 
     if (module.part + 1 == module.n_parts)

@@ -1,5 +1,6 @@
 #include "hybrid_files.h"
 
+#include "model/head.h"
 #include "model/model.h"
 #include "model/slice.h"
 #include "model/summary.h"
@@ -381,6 +382,33 @@ TEST(a_programs_digest_holds_no_address)
     close_program();
 }
 
+TEST(a_head_with_a_tensor_of_integers_is_refused)
+{
+    static const char entry[] = "mtp.pre_fc_norm_embedding.weight\":{\"dtype\":\"";
+    struct shape shapes[2 + COUNT(HYBRID_SHAPES)] = {
+        {"mtp.pre_fc_norm_embedding.weight", 0, WIDTH},
+        {"mtp.fc.weight", WIDTH, 2 * WIDTH},
+    };
+    struct buf file = {0};
+    struct head *head;
+
+    memcpy(shapes + 2, HYBRID_SHAPES, sizeof HYBRID_SHAPES);
+    make_safetensors(&file, shapes, COUNT(shapes));
+    char *found = memmem(file.data, file.len, entry, strlen(entry));
+    assert_non_null(found);
+    found[strlen(entry)] = 'I';
+
+    write_hybrid();
+    write_file(paths.safetensors, file.data, file.len);
+    buf_free(&file);
+    open_program(paths.folder, (struct program_options){0});
+
+    struct head_origin origin = {model, model, program};
+    assert_fails(head_new(&HEAD_MTP, origin, TENON_TYPE_F32, &head, &err), TENON_EUNSUPPORTED,
+                 "mtp.pre_fc_norm_embedding.weight has type I32");
+    close_program();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -405,6 +433,7 @@ int main(void)
         MODEL_TEST(a_recurrent_layer_sees_all_rows_whatever_is_read_of_it),
         MODEL_TEST(every_slice_of_a_hybrid_model_keeps_all_its_groups),
         MODEL_TEST(a_programs_digest_holds_no_address),
+        MODEL_TEST(a_head_with_a_tensor_of_integers_is_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
