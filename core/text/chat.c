@@ -321,6 +321,11 @@ static int render_prompt(const struct jinja_template *template, struct prompt *p
         if (json_object_set_new(prompt->variables, "tools", json_array()) != 0)
             return fail_memory(err);
         status = render_folding(template, prompt, messages, out, err);
+
+        /* The cause was another, such as the effort, and the next try must not offer tools. */
+        if (status == TENON_EINVAL &&
+            json_object_set_new(prompt->variables, "tools", json_null()) != 0)
+            return fail_memory(err);
     }
 
     if (status == TENON_OK || status == TENON_ENOMEM)

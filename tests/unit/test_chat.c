@@ -101,6 +101,7 @@ struct request {
     const char *messages;
     const char *tools;
     const char *variables;
+    const char *effort;
     bool add_generation_prompt;
     bool continue_final_message;
     bool shows_boundaries;
@@ -131,6 +132,7 @@ static int encode(struct request request)
         .messages = messages,
         .tools = tools,
         .variables = variables,
+        .effort = request.effort,
         .add_generation_prompt = request.add_generation_prompt,
         .continue_final_message = request.continue_final_message,
     };
@@ -302,6 +304,12 @@ TEST(a_template_that_expects_tools_works_without)
     assert_prompt(ENCODE(HELLO), "a");
 }
 
+TEST(a_refused_effort_does_not_bring_in_an_empty_list_of_tools)
+{
+    use_template(REFUSE_IF("reasoning_effort != 'high'") "{{ reasoning_effort }} {{ tools }}");
+    assert_prompt(ENCODE(HELLO, .effort = "low"), "high None");
+}
+
 TEST(a_file_replaces_the_models_template)
 {
     open_tokenizer(json_null());
@@ -430,6 +438,7 @@ int main(void)
         cmocka_unit_test(what_cannot_be_rendered_is_the_requests_fault),
         cmocka_unit_test(tools_pick_the_template_for_tools),
         cmocka_unit_test(a_template_that_expects_tools_works_without),
+        cmocka_unit_test(a_refused_effort_does_not_bring_in_an_empty_list_of_tools),
         cmocka_unit_test(a_file_replaces_the_models_template),
         cmocka_unit_test(boundaries_lie_before_what_is_said_and_never_in_an_answers_header),
         cmocka_unit_test(boundaries_need_no_control_tokens),
