@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 
-#include <stdio.h>
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +26,19 @@ void toolset_free(struct toolset *tools)
     }
 
     free(tools->items);
+    json_decref(tools->indexes);
     *tools = (struct toolset){0};
+}
+
+/* Makes room for the next tool, and files its name. */
+static bool reserve_place(struct toolset *tools, const char *name)
+{
+    if (!tools->indexes)
+        tools->indexes = json_object();
+
+    return array_reserve(tools->items, tools->capacity, tools->len + 1) &&
+           json_object_set_new_nocheck(tools->indexes, name,
+                                       json_integer((json_int_t)tools->len)) == 0;
 }
 
 struct tool *toolset_add(struct toolset *tools, const char *name, const json_t *parameters)
@@ -39,7 +51,7 @@ struct tool *toolset_add(struct toolset *tools, const char *name, const json_t *
 
     /* Whatever a schema leaves open, arguments are an object. */
     if (!tool.name || json_object_set_new(tool.parameters, "type", json_string("object")) != 0 ||
-        !array_reserve(tools->items, tools->capacity, tools->len + 1)) {
+        !reserve_place(tools, name)) {
         free(tool.name);
         json_decref(tool.parameters);
         return NULL;
@@ -51,11 +63,16 @@ struct tool *toolset_add(struct toolset *tools, const char *name, const json_t *
 
 struct tool *toolset_find(const struct toolset *tools, const char *name, size_t len)
 {
-    for (size_t i = 0; i < tools->len; i++) {
-        if (strlen(tools->items[i].name) == len && memcmp(tools->items[i].name, name, len) == 0)
-            return &tools->items[i];
-    }
-    return NULL;
+    char key[MAX_TOOL_NAME_BYTES + 1];
+
+    if (len > MAX_TOOL_NAME_BYTES || memchr(name, '\0', len))
+        return NULL;
+
+    memcpy(key, name, len);
+    key[len] = '\0';
+
+    const json_t *index = json_object_get(tools->indexes, key);
+    return index ? &tools->items[json_integer_value(index)] : NULL;
 }
 
 bool tool_name_is_plain(const char *name, size_t len)
@@ -67,6 +84,38 @@ bool tool_name_is_plain(const char *name, size_t len)
     return len > 0 && len <= MAX_TOOL_NAME_BYTES && name[0] != ' ';
 }
 
+/* Takes one character of a reference, in which %20 is a space. */
+static char take_char(const char **at)
+{
+    const char *text = (*at)++;
+
+    if (text[0] != '%' || !isxdigit((uint8_t)text[1]) || !isxdigit((uint8_t)text[2]))
+        return text[0];
+
+    *at += 2;
+    return (char)strtol((char[]){text[1], text[2], '\0'}, NULL, 16);
+}
+
+/* Takes a reference up to its next slash, where ~1 is a slash and ~0 a tilde. False if the key is
+ * too long. */
+static bool take_key(const char **at, char key[MAX_KEY_BYTES])
+{
+    size_t len = 0;
+
+    while (**at != '\0' && **at != '/') {
+        char c = take_char(at);
+
+        if (c == '~' && (**at == '0' || **at == '1'))
+            c = *(*at)++ == '0' ? '~' : '/';
+        if (len + 1 == MAX_KEY_BYTES)
+            return false;
+        key[len++] = c;
+    }
+
+    key[len] = '\0';
+    return true;
+}
+
 /* Follows a reference such as "#/$defs/point", or gives NULL. */
 static const json_t *resolve(const json_t *root, const char *reference)
 {
@@ -75,13 +124,14 @@ static const json_t *resolve(const json_t *root, const char *reference)
 
     const char *at = reference + 1;
     while (root && *at == '/') {
-        size_t len = strcspn(++at, "/");
         char key[MAX_KEY_BYTES];
 
-        snprintf(key, sizeof key, "%.*s", (int)len, at);
+        at++;
+        if (!take_key(&at, key))
+            return NULL;
+
         root = json_is_array(root) ? json_array_get(root, strtoul(key, NULL, 10))
                                    : json_object_get(root, key);
-        at += len;
     }
     return *at == '\0' ? root : NULL;
 }

@@ -24,6 +24,7 @@ struct toolset {
     struct tool *items;
     size_t len;
     size_t capacity;
+    json_t *indexes; /* from name to place among the items */
     bool must_call;
     uint32_t max_calls; /* in one answer; 0 is any number */
 };

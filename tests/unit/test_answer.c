@@ -4,6 +4,8 @@
 #include "text/answer_reader.h"
 #include "unit.h"
 
+#include <stdio.h>
+
 /* A call in each format, written out by itself: NAME, then ARGUMENTS. */
 static const struct style {
     const char *open;
@@ -384,6 +386,47 @@ static void the_spelling_of_a_special_marker_is_text(void **state)
     rig_clear(&rig);
 }
 
+static void a_reference_with_escapes_gives_its_targets_type(void **state)
+{
+    json_t *parameters = json_pack("{s:{s:{s:s}}}", "$defs", "a/b~c d%", "type", "string");
+    json_t *schema = json_pack("{s:s}", "$ref", "#/%24defs/a~1b~0c%20d%");
+    struct toolset tools = {0};
+    const struct tool *tool = toolset_add(&tools, "get", parameters);
+
+    (void)state;
+    assert_non_null(tool);
+    assert_int_equal(tool_schema_types(tool, schema), TYPE_STRING);
+
+    toolset_free(&tools);
+    json_decref(schema);
+    json_decref(parameters);
+}
+
+static void a_tool_is_found_only_by_its_whole_name(void **state)
+{
+    struct toolset tools = {0};
+    char name[MAX_TOOL_NAME_BYTES + 2];
+
+    (void)state;
+    assert_null(toolset_find(&tools, "a", 1));
+    for (int i = 0; i < MAX_TOOLS; i++) {
+        snprintf(name, sizeof name, "%0*d", MAX_TOOL_NAME_BYTES, i);
+        assert_non_null(toolset_add(&tools, name, NULL));
+    }
+
+    for (int i = 0; i < MAX_TOOLS; i++) {
+        snprintf(name, sizeof name, "%0*d0", MAX_TOOL_NAME_BYTES, i);
+        assert_ptr_equal(toolset_find(&tools, name, MAX_TOOL_NAME_BYTES), &tools.items[i]);
+        assert_null(toolset_find(&tools, name, MAX_TOOL_NAME_BYTES - 1));
+        assert_null(toolset_find(&tools, name, MAX_TOOL_NAME_BYTES + 1));
+    }
+    toolset_free(&tools);
+
+    assert_non_null(toolset_add(&tools, "a", NULL));
+    assert_null(toolset_find(&tools, "a\0b", 3));
+    toolset_free(&tools);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -391,6 +434,8 @@ int main(void)
         cmocka_unit_test(nonsense_is_parsed_alike_however_it_is_cut),
         cmocka_unit_test(awkward_outputs_have_the_right_parts),
         cmocka_unit_test(the_spelling_of_a_special_marker_is_text),
+        cmocka_unit_test(a_reference_with_escapes_gives_its_targets_type),
+        cmocka_unit_test(a_tool_is_found_only_by_its_whole_name),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
