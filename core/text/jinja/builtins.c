@@ -43,6 +43,11 @@ const struct builtin *builtin_find_method(struct value object, struct value name
     return tables[object.type] ? builtin_find(tables[object.type], name) : NULL;
 }
 
+void builtin_raise_unknown(struct vm *vm, struct value name, bool is_test)
+{
+    vm_raise(vm, "there is no %s named '%.*s'", is_test ? "test" : "filter", STR_FORMAT(name));
+}
+
 static void bind_keyword(struct vm *vm, const struct builtin *builtin, struct call *call,
                          struct value name, struct value value)
 {
@@ -60,11 +65,8 @@ struct value builtin_call(struct vm *vm, const struct builtin *builtin, struct v
 {
     struct call call = {.self = self, .rest = arguments->positional, .variant = builtin->variant};
 
-    for (size_t i = 0; i < BUILTIN_MAX_PARAMETERS && builtin->parameters[i] && call.rest.len; i++) {
-        call.args[i] = list_at(call.rest, 0);
-        call.rest.start++;
-        call.rest.len--;
-    }
+    for (size_t i = 0; i < BUILTIN_MAX_PARAMETERS && builtin->parameters[i] && call.rest.len; i++)
+        call.args[i] = list_shift(&call.rest);
     if (call.rest.len > 0 && !builtin->takes_rest)
         vm_raise(vm, "'%s' is given too many arguments", builtin->name);
 

@@ -53,6 +53,9 @@ const struct builtin *builtin_find_filter(struct value name);
 const struct builtin *builtin_find_test(struct value name);
 const struct builtin *builtin_find_method(struct value object, struct value name);
 
+/* For a name that is no test, or else no filter. */
+_Noreturn void builtin_raise_unknown(struct vm *vm, struct value name, bool is_test);
+
 struct value builtin_call(struct vm *vm, const struct builtin *builtin, struct value self,
                           const struct arguments *arguments);
 

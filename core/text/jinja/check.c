@@ -6,6 +6,7 @@
  * a variable of that name. Those names are the body's `hidden`.
  */
 #include "text/jinja/ast.h"
+#include "text/jinja/builtins.h"
 #include "text/jinja/scope.h"
 
 struct frame {
@@ -128,8 +129,7 @@ static void check_node(struct frame *frame, const struct node *node, bool is_con
 
     /* Under an `if`, an unknown name is an error only if it is reached. */
     if ((node->kind == NODE_FILTER || node->kind == NODE_TEST) && !node->builtin && !is_conditional)
-        vm_raise(vm, "there is no %s named '%.*s'", node->kind == NODE_TEST ? "test" : "filter",
-                 STR_FORMAT(node->value));
+        builtin_raise_unknown(vm, node->value, node->kind == NODE_TEST);
 
     if ((node->kind == NODE_BREAK || node->kind == NODE_CONTINUE) && !frame->in_loop)
         vm_raise(vm, "'%s' is outside a loop", node->kind == NODE_BREAK ? "break" : "continue");

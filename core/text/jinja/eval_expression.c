@@ -65,8 +65,7 @@ static struct value eval_call(struct vm *vm, const struct node *node, struct val
     if (node->kind == NODE_CALL)
         return function_call(vm, left, &arguments);
     if (!node->builtin)
-        vm_raise(vm, "there is no %s named '%.*s'", node->kind == NODE_TEST ? "test" : "filter",
-                 STR_FORMAT(node->value));
+        builtin_raise_unknown(vm, node->value, node->kind == NODE_TEST);
     return builtin_call(vm, node->builtin, left, &arguments);
 }
 

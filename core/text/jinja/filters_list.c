@@ -315,10 +315,7 @@ static struct value take_first(struct vm *vm, struct arguments *arguments, const
     if (arguments->positional.len == 0)
         vm_raise(vm, "the name of %s is missing", what);
 
-    struct value first = list_at(arguments->positional, 0);
-    arguments->positional.start++;
-    arguments->positional.len--;
-    return first;
+    return list_shift(&arguments->positional);
 }
 
 /* Each item through the filter or test that the first argument names. */
@@ -330,7 +327,7 @@ static struct value apply_named(struct vm *vm, struct value items, struct argume
     struct value out = LIST_EMPTY;
 
     if (!builtin && items.len > 0)
-        vm_raise(vm, "there is no %s named '%.*s'", is_test ? "test" : "filter", STR_FORMAT(name));
+        builtin_raise_unknown(vm, name, is_test);
     for (size_t i = 0; i < items.len; i++)
         list_push(vm, &out, builtin_call(vm, builtin, list_at(items, i), &arguments));
     return out;

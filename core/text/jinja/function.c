@@ -79,11 +79,8 @@ static void bind_parameters(struct vm *vm, const struct node *macro, struct valu
     for (const struct node *parameter = macro->items; parameter; parameter = parameter->next) {
         struct value value = dict_get(vm, arguments->keywords, parameter->value);
 
-        if (rest.len > 0) {
-            value = list_at(rest, 0);
-            rest.start++;
-            rest.len--;
-        }
+        if (rest.len > 0)
+            value = list_shift(&rest);
         scope_set(vm, scope, parameter->symbol,
                   value.type == VALUE_ABSENT ? value_undefined(parameter->value) : value);
     }

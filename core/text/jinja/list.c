@@ -2,6 +2,8 @@
 
 #include "text/jinja/value.h"
 
+#include <sys/param.h>
+
 enum {
     MIN_ROOM_ITEMS = 4,
     MAX_RANGE_ITEMS = 100000, /* as in Jinja2's sandbox */
@@ -24,6 +26,15 @@ struct value list_at(struct value list, size_t index)
         return item;
     }
     return list.object->held[list.start + index];
+}
+
+struct value list_shift(struct value *list)
+{
+    struct value first = list_at(*list, 0);
+
+    list->start++;
+    list->len--;
+    return first;
 }
 
 static void store_push(struct store *store, struct value item)
@@ -134,11 +145,6 @@ static void merge(struct vm *vm, const struct sort *sort, const uint32_t *from, 
     }
 }
 
-static size_t at_most(size_t value, size_t limit)
-{
-    return value < limit ? value : limit;
-}
-
 struct value list_sort(struct vm *vm, struct value items, struct value keys, bool reverse)
 {
     size_t len = items.len;
@@ -156,8 +162,7 @@ struct value list_sort(struct vm *vm, struct value items, struct value keys, boo
         uint32_t *merged = to;
 
         for (size_t low = 0; low < len; low += 2 * width)
-            merge(vm, sort, from, to, low, at_most(low + width, len),
-                  at_most(low + 2 * width, len));
+            merge(vm, sort, from, to, low, MIN(low + width, len), MIN(low + 2 * width, len));
         to = from;
         from = merged;
     }

@@ -25,6 +25,9 @@ struct cursor {
 
 /* The functions that only read also take ranges and a dict's views. */
 struct value list_at(struct value list, size_t index);
+/* Takes the first item out of the window, of a list or a tuple that is not empty. */
+struct value list_shift(struct value *list);
+
 void list_push(struct vm *vm, struct value *list, struct value item);
 void list_extend(struct vm *vm, struct value *list, struct value more);
 

@@ -198,10 +198,7 @@ static struct value take_argument(struct vm *vm, struct value *arguments)
     if (arguments->len == 0)
         vm_raise(vm, "the format needs more arguments");
 
-    struct value argument = list_at(*arguments, 0);
-    arguments->start++;
-    arguments->len--;
-    return argument;
+    return list_shift(arguments);
 }
 
 static int64_t take_size(struct reader *reader, struct value *arguments)

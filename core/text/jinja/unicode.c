@@ -83,21 +83,21 @@ static bool is_title(int32_t c)
     return utf8proc_category(c) == UTF8PROC_CATEGORY_LT;
 }
 
-bool unicode_is_lower(int32_t c)
+static bool is_lower(int32_t c)
 {
     return utf8proc_category(c) == UTF8PROC_CATEGORY_LL ||
            (!is_title(c) && utf8proc_toupper(c) != c);
 }
 
-bool unicode_is_upper(int32_t c)
+static bool is_upper(int32_t c)
 {
     return utf8proc_category(c) == UTF8PROC_CATEGORY_LU ||
            (!is_title(c) && utf8proc_tolower(c) != c);
 }
 
-bool unicode_is_cased(int32_t c)
+static bool is_cased(int32_t c)
 {
-    return unicode_is_lower(c) || unicode_is_upper(c) || is_title(c);
+    return is_lower(c) || is_upper(c) || is_title(c);
 }
 
 static bool is_case_ignorable(int32_t c)
@@ -117,13 +117,13 @@ static bool is_final(struct value string, size_t before, size_t after)
 
     while (before > 0 && is_case_ignorable(c))
         c = str_previous(string, &before);
-    if (!unicode_is_cased(c))
+    if (!is_cased(c))
         return false;
 
     c = '.';
     while (after < string.len && is_case_ignorable(c))
         c = str_next(string, &after);
-    return !unicode_is_cased(c);
+    return !is_cased(c);
 }
 
 /* The case for one character: lower, upper, title or fold. */
@@ -135,7 +135,7 @@ static enum casing pick_case(enum casing casing, int32_t c, bool is_first, bool 
     case CASE_TITLE:
         return after_cased ? CASE_LOWER : CASE_TITLE;
     case CASE_SWAP:
-        return unicode_is_lower(c) ? CASE_UPPER : CASE_LOWER;
+        return is_lower(c) ? CASE_UPPER : CASE_LOWER;
     default:
         return casing;
     }
@@ -150,7 +150,7 @@ static void append_expanded(struct vm *vm, struct value *out, int32_t c, enum ca
         utf8proc_decompose_char(c, folded, MAX_FOLDED_CHARS, UTF8PROC_CASEFOLD, NULL);
 
     ASSERT(len >= 0 && len <= MAX_FOLDED_CHARS);
-    if (casing != CASE_FOLD && (len == 1 || unicode_is_upper(c))) {
+    if (casing != CASE_FOLD && (len == 1 || is_upper(c))) {
         c = casing == CASE_TITLE ? utf8proc_totitle(c) : utf8proc_toupper(c);
         str_append_char(vm, out, c, origin);
         return;
@@ -184,7 +184,7 @@ struct value unicode_change_case(struct vm *vm, struct value string, enum casing
 
         if (wanted == CASE_LOWER && c == CAPITAL_I_WITH_DOT)
             str_append_char(vm, &out, COMBINING_DOT, origin);
-        after_cased = casing == CASE_TITLE && unicode_is_cased(c);
+        after_cased = casing == CASE_TITLE && is_cased(c);
     }
     return out;
 }
@@ -199,9 +199,9 @@ bool unicode_has_case(struct vm *vm, struct value string, enum casing casing)
         int32_t c = str_next(string, &offset);
         enum casing wanted = pick_case(casing, c, false, after_cased);
 
-        after_cased = unicode_is_cased(c);
+        after_cased = is_cased(c);
         any_cased |= after_cased;
-        if (after_cased && unicode_is_lower(c) != (wanted == CASE_LOWER))
+        if (after_cased && is_lower(c) != (wanted == CASE_LOWER))
             return false;
         if (wanted == CASE_UPPER && is_title(c))
             return false;

@@ -17,9 +17,6 @@ bool unicode_is_digit(int32_t c);
 bool unicode_is_numeric(int32_t c);
 bool unicode_is_alnum(int32_t c);
 bool unicode_is_word(int32_t c); /* \w */
-bool unicode_is_lower(int32_t c);
-bool unicode_is_upper(int32_t c);
-bool unicode_is_cased(int32_t c);
 
 struct value unicode_change_case(struct vm *vm, struct value string, enum casing casing);
 
