@@ -1,4 +1,5 @@
 libcore_a_SOURCES += \
+	core/engine/adapters.c core/engine/adapters.h \
 	core/engine/channel.c core/engine/channel.h \
 	core/engine/compiler.c core/engine/compiler.h \
 	core/engine/disk.c core/engine/disk.h \

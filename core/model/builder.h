@@ -10,6 +10,7 @@
 
 /* A program is its own builder until build_finish. */
 struct program;
+struct hparams;
 
 struct value {
     uint32_t id;
@@ -76,7 +77,6 @@ struct value build_columns(struct value x, uint32_t first_column, uint32_t width
 
 /* Writes one layer. If it narrows, nothing reads its output but for the wanted rows, so the others
  * need only leave their keys and values. */
-struct hparams;
 typedef struct value layer_builder(struct program *program, const struct hparams *hparams,
                                    struct value x, uint32_t layer, bool narrows);
 

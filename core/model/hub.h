@@ -11,9 +11,8 @@ struct hub_options {
     bool refresh; /* ask the hub for a newer revision even if the cache has a whole one */
 
     /* Optional. Called often while downloading, also when no bytes arrive, and never if there is
-     * nothing to download. The counts cover all files, and are both 0 until the files are
-     * known. Return false to cancel; what has arrived is
-     * kept. */
+     * nothing to download. The counts cover all files, and are both 0 until the files are known.
+     * Return false to cancel; what has arrived is kept. */
     bool (*on_progress)(void *context, const char *file, uint64_t done_bytes, uint64_t total_bytes);
     void *context;
 };

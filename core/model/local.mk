@@ -1,5 +1,4 @@
 libcore_a_SOURCES += \
-	core/engine/adapters.c core/engine/adapters.h \
 	core/model/adapter.h \
 	core/model/adapter/deltas.c \
 	core/model/adapter/files.c core/model/adapter/files.h \
@@ -25,6 +24,7 @@ libcore_a_SOURCES += \
 	core/model/metadata.c core/model/metadata.h \
 	core/model/model.c core/model/model.h \
 	core/model/naming.c core/model/naming.h \
+	core/model/program.c core/model/program_parts.h \
 	core/model/rope.c core/model/rope.h \
 	core/model/safetensors.c core/model/safetensors.h \
 	core/model/scaled.c core/model/scaled.h \

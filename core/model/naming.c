@@ -58,16 +58,21 @@ bool naming_module(const struct naming *naming, bool is_gguf, struct module modu
     return true;
 }
 
+bool naming_ends_with(const char *name, const char *ending)
+{
+    size_t len = strlen(name);
+
+    return len >= strlen(ending) && strcmp(name + len - strlen(ending), ending) == 0;
+}
+
 bool naming_passes_over(const struct naming *naming, const char *tensor_name)
 {
-    size_t len = strlen(tensor_name);
-
     for (const char *const *start = naming->other_parts; start && *start; start++) {
         if (strncmp(tensor_name, *start, strlen(*start)) == 0)
             return true;
     }
     for (const char *const *end = naming->buffers; end && *end; end++) {
-        if (len >= strlen(*end) && strcmp(tensor_name + len - strlen(*end), *end) == 0)
+        if (naming_ends_with(tensor_name, *end))
             return true;
     }
     return naming->base && naming_passes_over(naming->base, tensor_name);

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "model/convert.h"
+#include "model/naming.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -10,7 +11,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { NVFP4_GROUP = 16, NAME_BYTES = 256 };
+enum { NAME_BYTES = 256 };
 
 /* A small float: a sign, an exponent and a mantissa, from the top bit down. */
 struct code {
@@ -202,13 +203,6 @@ struct joining {
     bool *is_scale; /* for each tensor */
 };
 
-static bool ends_with(const char *name, const char *ending)
-{
-    size_t len = strlen(name);
-
-    return len >= strlen(ending) && strcmp(name + len - strlen(ending), ending) == 0;
-}
-
 static const struct stored_tensor *find_part(const struct joining *joining, const char *name,
                                              size_t name_len, const char *ending)
 {
@@ -292,7 +286,7 @@ static int try_layout(struct joining *joining, const struct layout *layout,
                       struct stored_tensor *tensor, struct tenon_error *err)
 {
     if (strcmp(tensor->type->name, layout->stored_type) != 0 || tensor->n_dims == 0 ||
-        !ends_with(tensor->name, layout->codes))
+        !naming_ends_with(tensor->name, layout->codes))
         return TENON_OK;
 
     size_t name_len = strlen(tensor->name) - strlen(layout->codes);
@@ -331,7 +325,7 @@ static int try_layout(struct joining *joining, const struct layout *layout,
 static bool is_passed_over(const struct stored_tensor *tensor)
 {
     for (size_t i = 0; i < COUNT(PASSED_OVER); i++) {
-        if (ends_with(tensor->name, PASSED_OVER[i]))
+        if (naming_ends_with(tensor->name, PASSED_OVER[i]))
             return true;
     }
     return false;

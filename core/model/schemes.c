@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-enum { USUAL_BLOCK = 128, NVFP4_GROUP = 16 };
+enum { USUAL_BLOCK = 128 };
 
 static int refuse(const char *method, const char *variant, struct tenon_error *err)
 {

@@ -4,6 +4,8 @@
 
 #include "base/json.h"
 
+enum { NVFP4_GROUP = 16 }; /* values that share a scale */
+
 struct scheme {
     bool is_stated;
 

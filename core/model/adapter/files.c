@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "model/adapter/peft.h"
 #include "model/gguf.h"
+#include "model/naming.h"
 #include "model/safetensors.h"
 
 #include <stdlib.h>
@@ -37,11 +38,6 @@ static const struct {
     {"_exps.", "adapters on routed experts are not supported"},
     {"lora_magnitude", "DoRA is not supported"},
 };
-
-static bool ends_with(const char *text, const char *end)
-{
-    return strlen(text) >= strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
-}
 
 static int check_tensor(const struct adapter *adapter, const struct stored_tensor *tensor,
                         struct tenon_error *err)
@@ -83,8 +79,8 @@ static int check_tensors(const struct adapter *adapter, struct tenon_error *err)
     for (size_t i = 0; i < table->count; i++) {
         const char *name = table->tensors[i].name;
 
-        if (!ends_with(name, adapter->factors->down) && !ends_with(name, adapter->factors->up) &&
-            strcmp(name, PEFT_HEAD_COPY) != 0)
+        if (!naming_ends_with(name, adapter->factors->down) &&
+            !naming_ends_with(name, adapter->factors->up) && strcmp(name, PEFT_HEAD_COPY) != 0)
             return fail(err, TENON_EUNSUPPORTED,
                         "tensor %.200s is not a LoRA matrix, and an adapter cannot replace the "
                         "model's own weights",
@@ -130,7 +126,7 @@ static int read_gguf(struct adapter *adapter, struct tenon_error *err)
 
 static int open_gguf(struct adapter *adapter, const char *path, struct tenon_error *err)
 {
-    if (ends_with(path, ".safetensors") || ends_with(path, ".json"))
+    if (naming_ends_with(path, ".safetensors") || naming_ends_with(path, ".json"))
         return fail(err, TENON_EINVAL, "%s is only part of a PEFT adapter: name its folder", path);
 
     int status = gguf_open(path, &adapter->gguf, err);
