@@ -19,7 +19,12 @@ test_plugins_odd_troubled_so_CFLAGS = $(PLUGIN_CFLAGS)
 test_plugins_odd_troubled_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 test_plugins_odd_troubled_so_LDADD =
 
-UNIT_TESTS += tests/unit/test_abi
+# Static assertions alone: compiling them against the live headers is the test.
+check_LIBRARIES = tests/abi/libpins.a
+tests_abi_libpins_a_SOURCES = tests/abi/1.0/pins.c
+
+EXTRA_DIST += tests/abi/freeze.py tests/abi/1.0/SHA256SUMS tests/abi/1.0/plugins \
+	tests/abi/1.0/tenon tests/formats
 
 RIG = tests/sim/device.c tests/sim/device.h tests/sim/model.c tests/sim/model.h \
 	tests/sim/plugins.c tests/sim/plugins.h tests/sim/rig.c tests/sim/rig.h \
