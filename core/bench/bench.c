@@ -15,15 +15,12 @@ enum {
 };
 
 struct bench {
-    struct setup setup;
     struct rehearsal rehearsal;
 };
 
 static void size_settings(struct engine_settings *settings, const struct bench_shape *shapes,
                           size_t n_shapes)
 {
-    settings->drafters = settings->processors = (struct strategy_list){0};
-    settings->state_dir = NULL;
     settings->max_running = settings->logit_rows = BENCH_MAX_SEQUENCES;
     settings->snapshot_mib = 0;
     settings->context = settings->kv_tokens = 1;
@@ -43,7 +40,7 @@ static void size_settings(struct engine_settings *settings, const struct bench_s
 static int run_shape(struct bench *bench, const struct bench_shape *shape, struct work *work,
                      struct tenon_error *err)
 {
-    const struct setup *setup = &bench->setup;
+    const struct setup *setup = &bench->rehearsal.setup;
     struct rehearsal_shape part = {.n_sequences = shape->n_sequences};
     int status = TENON_OK;
 
@@ -64,7 +61,6 @@ int bench_new(struct engine_settings *settings, const struct vocabulary *vocabul
               const struct bench_shape *shapes, size_t n_shapes, struct bench **out,
               struct tenon_error *err)
 {
-    static const struct notice_sink sink = {events_ignore, NULL};
     struct bench *bench = calloc(1, sizeof *bench);
     int status;
 
@@ -72,9 +68,7 @@ int bench_new(struct engine_settings *settings, const struct vocabulary *vocabul
         return fail_memory(err);
 
     size_settings(settings, shapes, n_shapes);
-    if ((status = setup_init(&bench->setup, settings, vocabulary, &(struct program_options){0},
-                             &sink, err)) != TENON_OK ||
-        (status = rehearsal_init(&bench->rehearsal, &bench->setup, err)) != TENON_OK ||
+    if ((status = rehearsal_init(&bench->rehearsal, settings, vocabulary, err)) != TENON_OK ||
         (status = rehearsal_fill(&bench->rehearsal, BENCH_MAX_SEQUENCES, settings->kv_tokens,
                                  err)) != TENON_OK) {
         bench_free(bench);
@@ -91,18 +85,17 @@ void bench_free(struct bench *bench)
         return;
 
     rehearsal_clear(&bench->rehearsal);
-    setup_clear(&bench->setup);
     free(bench);
 }
 
 const char *bench_device(const struct bench *bench)
 {
-    return bench->setup.backend.info->description;
+    return bench->rehearsal.setup.backend.info->description;
 }
 
 int bench_raise_peaks(struct bench *bench, struct tenon_rates *peaks, struct tenon_error *err)
 {
-    const struct backend *backend = &bench->setup.backend;
+    const struct backend *backend = &bench->rehearsal.setup.backend;
     const struct tenon_peaks *feature = backend_feature(backend, TENON_PEAKS_ID);
     struct tenon_rates rates = {.size = TENON_RATES_SIZE};
 
@@ -116,14 +109,6 @@ int bench_raise_peaks(struct bench *bench, struct tenon_rates *peaks, struct ten
     peaks->int8_operations = MAX(peaks->int8_operations, rates.int8_operations);
     peaks->float_operations = MAX(peaks->float_operations, rates.float_operations);
     return status;
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a;
-    uint64_t second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
 }
 
 int bench_run(struct bench *bench, const struct bench_shape *shape, uint32_t duration_ms,
@@ -144,8 +129,7 @@ int bench_run(struct bench *bench, const struct bench_shape *shape, uint32_t dur
         total_ns += times_ns[n_runs++];
     } while (n_runs < MAX_RUNS && total_ns < duration_ms * NS_PER_MS);
 
-    qsort(times_ns, n_runs, sizeof *times_ns, compare_times);
-    uint64_t median_ns = times_ns[(n_runs - 1) / 2];
+    uint64_t median_ns = rehearsal_median_ns(times_ns, n_runs);
 
     result->seconds = (double)MAX(median_ns, 1) / NS_PER_S;
     return TENON_OK;

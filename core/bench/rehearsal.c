@@ -5,13 +5,13 @@
 
 enum { TOKEN_STRIDE = 7919 };
 
-int rehearsal_init(struct rehearsal *rehearsal, const struct setup *setup, struct tenon_error *err)
+static bool allocate(struct rehearsal *rehearsal)
 {
+    const struct setup *setup = &rehearsal->setup;
     const struct tenon_limits *limits = &setup->limits;
     size_t table_len = howmany(limits->max_context, setup->backend.info->page_tokens);
     struct arena *arena = &rehearsal->arena;
 
-    rehearsal->setup = setup;
     rehearsal->tokens = arena_alloc(arena, limits->max_rows, sizeof(uint32_t));
     rehearsal->write_slots = arena_alloc(arena, limits->max_rows, sizeof(uint32_t));
     rehearsal->sequences = arena_alloc(arena, limits->max_sequences, sizeof *rehearsal->sequences);
@@ -19,23 +19,40 @@ int rehearsal_init(struct rehearsal *rehearsal, const struct setup *setup, struc
     rehearsal->tables = arena_alloc(arena, limits->max_sequences, sizeof *rehearsal->tables);
     rehearsal->pages =
         arena_alloc(arena, limits->max_sequences, MAX_CACHE_GROUPS * table_len * sizeof(uint32_t));
-    if (!rehearsal->tokens || !rehearsal->write_slots || !rehearsal->sequences ||
-        !rehearsal->list || !rehearsal->tables || !rehearsal->pages)
-        return fail_memory(err);
 
     rehearsal->batch = (struct tenon_batch){
         .size = TENON_BATCH_SIZE,
         .tokens = rehearsal->tokens,
         .sequences = rehearsal->list,
     };
-    return backend_load(&setup->backend, program_abi(setup->program), limits, &rehearsal->instance,
+    return rehearsal->tokens && rehearsal->write_slots && rehearsal->sequences && rehearsal->list &&
+           rehearsal->tables && rehearsal->pages;
+}
+
+int rehearsal_init(struct rehearsal *rehearsal, struct engine_settings *settings,
+                   const struct vocabulary *vocabulary, struct tenon_error *err)
+{
+    static const struct notice_sink sink = {events_ignore, NULL};
+    struct setup *setup = &rehearsal->setup;
+
+    settings->drafters = settings->processors = (struct strategy_list){0};
+    settings->state_dir = settings->cluster_secret = NULL;
+    settings->layers = (struct layer_range){0};
+
+    int status = setup_init(setup, settings, vocabulary, &(struct program_options){0}, &sink, err);
+    if (status != TENON_OK)
+        return status;
+
+    if (!allocate(rehearsal))
+        return fail_memory(err);
+    return backend_load(&setup->backend, setup->computed, &setup->limits, &rehearsal->instance,
                         err);
 }
 
 void rehearsal_clear(struct rehearsal *rehearsal)
 {
-    if (rehearsal->instance)
-        backend_unload(&rehearsal->setup->backend, rehearsal->instance);
+    backend_unload(&rehearsal->setup.backend, rehearsal->instance);
+    setup_clear(&rehearsal->setup);
     arena_free(&rehearsal->arena);
 }
 
@@ -76,7 +93,7 @@ static void give_slots(struct tenon_sequence *sequence, uint32_t *slots, uint32_
 static void place_sequence(struct rehearsal *rehearsal, uint32_t index,
                            struct rehearsal_shape shape)
 {
-    const struct setup *setup = rehearsal->setup;
+    const struct setup *setup = &rehearsal->setup;
     size_t table_len = howmany(shape.position + shape.n_rows, setup->backend.info->page_tokens);
     struct tenon_sequence *sequence = &rehearsal->sequences[index];
 
@@ -108,7 +125,7 @@ static void place_sequence(struct rehearsal *rehearsal, uint32_t index,
 int rehearsal_run(struct rehearsal *rehearsal, struct rehearsal_shape shape,
                   struct tenon_error *err)
 {
-    const struct setup *setup = rehearsal->setup;
+    const struct setup *setup = &rehearsal->setup;
     struct tenon_batch *batch = &rehearsal->batch;
     const struct tenon_result *result;
 
@@ -136,7 +153,7 @@ int rehearsal_run(struct rehearsal *rehearsal, struct rehearsal_shape shape,
 static int copy_first_page(const struct rehearsal *rehearsal, uint32_t group, uint64_t n_pages,
                            struct tenon_error *err)
 {
-    const struct setup *setup = rehearsal->setup;
+    const struct setup *setup = &rehearsal->setup;
     void *bytes = malloc(setup->page_bytes[group] + 1);
     int status =
         bytes ? backend_export_page(&setup->backend, rehearsal->instance, group, 0, bytes, err)
@@ -153,7 +170,7 @@ static int copy_first_page(const struct rehearsal *rehearsal, uint32_t group, ui
 int rehearsal_fill(struct rehearsal *rehearsal, uint32_t n_sequences, uint32_t n_tokens,
                    struct tenon_error *err)
 {
-    const struct setup *setup = rehearsal->setup;
+    const struct setup *setup = &rehearsal->setup;
     uint32_t page_tokens = setup->backend.info->page_tokens;
     uint32_t n_full_pages = howmany(n_tokens, page_tokens);
     uint32_t n_first = MIN(page_tokens, setup->limits.max_context);
@@ -171,4 +188,18 @@ int rehearsal_fill(struct rehearsal *rehearsal, uint32_t n_sequences, uint32_t n
         status = copy_first_page(rehearsal, group, MIN(n_pages, setup->n_pages[group]), err);
     }
     return status;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    uint64_t first = *(const uint64_t *)a;
+    uint64_t second = *(const uint64_t *)b;
+
+    return (first > second) - (first < second);
+}
+
+uint64_t rehearsal_median_ns(uint64_t *times_ns, size_t n_times)
+{
+    qsort(times_ns, n_times, sizeof *times_ns, compare_times);
+    return times_ns[(n_times - 1) / 2];
 }

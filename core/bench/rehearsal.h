@@ -12,9 +12,9 @@ struct rehearsal_shape {
     uint32_t position;
 };
 
-/* A zeroed one can be cleared. */
+/* It points into itself, so it must not move. A zeroed one can be cleared. */
 struct rehearsal {
-    const struct setup *setup;
+    struct setup setup;
     struct tenon_instance *instance;
     struct tenon_batch batch; /* the last that was run. Its picks are the caller's to set. */
 
@@ -29,8 +29,10 @@ struct rehearsal {
     struct arena arena;
 };
 
-/* Loads the setup's program. Clear it either way. */
-int rehearsal_init(struct rehearsal *rehearsal, const struct setup *setup, struct tenon_error *err);
+/* Loads the whole model in this process, with no strategies of the user's, and changes the settings
+ * to say so. Borrows them and the vocabulary. Clear it either way. */
+int rehearsal_init(struct rehearsal *rehearsal, struct engine_settings *settings,
+                   const struct vocabulary *vocabulary, struct tenon_error *err);
 void rehearsal_clear(struct rehearsal *rehearsal);
 
 /* Memory that was never written costs nothing to read. So this gives real content to all that any
@@ -41,5 +43,9 @@ int rehearsal_fill(struct rehearsal *rehearsal, uint32_t n_sequences, uint32_t n
 /* Within the limits' rows and context. TENON_ENOMEM if the pools are too small for it. */
 int rehearsal_run(struct rehearsal *rehearsal, struct rehearsal_shape shape,
                   struct tenon_error *err);
+
+/* Sorts the times. Of two in the middle it takes the lower, since a first run may pay for setting
+ * up. */
+uint64_t rehearsal_median_ns(uint64_t *times_ns, size_t n_times);
 
 #endif

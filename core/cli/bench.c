@@ -3,10 +3,10 @@
 
 #include "base/array.h"
 #include "base/json.h"
+#include "bench/calibrate.h"
 #include "cli/options.h"
 #include "cli/resolve.h"
 #include "front/assets.h"
-#include "replay/calibrate.h"
 
 #include <stdio.h>
 #include <stdlib.h>

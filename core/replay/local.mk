@@ -1,5 +1,4 @@
 libcore_a_SOURCES += \
-	core/replay/calibrate.c core/replay/calibrate.h \
 	core/replay/fleet.c \
 	core/replay/journey.c \
 	core/replay/live.c core/replay/live.h \

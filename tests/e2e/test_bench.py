@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.cluster import write_secret
 from support.random_models import CONTEXT, N_VOCAB, write_folder, write_gguf
 
 # The random Llama: 3 layers of width 128, with 4 heads and 2 KV heads of 32, and 192 in the MLP.
@@ -59,6 +60,15 @@ def work(bench, model, *names):
     options = [f"--only={name}" for name in names]
     report = json.loads(bench(model, *options, "--depth=100", "--ms=0", "--json"))
     return {test["name"]: test for test in report["tests"]}
+
+
+def test_a_stages_configuration_times_the_whole_model(bench, model, tmp_path):
+    def run(*options):
+        [test] = json.loads(bench(model, *options, "--only=decode", "--ms=0", "--json"))["tests"]
+        return test["read_bytes"]
+
+    secret = write_secret(tmp_path / "secret")
+    assert run("--set=layers=2-2", f"--set=cluster_secret_file={secret}") == run()
 
 
 def test_an_expert_counts_only_when_it_is_read(bench, tmp_path):

@@ -1,6 +1,6 @@
 /* calibrate.h: timing a real backend, for the cost profile that the sim backend reads. */
-#ifndef REPLAY_CALIBRATE_H
-#define REPLAY_CALIBRATE_H
+#ifndef BENCH_CALIBRATE_H
+#define BENCH_CALIBRATE_H
 
 #include "engine/setup.h"
 

@@ -1,4 +1,4 @@
-#include "replay/calibrate.h"
+#include "bench/calibrate.h"
 
 #include "base/clock.h"
 #include "bench/rehearsal.h"
@@ -8,7 +8,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 /* A shape is timed in each round, so that a slow moment does not fall on one alone, until it has
@@ -38,7 +37,6 @@ struct shape {
 };
 
 struct calibration {
-    const struct setup *setup;
     struct rehearsal rehearsal;
     uint32_t page_tokens;
 
@@ -74,10 +72,10 @@ static uint32_t next_count(uint32_t count, uint32_t most)
 
 static void choose_shapes(struct calibration *calibration)
 {
-    const struct tenon_limits *limits = &calibration->setup->limits;
-    uint32_t n_pages = calibration->setup->n_pages[0];
+    const struct tenon_limits *limits = &calibration->rehearsal.setup.limits;
+    uint32_t n_pages = calibration->rehearsal.setup.n_pages[0];
     uint32_t most_rows = MIN(limits->max_rows, limits->max_context);
-    uint32_t most_streams = MIN(MIN(calibration->setup->n_seats, most_rows), n_pages);
+    uint32_t most_streams = MIN(MIN(calibration->rehearsal.setup.n_seats, most_rows), n_pages);
 
     calibration->prefills = calibration->shapes;
     for (uint32_t n = 1; n > 0; n = next_count(n, most_rows))
@@ -102,7 +100,7 @@ static void choose_shapes(struct calibration *calibration)
 static bool ask_for_picks(struct calibration *calibration)
 {
     static const struct tenon_pick greedy = {TENON_PICK_SIZE, TENON_PICK_DRAW, .top_p = 1};
-    const struct setup *setup = calibration->setup;
+    const struct setup *setup = &calibration->rehearsal.setup;
     uint32_t n_sequences = setup->limits.max_sequences;
 
     if (!backend_feature(&setup->backend, TENON_PICKS_ID))
@@ -144,22 +142,11 @@ static int time_shapes(struct calibration *calibration, struct tenon_error *err)
     return TENON_OK;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
-/* The lower of two, since a first run may pay for setting up. */
 static double median_ns(const struct shape *shape)
 {
-    uint64_t times_ns[N_ROUNDS];
+    struct shape copy = *shape;
 
-    memcpy(times_ns, shape->times_ns, sizeof times_ns);
-    qsort(times_ns, shape->n_times, sizeof *times_ns, compare_times);
-
-    uint64_t middle_ns = times_ns[(shape->n_times - 1) / 2];
-    return (double)middle_ns;
+    return (double)rehearsal_median_ns(copy.times_ns, copy.n_times);
 }
 
 static uint32_t rows_of(const struct shape *shape)
@@ -199,7 +186,7 @@ static json_t *curve_new(const struct shape *shape, const struct shape *end,
 
 static json_t *profile_new(const struct calibration *calibration, const struct buf *description)
 {
-    const struct setup *setup = calibration->setup;
+    const struct setup *setup = &calibration->rehearsal.setup;
     const struct shape *decode = calibration->deep_decode;
     const struct shape *prefill = calibration->deep_prefill;
     double read_ns = (median_ns(decode) - interpolate_ns(calibration->decodes, rows_of(decode))) /
@@ -228,7 +215,8 @@ static int write_profile(const struct calibration *calibration, const char *mode
     struct buf description = {0};
     int status = TENON_OK;
 
-    buf_printf(&description, "%s on %s", model_name, calibration->setup->backend.info->description);
+    buf_printf(&description, "%s on %s", model_name,
+               calibration->rehearsal.setup.backend.info->description);
 
     json_t *profile = profile_new(calibration, &description);
     if (!profile)
@@ -243,41 +231,30 @@ static int write_profile(const struct calibration *calibration, const char *mode
 
 static int measure(struct calibration *calibration, struct tenon_error *err)
 {
-    const struct setup *setup = calibration->setup;
-    int status = rehearsal_init(&calibration->rehearsal, setup, err);
-
-    if (status != TENON_OK)
-        return status;
+    const struct setup *setup = &calibration->rehearsal.setup;
 
     calibration->page_tokens = setup->backend.info->page_tokens;
     choose_shapes(calibration);
     if (!ask_for_picks(calibration))
         return fail_memory(err);
 
-    status = rehearsal_fill(&calibration->rehearsal, setup->limits.max_sequences,
-                            calibration->n_pages * calibration->page_tokens, err);
+    int status = rehearsal_fill(&calibration->rehearsal, setup->limits.max_sequences,
+                                calibration->n_pages * calibration->page_tokens, err);
     return status != TENON_OK ? status : time_shapes(calibration, err);
 }
 
 int calibrate_write(struct engine_settings settings, const struct vocabulary *vocabulary,
                     const char *path, struct tenon_error *err)
 {
-    const struct notice_sink sink = {events_ignore, NULL};
-    struct setup setup = {0};
-    struct calibration calibration = {.setup = &setup};
+    struct calibration calibration = {0};
+    int status = rehearsal_init(&calibration.rehearsal, &settings, vocabulary, err);
 
-    settings.drafters = settings.processors = (struct strategy_list){0};
-    settings.state_dir = NULL;
-
-    int status =
-        setup_init(&setup, &settings, vocabulary, &(struct program_options){0}, &sink, err);
     if (status == TENON_OK)
         status = measure(&calibration, err);
     if (status == TENON_OK)
         status = write_profile(&calibration, settings.name, path, err);
 
     rehearsal_clear(&calibration.rehearsal);
-    setup_clear(&setup);
     free(calibration.picks);
     return status;
 }
