@@ -57,6 +57,18 @@ int file_write_fd(int fd, const char *name, const void *bytes, size_t len, struc
     return TENON_OK;
 }
 
+int file_classify(const char *path, enum file_kind *kind, struct tenon_error *err)
+{
+    struct stat info;
+
+    *kind = FILE_ABSENT;
+    if (stat(path, &info) == 0)
+        *kind = S_ISDIR(info.st_mode) ? FILE_FOLDER : FILE_OTHER;
+    else if (errno != ENOENT && errno != ENOTDIR)
+        return fail_errno(err, "cannot open %s", path);
+    return TENON_OK;
+}
+
 bool file_exists(const char *path)
 {
     struct stat info;

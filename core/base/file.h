@@ -13,6 +13,12 @@ int file_read_fd(int fd, const char *name, size_t max_bytes, struct buf *out,
 
 int file_write_fd(int fd, const char *name, const void *bytes, size_t len, struct tenon_error *err);
 
+enum file_kind { FILE_ABSENT, FILE_FOLDER, FILE_OTHER };
+
+/* Fails if it cannot tell. */
+int file_classify(const char *path, enum file_kind *kind, struct tenon_error *err);
+
+/* False also if they cannot tell, so not for a file that is simply done without. */
 bool file_exists(const char *path);
 bool file_is_directory(const char *path);
 

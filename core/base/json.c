@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include "base/file.h"
+#include "base/shortage.h"
 #include "base/utf8.h"
 
 #include <ctype.h>
@@ -109,6 +110,42 @@ static void mend(struct buf *out, const char *at, const char *end, bool allow_no
     }
 }
 
+struct unread {
+    const char *bytes;
+    size_t len;
+    unsigned n_denials; /* before the parse */
+};
+
+static size_t feed_parser(void *out, size_t room, void *context)
+{
+    struct unread *unread = context;
+    size_t len = unread->len < room ? unread->len : room;
+
+    if (shortage_n_denials() != unread->n_denials)
+        return 0;
+
+    memcpy(out, unread->bytes, len);
+    unread->bytes += len;
+    unread->len -= len;
+    return len;
+}
+
+int jsonx_load(const char *bytes, size_t len, size_t flags, json_t **out, json_error_t *error)
+{
+    struct unread unread = {bytes, len, shortage_n_denials()};
+
+    shortage_begin_parse();
+    *out = json_load_callback(feed_parser, &unread, flags, error);
+    shortage_end_parse();
+
+    if (shortage_n_denials() == unread.n_denials)
+        return *out ? TENON_OK : TENON_EINVAL;
+
+    json_decref(*out);
+    *out = NULL;
+    return TENON_ENOMEM;
+}
+
 static int parse(const char *bytes, size_t len, bool allow_non_finite, json_t **out,
                  struct tenon_error *err)
 {
@@ -117,24 +154,24 @@ static int parse(const char *bytes, size_t len, bool allow_non_finite, json_t **
     struct buf text = {0};
     struct buf mended = {0};
     json_error_t error;
-    int status = TENON_OK;
 
     *out = NULL;
     if (len == bom)
         return fail(err, TENON_EINVAL, "invalid JSON: there is no text");
 
     /* Most text needs no mending. */
-    *out = json_loadb(bytes + bom, len - bom, flags, &error);
-    if (*out)
-        return TENON_OK;
+    int status = jsonx_load(bytes + bom, len - bom, flags, out, &error);
+    if (status != TENON_EINVAL)
+        return status == TENON_OK ? TENON_OK : fail_memory(err);
 
     buf_append(&text, bytes + bom, len - bom);
     if (!text.failed)
         mend(&mended, text.data, text.data + text.len, allow_non_finite);
 
-    if (text.failed || mended.failed)
+    if (text.failed || mended.failed ||
+        (status = jsonx_load(mended.data, mended.len, flags, out, &error)) == TENON_ENOMEM)
         status = fail_memory(err);
-    else if (!(*out = json_loadb(mended.data, mended.len, flags, &error)))
+    else if (status != TENON_OK)
         status = fail(err, TENON_EINVAL, "invalid JSON at line %d, column %d: %s", error.line,
                       error.column, error.text);
 

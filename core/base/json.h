@@ -9,6 +9,10 @@
 
 #include <jansson.h>
 
+/* Use it in place of json_loadb(), which mishandles a lack of memory. It returns TENON_ENOMEM for
+ * that, and TENON_EINVAL for what `error` tells, which may be NULL. */
+int jsonx_load(const char *bytes, size_t len, size_t flags, json_t **out, json_error_t *error);
+
 /* Parses any JSON value. Beyond jansson, it takes a byte order mark and \u0000, reads a lone
  * surrogate as U+FFFD, and reads an integer past int64 as a real. An error gives the line and
  * column. */

@@ -12,6 +12,7 @@ libcore_a_SOURCES += \
 	core/base/log.c core/base/log.h \
 	core/base/pairs.c core/base/pairs.h \
 	core/base/priority.h \
+	core/base/shortage.c core/base/shortage.h \
 	core/base/signature.c core/base/signature.h \
 	core/base/spool.c core/base/spool.h \
 	core/base/tokens.c core/base/tokens.h \

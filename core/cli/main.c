@@ -1,6 +1,7 @@
 /* main.c: picks the subcommand. */
 #include "base/array.h"
 #include "base/log.h"
+#include "base/shortage.h"
 #include "cli/cli.h"
 #include "engine/engine.h"
 #include "engine/models/models.h"
@@ -68,6 +69,7 @@ static void open_standard_streams(void)
 int main(int argc, char **argv)
 {
     open_standard_streams();
+    shortage_prepare();
     if (argc < 2) {
         print_usage(stderr);
         return EXIT_USAGE;

@@ -29,21 +29,26 @@ static const char *plain_spelling(const struct node *node, struct spelling *room
     return room->digits;
 }
 
-static bool is_json_word(const char *text)
-{
-    json_t *value = json_loads(text, JSON_DECODE_ANY, NULL);
-    bool is_word = json_is_number(value) || json_is_boolean(value);
-
-    json_decref(value);
-    return is_word;
-}
-
 static void write_string(struct buf *out, const char *text)
 {
     json_t *string = jsonx_string(text, strlen(text));
 
     jsonx_append(out, string);
     json_decref(string);
+}
+
+/* As a number or a boolean if `word` spells one. */
+static void write_unquoted(struct buf *out, const char *word, const char *text)
+{
+    json_t *value;
+
+    if (jsonx_load(word, strlen(word), JSON_DECODE_ANY, &value, NULL) == TENON_ENOMEM)
+        out->failed = true;
+    else if (json_is_number(value) || json_is_boolean(value))
+        buf_append_text(out, word);
+    else
+        write_string(out, text);
+    json_decref(value);
 }
 
 /* False if it is too large. */
@@ -57,8 +62,8 @@ static bool write_json(struct buf *out, const struct node *node, unsigned depth)
 
     if (node->kind == NODE_EMPTY) {
         buf_append_text(out, "null");
-    } else if (node->kind == NODE_TEXT && !node->is_quoted && is_json_word(text)) {
-        buf_append_text(out, text);
+    } else if (node->kind == NODE_TEXT && !node->is_quoted) {
+        write_unquoted(out, text, node->text);
     } else if (node->kind == NODE_TEXT) {
         write_string(out, node->text);
     } else {

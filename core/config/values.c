@@ -203,9 +203,14 @@ int value_source(struct reader *reader, const struct key *key, const struct node
 {
     int status = value_path(reader, key, node, field);
 
-    if (status == TENON_OK && source_is_hub_name(node->text) && !file_exists(*(const char **)field))
+    if (status != TENON_OK || !source_is_hub_name(node->text) || access(*(char **)field, F_OK) == 0)
+        return status;
+
+    /* A service may be started in a folder that is closed to it. */
+    if (errno == ENOENT || errno == ENOTDIR || errno == EACCES)
         return store(reader, field, node->text);
-    return status;
+    return value_refuse(reader, key, node, "cannot tell whether it is a file here: %s",
+                        strerror(errno));
 }
 
 static int store_secret(struct reader *reader, const struct key *key, const struct node *node,

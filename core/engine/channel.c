@@ -22,22 +22,34 @@ struct channel {
     struct buf in;
     struct buf out;
     size_t n_written; /* of out */
+    int fault;        /* an errno value: a message is lost, so no later one may follow */
 };
+
+static bool means_gone(int code)
+{
+    return code == EPIPE || code == ECONNRESET;
+}
+
+static void break_off(struct channel *channel, int code)
+{
+    channel->fault = code;
+    event_active(channel->readable, EV_READ, 0);
+}
 
 static void write_some(struct channel *channel)
 {
-    while (!channel->out.failed && channel->n_written < channel->out.len) {
+    while (!channel->fault && channel->n_written < channel->out.len) {
         ssize_t n = send(channel->fd, channel->out.data + channel->n_written,
                          channel->out.len - channel->n_written, MSG_NOSIGNAL);
 
-        if (n < 0 && errno == EAGAIN) {
-            event_add(channel->writable, NULL);
-            return;
-        }
-        if (n < 0 && errno != EINTR)
-            break; /* the other end has gone, and reading will show it */
-        if (n > 0)
+        if (n >= 0)
             channel->n_written += (size_t)n;
+        else if (errno == EAGAIN && event_add(channel->writable, NULL) == 0)
+            return;
+        else if (means_gone(errno))
+            break; /* reading will show it */
+        else if (errno != EINTR)
+            break_off(channel, errno);
     }
 
     buf_truncate(&channel->out, 0);
@@ -85,13 +97,19 @@ static bool read_some(struct channel *channel)
 
     for (int i = 0; i < MAX_READS_PER_TURN; i++) {
         char *space = buf_extend(in, READ_BYTES);
-        if (!space)
+        if (!space) {
+            channel->fault = ENOMEM;
             break;
+        }
 
         ssize_t n = recv(channel->fd, space, READ_BYTES, 0);
         buf_truncate(in, in->len - READ_BYTES + (n > 0 ? (size_t)n : 0));
+        if (n == 0 || (n < 0 && means_gone(errno)))
+            return false;
+        if (n < 0 && errno != EAGAIN && errno != EINTR)
+            channel->fault = errno;
         if (n < READ_BYTES)
-            return n > 0 || (n < 0 && (errno == EAGAIN || errno == EINTR));
+            break;
     }
     return true;
 }
@@ -106,8 +124,10 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     bool open = read_some(channel);
     int status = deliver_frames(channel, &err);
 
-    if (channel->in.failed || channel->out.failed)
-        status = fail_memory(&err);
+    if (channel->fault) {
+        errno = channel->fault;
+        status = fail_errno(&err, "the socket between the front and the engine failed");
+    }
     if (open && status == TENON_OK)
         return;
 
@@ -130,8 +150,10 @@ int channel_new(struct event_base *base, int fd, const struct channel_handler *h
 
     if (!channel->readable || !channel->writable || evutil_make_socket_nonblocking(fd) != 0 ||
         event_add(channel->readable, NULL) != 0) {
+        int status = fail_errno(err, "cannot watch the socket between the front and the engine");
+
         channel_free(channel);
-        return fail(err, TENON_EIO, "cannot watch the socket between the front and the engine");
+        return status;
     }
 
     *out = channel;
@@ -161,7 +183,7 @@ void channel_send(struct channel *channel, const struct message *message)
     buf_append(out, &len, sizeof len);
     protocol_encode(message, out);
     if (out->failed) {
-        event_active(channel->readable, EV_READ, 0);
+        break_off(channel, ENOMEM);
         return;
     }
 

@@ -1,11 +1,13 @@
 /* engine.c: the engine's process, and the commands that reach it. */
 #include "engine/engine.h"
 
+#include "base/shortage.h"
 #include "engine/adapters.h"
 #include "engine/stages/stage.h"
 #include "engine/state.h"
 #include "engine/transfer/transfers.h"
 
+#include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -20,6 +22,7 @@ void engine_give_up(struct engine *engine, const struct tenon_error *err)
     engine_tell_stage(engine, EVENT_STAGE_FAILED, err->message);
     channel_send(engine->channel, &message);
     engine->failed = true;
+    engine->lacks_memory = err->status == TENON_ENOMEM;
     event_base_loopbreak(engine->base);
 }
 
@@ -123,6 +126,8 @@ static int join_front(struct engine *engine, struct tenon_error *err)
     struct engine_status *status =
         mmap(NULL, sizeof *status, PROT_READ | PROT_WRITE, MAP_SHARED, ENGINE_STATUS_FD, 0);
 
+    if (status == MAP_FAILED && errno == ENOMEM)
+        return fail_memory(err);
     if (status == MAP_FAILED)
         return fail(err, TENON_EINVAL, ENGINE_ARGUMENT " is for Tenon's own use");
     engine->status = status;
@@ -166,14 +171,18 @@ int engine_main(void)
     struct engine engine = {.progress_lock = PTHREAD_MUTEX_INITIALIZER};
     struct tenon_error err = ERROR_INIT;
 
+    shortage_end_on_denial();
     if (join_front(&engine, &err) == TENON_OK) {
         event_base_dispatch(engine.base);
         channel_flush(engine.channel);
     } else {
         log_error("%s", err.message);
         engine.failed = true;
+        engine.lacks_memory = err.status == TENON_ENOMEM;
     }
 
     engine_clear(&engine);
+    if (engine.lacks_memory)
+        return EXIT_NO_MEMORY;
     return engine.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

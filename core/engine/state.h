@@ -15,6 +15,7 @@ struct engine {
     struct event *step_due;
     struct engine_status *status;
     bool failed;
+    bool lacks_memory; /* which its exit status tells, in case no message can */
 
     /* A copy of COMMAND_LOAD, since plugins may read their settings at any time. */
     struct buf load_bytes;

@@ -17,6 +17,8 @@ static int read_template(struct assets *assets, const struct model_config *confi
         return TENON_OK;
     }
 
+    if (assets->chat_error.status == TENON_ENOMEM)
+        return fail_memory(err);
     if (config->chat_template)
         return fail(err, ERROR_BAD_SETTING, "%s: chat_template: %s", config->origin,
                     assets->chat_error.message);

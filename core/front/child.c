@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/descriptor.h"
+#include "base/shortage.h"
 #include "front/host.h"
 
 #include <fcntl.h>
@@ -117,7 +118,10 @@ void child_describe_end(int wait_status, struct child_end *end)
         snprintf(how, sizeof how, "was ended by %s (%s)", end->reason, strsignal(number));
     } else {
         snprintf(end->reason, sizeof end->reason, "exit");
-        snprintf(how, sizeof how, "exited with status %d", WEXITSTATUS(wait_status));
+        if (WEXITSTATUS(wait_status) == EXIT_NO_MEMORY)
+            snprintf(how, sizeof how, "ran out of memory");
+        else
+            snprintf(how, sizeof how, "exited with status %d", WEXITSTATUS(wait_status));
     }
 
     snprintf(end->description, sizeof end->description, "%s%s%s", how,

@@ -5,6 +5,7 @@
 #include "model/split.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <pthread.h>
@@ -67,16 +68,15 @@ static bool visit_parts(const char *path, visitor *visit, void *context)
     return ok;
 }
 
-/* In the order of their names. False as soon as a visit is. */
+/* In the order of their names. False as soon as a visit is, and then errno tells why. */
 static bool visit_files(const char *path, visitor *visit, void *context)
 {
     struct dirent **entries;
-
-    if (!file_is_directory(path))
-        return visit_parts(path, visit, context);
-
     int n = scandir(path, &entries, is_model_file, alphasort);
-    bool ok = n >= 0;
+    bool ok = true;
+
+    if (n < 0)
+        return (errno == ENOTDIR || errno == ENOENT) && visit_parts(path, visit, context);
 
     for (int i = 0; i < n; i++) {
         char *file = file_join(path, entries[i]->d_name);
@@ -85,8 +85,7 @@ static bool visit_files(const char *path, visitor *visit, void *context)
         free(file);
         free(entries[i]);
     }
-    if (n >= 0)
-        free(entries);
+    free(entries);
     return ok;
 }
 
@@ -97,7 +96,7 @@ static bool stamp_file(void *context, const char *file)
     struct stat about;
 
     if (stat(file, &about) != 0)
-        return true;
+        return errno == ENOTDIR || errno == ENOENT;
 
     const uint64_t facts[] = {
         about.st_dev,
@@ -113,22 +112,36 @@ static bool stamp_file(void *context, const char *file)
     return true;
 }
 
-static struct stamp stamp_files(struct digest before, const char *path)
+static int stamp_files(struct digest before, const char *path, struct stamp *stamp,
+                       struct tenon_error *err)
 {
-    struct stamp stamp = {.digest = digest_chain_text(before, path)};
-
-    visit_files(path, stamp_file, &stamp);
-    return stamp;
+    *stamp = (struct stamp){.digest = digest_chain_text(before, path)};
+    return visit_files(path, stamp_file, stamp) ? TENON_OK
+                                                : fail_errno(err, "cannot open %s", path);
 }
 
 struct digest content_stamp(struct digest before, const char *path)
 {
-    return stamp_files(before, path).digest;
+    struct tenon_error ignored = ERROR_INIT;
+    struct stamp stamp;
+
+    stamp_files(before, path, &stamp, &ignored);
+    return stamp.digest;
+}
+
+int content_check(const struct content *content, struct tenon_error *err)
+{
+    struct stamp stamp;
+    int status = stamp_files((struct digest){0}, content->path, &stamp, err);
+
+    if (status == TENON_OK && !digest_equal(stamp.digest, content->stamp.digest))
+        return fail(err, TENON_EIO, "%s changed while it was being read", content->path);
+    return status;
 }
 
 bool content_is_current(const struct content *content)
 {
-    return digest_equal(content_stamp((struct digest){0}, content->path), content->stamp.digest);
+    return content_check(content, &(struct tenon_error)ERROR_INIT) == TENON_OK;
 }
 
 static bool read_file(void *context, const char *file)
@@ -183,8 +196,11 @@ int content_open(const char *path, struct content *previous, const atomic_bool *
                  struct content **out, struct tenon_error *err)
 {
     static _Atomic uint64_t last_id;
-    struct stamp stamp = stamp_files((struct digest){0}, path);
+    struct stamp stamp;
+    int status = stamp_files((struct digest){0}, path, &stamp, err);
 
+    if (status != TENON_OK)
+        return status;
     if (previous && digest_equal(stamp.digest, previous->stamp.digest)) {
         *out = content_ref(previous);
         return TENON_OK;

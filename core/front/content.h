@@ -28,10 +28,12 @@ void content_read(struct content *content, const atomic_bool *cancelled);
 /* Never 0. Equal ids mean equal content. */
 uint64_t content_id(const struct content *content);
 
-/* Whether the files are untouched since content_open(). */
+/* Both tell whether the files are known to be untouched since content_open(). */
+int content_check(const struct content *content, struct tenon_error *err);
 bool content_is_current(const struct content *content);
 
-/* Chains the stamp of any file, or of a model's folder. */
+/* Chains the stamp of any file, or of a model's folder. One that cannot be taken counts as changed.
+ */
 struct digest content_stamp(struct digest before, const char *path);
 
 #endif

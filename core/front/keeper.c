@@ -7,6 +7,8 @@
 /* For an engine to save its cache and exit. */
 enum { MIN_STOP_GRACE_MS = 1000, MAX_STOP_GRACE_MS = 10000 };
 
+enum { REOPEN_GAP_MS = 100 };
+
 void totals_add(struct sched_stats *sum, const struct sched_stats *more)
 {
     uint64_t counts[2][sizeof *sum / sizeof(uint64_t)];
@@ -101,13 +103,15 @@ static void restart(struct keeper *keeper)
     }
 }
 
-/* Without memory for a new offer, an earlier one for the same weights will do. */
 static void open_roster(struct keeper *keeper)
 {
     struct offer *offer = offer_new(keeper->edition, keeper->stint->context, keeper->stint->fields);
 
+    keeper->reopen_ns = offer ? 0 : clock_now_ns() + REOPEN_GAP_MS * NS_PER_MS;
     if (offer)
         roster_open(keeper->roster, offer);
+    else
+        host_poke(keeper->host->changed);
     offer_unref(offer);
 }
 
@@ -320,6 +324,9 @@ void keeper_advance(struct keeper *keeper)
     else if (awaits_engine && keeper->stint && keeper->stint->phase == STINT_UNNEEDED)
         enter(keeper, KEEPER_UNNEEDED);
 
+    if (keeper->reopen_ns != 0 && keeper->state == KEEPER_READY && !keeper->is_leaving &&
+        host_is_due(keeper->host, keeper->reopen_ns))
+        open_roster(keeper);
     if (keeper->draining.id != 0)
         drain(keeper);
     if (!keeper->stint && keeper->state != KEEPER_ENDED &&

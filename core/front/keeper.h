@@ -42,6 +42,7 @@ struct keeper {
     struct totals *totals;
     bool needs_whole_context;
     uint64_t restart_ns;
+    uint64_t reopen_ns; /* not 0 while the roster lacks an offer that there was no memory for */
     uint64_t drain_deadline_ns;
     struct operation recovery;
     struct operation unloading;

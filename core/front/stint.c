@@ -79,9 +79,8 @@ static void become_ready(struct stint *stint, const struct message *ready)
 
     if (!ok)
         (void)fail_memory(&stint->error);
-    else if (!content_is_current(stint->edition->content))
-        error_set(&stint->error, TENON_EIO, "%s changed while it was being read",
-                  stint->edition->path);
+    else
+        content_check(stint->edition->content, &stint->error);
     if (stint->error.status != TENON_OK) {
         child_stop(stint->child, 0);
         return;

@@ -1,5 +1,6 @@
 #include "loader/inspect.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -26,7 +27,11 @@ static bool is_safe(const char *path, struct tenon_error *err)
     for (const char *const *place = places; *place; place++) {
         struct stat info;
 
-        if (stat(*place, &info) == 0 && (info.st_mode & S_IWOTH)) {
+        if (stat(*place, &info) != 0) {
+            error_set(err, TENON_EINVAL, "cannot tell who may write to %s: %m", *place);
+            return false;
+        }
+        if (info.st_mode & S_IWOTH) {
             error_set(err, TENON_EINVAL, "%s is world-writable: run chmod o-w on it", *place);
             return false;
         }
@@ -70,23 +75,35 @@ static bool is_whole(int fd, const elf_header *header, uint64_t file_bytes)
     return true;
 }
 
+/* It explains a read that came up short, unless errno tells that the read failed. */
+static const char *refuse_contents(const char *explanation, struct tenon_error *err)
+{
+    if (errno != 0) {
+        error_set(err, TENON_EUNAVAILABLE, "cannot read it: %m");
+        return "missing_file";
+    }
+
+    error_set(err, TENON_EINVAL, "%s", explanation);
+    return "not_a_plugin";
+}
+
 static const char *inspect_contents(int fd, struct tenon_error *err)
 {
     elf_header header;
     struct stat info;
 
-    if (fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) || !read_header(fd, &header)) {
-        error_set(err, TENON_EINVAL, "it is not a shared library");
-        return "not_a_plugin";
-    }
+    errno = 0;
+    if (fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) || !read_header(fd, &header))
+        return refuse_contents("it is not a shared library", err);
+
     if (!is_our_architecture(&header)) {
         error_set(err, TENON_EINVAL, "it was built for another processor architecture");
         return "wrong_architecture";
     }
-    if (!is_whole(fd, &header, (uint64_t)info.st_size)) {
-        error_set(err, TENON_EINVAL, "the file is cut short");
-        return "not_a_plugin";
-    }
+
+    errno = 0;
+    if (!is_whole(fd, &header, (uint64_t)info.st_size))
+        return refuse_contents("the file is cut short", err);
     return NULL;
 }
 

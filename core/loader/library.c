@@ -11,6 +11,7 @@
 #include <tenon/processor.h>
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -100,7 +101,12 @@ static const char *enter(struct library *library, struct tenon_error *err)
 {
     const struct tenon_plugin *(*entry)(const struct tenon_host *, struct tenon_error *);
 
+    errno = 0;
     library->handle = dlopen(library->path, RTLD_NOW | RTLD_LOCAL);
+    if (!library->handle && errno == ENOMEM) {
+        error_set(err, TENON_EUNAVAILABLE, "cannot open it: out of memory");
+        return "missing_file";
+    }
     if (!library->handle) {
         const char *cause = dlerror();
         bool missing = strstr(cause, "cannot open shared object") != NULL;

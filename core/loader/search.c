@@ -12,6 +12,15 @@
 
 #define SUFFIX ".so"
 
+/* One that cannot be looked at is taken, so that reading it tells why. */
+static bool may_be_folder(const char *path)
+{
+    struct tenon_error ignored = ERROR_INIT;
+    enum file_kind kind;
+
+    return file_classify(path, &kind, &ignored) != TENON_OK || kind == FILE_FOLDER;
+}
+
 /* `make install prefix=...`, DESTDIR and a move all put tenon where configure did not expect. */
 static const char *installed_folder(struct arena *arena, const char *bin, size_t bin_len)
 {
@@ -22,7 +31,7 @@ static const char *installed_folder(struct arena *arena, const char *bin, size_t
         return PLUGIN_DIR;
 
     const char *moved = arena_printf(arena, "%.*slib/tenon", (int)prefix_len, bin);
-    return !moved || file_is_directory(moved) ? moved : PLUGIN_DIR;
+    return !moved || may_be_folder(moved) ? moved : PLUGIN_DIR;
 }
 
 /* A tenon that is not installed yet has its plugins beside it. NULL means that memory ran out. */
@@ -38,7 +47,7 @@ static const char *own_folder(struct arena *arena)
     size_t folder_len = (size_t)(slash - program);
     const char *beside = arena_printf(arena, "%.*s/tenon-plugins", (int)folder_len, program);
 
-    if (!beside || file_is_directory(beside))
+    if (!beside || may_be_folder(beside))
         return beside;
     return installed_folder(arena, program, folder_len);
 }

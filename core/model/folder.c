@@ -55,14 +55,15 @@ int folder_check_files(const char *folder, struct tenon_error *err)
 {
     char name[NAME_MAX + 1];
     DIR *directory = opendir(folder);
-    int status = TENON_OK;
+    bool has_weights;
+    int status;
 
     if (!directory)
         return fail_errno(err, "cannot open %s", folder);
 
     if (!find_name(directory, "config.json", name))
         status = explain(directory, folder, "config.json", err);
-    else if (!safetensors_present(folder))
+    else if ((status = safetensors_look_in(folder, &has_weights, err)) == TENON_OK && !has_weights)
         status = explain(directory, folder, "model.safetensors", err);
 
     closedir(directory);

@@ -157,13 +157,13 @@ static int read_json_file(struct model *model, const char *name, bool required,
 {
     char *path = file_join(model->path, name);
     json_t *object = NULL;
-    int status = TENON_OK;
 
     if (!path)
         return fail_memory(err);
 
-    if (required || file_exists(path))
-        status = jsonx_read_object(path, &object, err);
+    int status = jsonx_read_object(path, &object, err);
+    if (status == TENON_ENOTFOUND && !required)
+        status = TENON_OK;
     if (status == TENON_OK && read(model, object, err) != TENON_OK)
         status = error_wrap(err, "%s", path);
 
@@ -281,6 +281,7 @@ int model_open_as(const char *path, const struct architecture *architecture, str
                   struct tenon_error *err)
 {
     struct model *model = calloc(1, sizeof *model);
+    enum file_kind kind;
     int status;
 
     if (!model)
@@ -289,8 +290,8 @@ int model_open_as(const char *path, const struct architecture *architecture, str
     model->architecture = architecture;
     if (!(model->path = strdup(path)))
         status = fail_memory(err);
-    else
-        status = file_is_directory(path) ? open_folder(model, err) : open_gguf(model, err);
+    else if ((status = file_classify(path, &kind, err)) == TENON_OK)
+        status = kind == FILE_FOLDER ? open_folder(model, err) : open_gguf(model, err);
 
     if (status != TENON_OK || (status = describe(model, err)) != TENON_OK) {
         model_free(model);

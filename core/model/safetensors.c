@@ -26,16 +26,22 @@ struct safetensors {
     size_t n_shards;
 };
 
-static bool folder_has(const char *folder, const char *name)
+static int look_for(const char *folder, const char *name, bool *is_there, struct tenon_error *err)
 {
-    char path[PATH_MAX];
+    char *path = file_join(folder, name);
+    enum file_kind kind = FILE_ABSENT;
+    int status = path ? file_classify(path, &kind, err) : fail_memory(err);
 
-    return snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_MAX && file_exists(path);
+    *is_there = kind != FILE_ABSENT;
+    free(path);
+    return status;
 }
 
-bool safetensors_present(const char *folder)
+int safetensors_look_in(const char *folder, bool *is_there, struct tenon_error *err)
 {
-    return folder_has(folder, SINGLE_NAME) || folder_has(folder, INDEX_NAME);
+    int status = look_for(folder, SINGLE_NAME, is_there, err);
+
+    return status == TENON_OK && !*is_there ? look_for(folder, INDEX_NAME, is_there, err) : status;
 }
 
 static bool read_sizes(const json_t *array, size_t max_count, uint64_t *out)
@@ -217,10 +223,10 @@ static int read_scheme(struct safetensors *files, struct tenon_error *err)
 {
     const char *path = arena_printf(&files->arena, "%s/config.json", files->folder);
     json_t *config = NULL;
-    int status = path ? TENON_OK : fail_memory(err);
+    int status = path ? jsonx_read_object(path, &config, err) : fail_memory(err);
 
-    if (path && file_exists(path))
-        status = jsonx_read_object(path, &config, err);
+    if (status == TENON_ENOTFOUND)
+        status = TENON_OK;
     if (status == TENON_OK && scheme_read(config, &files->scheme, err) != TENON_OK)
         status = error_wrap(err, "%s", path);
 
@@ -230,13 +236,14 @@ static int read_scheme(struct safetensors *files, struct tenon_error *err)
 
 static int open_folder(struct safetensors *files, const char *folder, struct tenon_error *err)
 {
-    files->folder = folder;
+    bool is_single;
+    int status;
 
-    int status = read_scheme(files, err);
-    if (status != TENON_OK)
+    files->folder = folder;
+    if ((status = read_scheme(files, err)) != TENON_OK ||
+        (status = look_for(folder, SINGLE_NAME, &is_single, err)) != TENON_OK)
         return status;
-    return folder_has(folder, SINGLE_NAME) ? open_shard(files, SINGLE_NAME, err)
-                                           : open_shards(files, err);
+    return is_single ? open_shard(files, SINGLE_NAME, err) : open_shards(files, err);
 }
 
 static int open_with(int (*open_path)(struct safetensors *, const char *, struct tenon_error *),

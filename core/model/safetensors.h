@@ -7,7 +7,7 @@
 struct safetensors;
 
 /* Whether the folder has weights that safetensors_open would look at. */
-bool safetensors_present(const char *folder);
+int safetensors_look_in(const char *folder, bool *is_there, struct tenon_error *err);
 
 /* Fills an empty table, which then borrows from *out. FP8 and NVFP4 weights are joined with their
  * scales, as in scaled.h. */

@@ -91,13 +91,10 @@ uint64_t source_size(const struct source *source)
     return (uint64_t)source->opened.st_size;
 }
 
-static bool is_unchanged(const struct source *source)
+static bool is_unchanged(const struct stat *then, const struct stat *now)
 {
-    struct stat now;
-
-    return fstat(source->fd, &now) == 0 && now.st_size == source->opened.st_size &&
-           now.st_mtim.tv_sec == source->opened.st_mtim.tv_sec &&
-           now.st_mtim.tv_nsec == source->opened.st_mtim.tv_nsec;
+    return now->st_size == then->st_size && now->st_mtim.tv_sec == then->st_mtim.tv_sec &&
+           now->st_mtim.tv_nsec == then->st_mtim.tv_nsec;
 }
 
 int source_read(const struct source *source, uint64_t offset, void *out, size_t len,
@@ -105,6 +102,7 @@ int source_read(const struct source *source, uint64_t offset, void *out, size_t 
 {
     uint64_t size = source_size(source);
     size_t done = 0;
+    struct stat now;
 
     if (offset > size || len > size - offset) {
         return fail(err, TENON_EINVAL, "%s is cut short at %" PRIu64 " bytes: download it again",
@@ -122,7 +120,9 @@ int source_read(const struct source *source, uint64_t offset, void *out, size_t 
             done += (size_t)n;
     }
 
-    if (done < len || !is_unchanged(source))
+    if (fstat(source->fd, &now) != 0)
+        return fail_errno(err, "cannot read %s", source->path);
+    if (done < len || !is_unchanged(&source->opened, &now))
         return fail(err, TENON_EIO, "%s changed while it was being read", source->path);
     return TENON_OK;
 }

@@ -262,10 +262,12 @@ static void append_value(struct answer *answer, const struct buf *text, unsigned
     const char *word = types & TYPE_STRING ? NULL : json_word(text);
     const char *source = word ? word : buf_text(text);
     size_t len = word ? strlen(word) : text->len;
-    json_t *value =
-        json_loadb(source, len, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    const size_t flags = JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL;
+    json_t *value;
 
-    if (value && (tool_value_type(value) & types & ~(unsigned)TYPE_STRING))
+    if (jsonx_load(source, len, flags, &value, NULL) == TENON_ENOMEM)
+        answer->failed = true;
+    else if (value && (tool_value_type(value) & types & ~(unsigned)TYPE_STRING))
         answer_append(answer, source, len);
     else
         append_string(answer, text);

@@ -141,10 +141,15 @@ static void close_file(struct tensor_file *file)
 
 static int read_table(struct tensor_file *file, struct tenon_error *err)
 {
-    if (file_is_directory(file->path))
+    enum file_kind kind;
+    int status = file_classify(file->path, &kind, err);
+
+    if (status != TENON_OK)
+        return status;
+    if (kind == FILE_FOLDER)
         return safetensors_open(file->path, &file->table, &file->safetensors, err);
 
-    int status = gguf_open(file->path, &file->gguf, err);
+    status = gguf_open(file->path, &file->gguf, err);
     if (status == TENON_OK && gguf_read_tensors(file->gguf, &file->table, err) != TENON_OK)
         return error_wrap(err, "%s", file->path);
     return status;

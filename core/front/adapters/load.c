@@ -42,9 +42,16 @@ const char *load_keep_text(struct load *load, const char *text)
 
 static int read_files(struct load *load, struct tenon_error *err)
 {
-    bool has_source = load->source && file_exists(load->source);
+    enum file_kind source = FILE_ABSENT;
+    enum file_kind stored = FILE_ABSENT;
+    int status = load->source ? file_classify(load->source, &source, err) : TENON_OK;
 
-    if (!has_source && load->stored_path && file_exists(load->stored_path))
+    if (status == TENON_OK && source == FILE_ABSENT && load->stored_path)
+        status = file_classify(load->stored_path, &stored, err);
+    if (status != TENON_OK)
+        return status;
+
+    if (stored != FILE_ABSENT)
         load->source = load->stored_path;
     if (!load->source)
         return fail(err, TENON_ENOTFOUND,

@@ -95,13 +95,19 @@ static void take_and_reply(struct call *call, json_t *reply)
     call_reply(call, 200);
 }
 
+/* Since json_pack() would also make null of a text that it has no memory for. */
+static json_t *text_or_null(const char *text)
+{
+    return text && text[0] ? json_string(text) : json_null();
+}
+
 static void activate(struct call *call)
 {
     const char *name = ((struct order *)call->state)->command.name;
     struct tenon_error err = ERROR_INIT;
 
     if (adapters_activate(call->adapters, name, &err) == TENON_OK)
-        take_and_reply(call, json_pack("{ss?}", "active", name[0] ? name : NULL));
+        take_and_reply(call, json_pack("{so}", "active", text_or_null(name)));
     else
         route_adapter_fail(call, &err);
 }
@@ -117,9 +123,9 @@ static void on_loaded(void *context, const struct load_result *result)
         return;
     }
 
-    take_and_reply(call, json_pack("{ss si ss? ss}", "name", order->command.name, "slot",
-                                   (int)result->slot, "evicted", result->evicted, "digest",
-                                   adapter_digest_text(result->copy->digest).text));
+    take_and_reply(call, json_pack("{ss si so ss}", "name", order->command.name, "slot",
+                                   (int)result->slot, "evicted", text_or_null(result->evicted),
+                                   "digest", adapter_digest_text(result->copy->digest).text));
 }
 
 static void start_load(struct call *call)

@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/shortage.h"
 #include "events/events.h"
 
 #include <string.h>
@@ -141,12 +142,18 @@ json_t *status_describe(const struct call_host *host)
 {
     const struct events *events = supervisor_events(host->supervisor);
     uint64_t now_ms = clock_unix_ms();
+    unsigned n_denials = shortage_n_denials();
     json_t *models = json_array();
     struct reading reading;
 
     for (size_t i = 0; i < supervisor_n_models(host->supervisor); i++) {
         reading_take(&reading, host, i);
         json_array_append_new(models, describe_model(&reading, events));
+    }
+
+    if (shortage_n_denials() != n_denials) {
+        json_decref(models);
+        return NULL;
     }
 
     return json_pack("{ss si so so so so}", "version", PACKAGE_VERSION, "pid", (int)getpid(),

@@ -1,5 +1,6 @@
 #include "front/api/access.h"
 
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <string.h>
@@ -15,9 +16,15 @@ static const char *bearer_token(const char *authorization)
     return authorization + strspn(authorization, " ");
 }
 
-static bool digest(const char *text, unsigned char out[SHA256_DIGEST_LENGTH])
+/* By the old functions, which cannot fail. SHA256() allocates, and a right key must not be refused.
+ */
+static void digest(const char *text, unsigned char out[SHA256_DIGEST_LENGTH])
 {
-    return SHA256((const unsigned char *)text, strlen(text), out) != NULL;
+    SHA256_CTX state;
+
+    SHA256_Init(&state);
+    SHA256_Update(&state, text, strlen(text));
+    SHA256_Final(out, &state);
 }
 
 /* Digests are compared, and all of them, so that neither a key's length nor its place shows. */
@@ -27,12 +34,13 @@ static const struct api_key *match_key(const struct config *config, const char *
     unsigned char known_digest[SHA256_DIGEST_LENGTH];
     const struct api_key *found = NULL;
 
-    if (config->n_api_keys == 0 || !given || !digest(given, given_digest))
+    if (config->n_api_keys == 0 || !given)
         return NULL;
 
+    digest(given, given_digest);
     for (size_t i = 0; i < config->n_api_keys; i++) {
-        if (digest(config->api_keys[i].key, known_digest) &&
-            CRYPTO_memcmp(given_digest, known_digest, sizeof known_digest) == 0)
+        digest(config->api_keys[i].key, known_digest);
+        if (CRYPTO_memcmp(given_digest, known_digest, sizeof known_digest) == 0)
             found = &config->api_keys[i];
     }
     return found;
@@ -47,18 +55,15 @@ const struct api_key *access_find_key(const struct config *config,
     return key ? key : match_key(config, http_header(request, "X-Api-Key"));
 }
 
-bool access_cache_scope(const struct api_key *key, struct digest *scope)
+struct digest access_cache_scope(const struct api_key *key)
 {
     unsigned char hidden[SHA256_DIGEST_LENGTH];
 
-    *scope = digest_chain_text((struct digest){0}, "");
     if (!key)
-        return true;
-    if (!digest(key->key, hidden))
-        return false;
+        return digest_chain_text((struct digest){0}, "");
 
-    *scope = digest_chain((struct digest){0}, hidden, sizeof hidden);
-    return true;
+    digest(key->key, hidden);
+    return digest_chain((struct digest){0}, hidden, sizeof hidden);
 }
 
 /* The value for Access-Control-Allow-Origin, or NULL. */

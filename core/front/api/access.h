@@ -12,8 +12,8 @@ const struct api_key *access_find_key(const struct config *config,
                                       const struct http_request *request);
 
 /* It follows the secret, since a name can pass to another key. The secret cannot be found from it.
- * NULL gives the scope that all share. False when memory runs out. */
-bool access_cache_scope(const struct api_key *key, struct digest *scope);
+ * NULL gives the scope that all share. */
+struct digest access_cache_scope(const struct api_key *key);
 
 /* Sets the CORS headers, if the request comes from one of the configured origins. */
 void access_allow_origin(const struct config *config, struct http_request *request);

@@ -86,16 +86,21 @@ static void read_request(struct inference *inference, const struct field *body)
 /* `input` has to be an object, which the arguments of a call that was cut are not. */
 static void write_input(struct buf *out, const struct part *call)
 {
-    json_t *input = json_loadb(buf_text(&call->text), call->text.len,
-                               JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
+    const char *text = buf_text(&call->text);
+    size_t len = call->text.len;
     struct tenon_error ignored = ERROR_INIT;
+    json_t *input;
+    int status = jsonx_load(text, len, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &input, NULL);
 
-    if (input)
-        buf_append(out, call->text.data, call->text.len);
-    else if (jsonx_parse(buf_text(&call->text), call->text.len, &input, &ignored) == TENON_OK)
+    if (status == TENON_OK)
+        buf_append(out, text, len);
+    else if (status == TENON_EINVAL &&
+             (status = jsonx_parse(text, len, &input, &ignored)) == TENON_OK)
         wire_json(out, input);
-    else
+    else if (status == TENON_EINVAL)
         buf_append_text(out, "{}");
+    else
+        out->failed = true;
     json_decref(input);
 }
 

@@ -135,6 +135,17 @@ static void check_call(struct call *call, const struct route *route, struct prob
     }
 }
 
+static void reply_out_of_memory(struct http_request *request, const struct dialect *dialect)
+{
+    struct problem problem = {0};
+    struct buf body = {0};
+
+    problem_set_memory(&problem);
+    dialect->write_problem(&body, &problem);
+    http_reply(request, problem_http_status(&problem), &body);
+    buf_free(&body);
+}
+
 static void on_request(void *context, struct http_request *request)
 {
     struct api *api = context;
@@ -155,7 +166,7 @@ static void on_request(void *context, struct http_request *request)
 
     struct call *call = call_new(&api->host, request, dialect);
     if (!call) {
-        http_reply(request, 503, NULL);
+        reply_out_of_memory(request, dialect);
         return;
     }
 

@@ -1,6 +1,7 @@
 #include "front/api/call.h"
 
 #include "base/clock.h"
+#include "base/shortage.h"
 #include "front/adapters/adapters.h"
 #include "front/api/body.h"
 
@@ -168,11 +169,19 @@ static uint64_t find_deadline_ns(const struct call *call, const struct field *bo
     return limit_ms > 0 ? call->arrived_ns + limit_ms * NS_PER_MS : NEVER_NS;
 }
 
+/* Any other problem may have followed from that. */
+static void blame_memory(struct call *call)
+{
+    call->problem.kind = PROBLEM_NONE;
+    problem_set_memory(&call->problem);
+}
+
 /* One job from bytes to tokens, so that bodies never wait as trees, which are many times larger. */
 static void prepare(struct job *job)
 {
     struct call *call = (struct call *)job;
     struct field body = {.problem = &call->problem};
+    unsigned n_denials = shortage_n_denials();
 
     if (atomic_exchange(&call->is_body_taken, true))
         return;
@@ -191,8 +200,8 @@ static void prepare(struct job *job)
 
     if (call->text && field_ok(body))
         call->steps->prepare(call, &body);
-    if (call->reply.failed)
-        problem_set_memory(&call->problem);
+    if (call->reply.failed || shortage_n_denials() != n_denials)
+        blame_memory(call);
     json_decref(body.value);
 }
 
@@ -305,6 +314,12 @@ void call_run(struct call *call, const struct call_steps *steps)
 
 void call_reply(struct call *call, int status)
 {
+    if (call->reply.failed) {
+        blame_memory(call);
+        call_fail(call, &call->problem);
+        return;
+    }
+
     http_reply(call->request, status, status == 204 ? NULL : &call->reply);
     call_end(call);
 }

@@ -103,10 +103,9 @@ void gate_check(const struct config *config, struct call *call, enum access_leve
 
     call->is_trusted = key || config->n_api_keys == 0;
     call->max_priority = key ? key->max_priority : PRIORITY_CRITICAL;
+    call->cache_scope = access_cache_scope(config->share_cache_across_keys ? NULL : key);
 
-    if (!access_cache_scope(config->share_cache_across_keys ? NULL : key, &call->cache_scope)) {
-        problem_set_memory(problem);
-    } else if (!call->is_trusted && level != ACCESS_OPEN) {
+    if (!call->is_trusted && level != ACCESS_OPEN) {
         http_set_header(call->request, "WWW-Authenticate", "Bearer");
         problem_set(problem, PROBLEM_BAD_KEY, NULL,
                     "a valid API key is required, as `Authorization: Bearer KEY` or `x-api-key`");

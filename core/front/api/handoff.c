@@ -132,7 +132,8 @@ static struct served *find_called_model(struct call *call)
     if (!gate_admits_peer(call, &signature))
         return NULL;
 
-    jsonx_parse(buf_text(&call->body), call->body.len, &body, &ignored);
+    if (jsonx_parse(buf_text(&call->body), call->body.len, &body, &ignored) == TENON_ENOMEM)
+        problem_set_memory(&call->problem);
 
     const char *name = jsonx_get_text(body, "model");
     struct served *served = name ? supervisor_find(call->host->supervisor, name) : NULL;

@@ -8,6 +8,7 @@
  *    away. We swap the page before it is written, and do the closing.
  *  - It sends a body in answer to HEAD, and takes a body that it did not expect for a request.
  *  - It retries a failed accept() without a pause.
+ *  - It waits for ever on a socket that epoll would not take, so we ask again, and look.
  */
 #include "front/api/http.h"
 
@@ -369,6 +370,7 @@ static void adopt(struct connection *connection)
     timer_set(connection->timer, limits->idle_ms);
 
     if (!index_connection(connection, (size_t)fd) ||
+        bufferevent_enable(connection->socket, EV_READ) != 0 ||
         !evbuffer_add_cb(bufferevent_get_input(connection->socket), on_input, connection) ||
         !evbuffer_add_cb(bufferevent_get_output(connection->socket), on_output, connection))
         evhttp_connection_free(raw);
@@ -473,6 +475,8 @@ static void on_reply_sent(struct evhttp_request *raw, void *context)
     if (connection->phase == PHASE_SENDING) {
         set_phase(connection, PHASE_RECEIVING);
         timer_set(connection->timer, connection->server->limits.idle_ms);
+        if (bufferevent_enable(connection->socket, EV_READ) != 0)
+            drop_soon(connection);
     }
 }
 
@@ -514,6 +518,20 @@ static struct connection *find_connection(struct http_server *server, struct evh
     return fd < server->n_descriptors ? server->by_descriptor[fd] : NULL;
 }
 
+/* For a connection that there was no memory to keep track of. */
+static void turn_away(const struct http_server *server, struct evhttp_request *raw)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(raw);
+    struct buf body = {0};
+
+    server->handler.write_error(&body, HTTP_SERVUNAVAIL, "the server is out of memory");
+    evhttp_add_header(headers, "Content-Type", "application/json");
+    evhttp_add_header(headers, "Connection", "close");
+    evbuffer_add(evhttp_request_get_output_buffer(raw), buf_text(&body), body.len);
+    evhttp_send_reply(raw, HTTP_SERVUNAVAIL, NULL, NULL);
+    buf_free(&body);
+}
+
 static void on_request(struct evhttp_request *raw, void *context)
 {
     struct http_server *server = context;
@@ -521,7 +539,7 @@ static void on_request(struct evhttp_request *raw, void *context)
     struct epoll_event hangup = {.events = EPOLLRDHUP, .data.ptr = connection};
 
     if (!connection) {
-        evhttp_send_error(raw, HTTP_SERVUNAVAIL, NULL);
+        turn_away(server, raw);
         return;
     }
     connection->request.raw = raw;
@@ -607,6 +625,14 @@ void http_set_header(struct http_request *request, const char *name, const char 
     evhttp_add_header(evhttp_request_get_output_headers(request->raw), name, value);
 }
 
+/* After each of evhttp's writes. */
+static void only_write(struct connection *connection)
+{
+    if (bufferevent_enable(connection->socket, EV_WRITE) != 0)
+        drop_soon(connection);
+    bufferevent_disable(connection->socket, EV_READ);
+}
+
 void http_reply(struct http_request *request, int status, const struct buf *body)
 {
     struct connection *connection = request->connection;
@@ -630,7 +656,7 @@ void http_reply(struct http_request *request, int status, const struct buf *body
     /* It has no phrase for 429. */
     evhttp_send_reply(request_release(request), status, status == 429 ? "Too Many Requests" : NULL,
                       NULL);
-    bufferevent_disable(connection->socket, EV_READ);
+    only_write(connection);
 }
 
 void http_stream_start(struct http_request *request)
@@ -646,8 +672,8 @@ void http_stream_start(struct http_request *request)
         evhttp_remove_header(evhttp_request_get_input_headers(request->raw), "Connection");
 
     evhttp_send_reply_start(request->raw, HTTP_OK, NULL);
-    bufferevent_disable(connection->socket, EV_READ);
     timer_set(connection->timer, connection->server->limits.silence_ms);
+    only_write(connection);
 }
 
 static void on_stream_flushed(struct evhttp_connection *raw, void *context)
@@ -685,8 +711,8 @@ void http_stream_send(struct http_request *request, const struct buf *events)
     }
 
     evhttp_send_reply_chunk_with_cb(request->raw, chunk, on_stream_flushed, connection);
-    bufferevent_disable(connection->socket, EV_READ);
     timer_set(connection->timer, limits->silence_ms);
+    only_write(connection);
 }
 
 void http_stream_end(struct http_request *request)
@@ -698,7 +724,7 @@ void http_stream_end(struct http_request *request)
     /* Without chunks, this may free the connection. */
     evhttp_send_reply_end(raw);
     if (is_chunked)
-        bufferevent_disable(connection->socket, EV_READ);
+        only_write(connection);
 }
 
 void http_stream_set_endless(struct http_request *request)
@@ -767,8 +793,10 @@ static void resume_accepting(evutil_socket_t fd, short what, void *context)
         return;
     }
 
-    for (size_t i = 0; i < server->n_sockets; i++)
-        evconnlistener_enable(evhttp_bound_socket_get_listener(server->sockets[i]));
+    for (size_t i = 0; i < server->n_sockets; i++) {
+        if (evconnlistener_enable(evhttp_bound_socket_get_listener(server->sockets[i])) != 0)
+            timer_set(server->accept_timer, ACCEPT_PAUSE_MS);
+    }
 }
 
 static void report_stopped(evutil_socket_t fd, short what, void *context)
@@ -875,7 +903,8 @@ int http_server_accept(struct http_server *server, int fd, struct tenon_error *e
     }
 
     server->sockets[server->n_sockets++] = socket;
-    return TENON_OK;
+    return evconnlistener_enable(listener) == 0 ? TENON_OK
+                                                : fail_errno(err, "cannot watch for connections");
 }
 
 void http_server_drain(struct http_server *server, void (*on_done)(void *context), void *context)

@@ -68,7 +68,7 @@ static void write_custom_input(struct buf *out, const struct part *call)
     /* One that was cut is most likely in its string. */
     buf_append(&text, call->text.data, call->text.len);
     buf_append_text(&text, call->is_cut ? "\"}" : "");
-    jsonx_parse(buf_text(&text), text.len, &arguments, &ignored);
+    out->failed |= jsonx_parse(buf_text(&text), text.len, &arguments, &ignored) == TENON_ENOMEM;
 
     const json_t *input = json_object_get(arguments, CUSTOM_INPUT);
     wire_string(out, json_is_string(input) ? json_string_value(input) : "",

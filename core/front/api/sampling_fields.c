@@ -66,9 +66,14 @@ static bool is_empty(const json_t *value)
            (json_is_object(value) && json_object_size(value) == 0);
 }
 
-static bool equals_json(const json_t *value, const char *text)
+static bool equals_json(struct field field, const char *text)
 {
-    json_t *other = json_loads(text, JSON_DECODE_ANY, NULL);
+    const json_t *value = field.value;
+    json_t *other;
+
+    if (jsonx_load(text, strlen(text), JSON_DECODE_ANY, &other, NULL) == TENON_ENOMEM)
+        problem_set_memory(field.problem);
+
     bool equal = json_is_number(value) && json_is_number(other)
                      ? json_number_value(value) == json_number_value(other)
                      : json_equal(value, other);
@@ -77,9 +82,9 @@ static bool equals_json(const json_t *value, const char *text)
     return equal;
 }
 
-static bool is_neutral(const json_t *value, const char *neutral)
+static bool is_neutral(struct field field, const char *neutral)
 {
-    return !value || is_empty(value) || (neutral && equals_json(value, neutral));
+    return !field.value || is_empty(field.value) || (neutral && equals_json(field, neutral));
 }
 
 void sampling_fields_refuse(const struct field *body, const struct unsupported_field *fields,
@@ -89,7 +94,7 @@ void sampling_fields_refuse(const struct field *body, const struct unsupported_f
         struct field field = field_member(body, fields[i].key);
         const char *neutral = fields[i].neutral;
 
-        if (is_neutral(field.value, neutral))
+        if (is_neutral(field, neutral))
             continue;
 
         if (neutral)
@@ -144,13 +149,13 @@ void sampling_fields_check_copies(const struct params *params, size_t n_choices,
 }
 
 /* A request with fields waits for the engine to accept them, so those that ask for nothing stay. */
-static bool asks_for_nothing(const char *name, const json_t *value)
+static bool asks_for_nothing(const char *name, struct field field)
 {
     for (size_t i = 0; i < COUNT(well_known); i++) {
         if (strcmp(well_known[i].key, name) == 0)
-            return is_neutral(value, well_known[i].neutral);
+            return is_neutral(field, well_known[i].neutral);
     }
-    return !value;
+    return !field.value;
 }
 
 static void read_strategy_fields(const struct served_text *text, const struct field *body,
@@ -163,10 +168,10 @@ static void read_strategy_fields(const struct served_text *text, const struct fi
 
     for (size_t i = 0; i < text->strategy_fields.len; i++) {
         const char *name = text->strategy_fields.items[i];
-        const json_t *value = field_member(body, name).value;
+        struct field field = field_member(body, name);
 
-        if (!asks_for_nothing(name, value))
-            sampling_fields_pass(params, name, value, name, body->problem);
+        if (!asks_for_nothing(name, field))
+            sampling_fields_pass(params, name, field.value, name, body->problem);
     }
 }
 

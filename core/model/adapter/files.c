@@ -153,20 +153,23 @@ static int open_folder(struct adapter *adapter, const char *path, struct tenon_e
     const char *config = arena_printf(&adapter->arena, "%s/" CONFIG_NAME, path);
     const char *weights = arena_printf(&adapter->arena, "%s/" WEIGHTS_NAME, path);
     const char *pickle = arena_printf(&adapter->arena, "%s/" PICKLE_NAME, path);
-    int status;
 
     if (!config || !weights || !pickle)
         return fail_memory(err);
-    if (!file_exists(config))
+
+    int status = file_read(config, MAX_CONFIG_BYTES, &adapter->config_text, err);
+    if (status == TENON_ENOTFOUND)
         return fail(err, TENON_EINVAL, "%s has no " CONFIG_NAME ", so it is no PEFT adapter", path);
-    if (!file_exists(weights) && file_exists(pickle))
+    if (status != TENON_OK)
+        return status;
+
+    if (file_exists(pickle) && !file_exists(weights))
         return fail(err, TENON_EUNSUPPORTED,
                     "%s has only " PICKLE_NAME ", which is a Python pickle: save it again with "
                     "safe_serialization=True",
                     path);
 
-    if ((status = file_read(config, MAX_CONFIG_BYTES, &adapter->config_text, err)) != TENON_OK ||
-        (status = open_peft(adapter, path, weights, err)) != TENON_OK)
+    if ((status = open_peft(adapter, path, weights, err)) != TENON_OK)
         return status;
 
     adapter->weight_bytes = file_bytes(adapter);
@@ -216,12 +219,15 @@ static int open_file(struct adapter *adapter, const char *path, struct tenon_err
 int adapter_open(const char *path, struct adapter **out, struct tenon_error *err)
 {
     struct adapter *adapter = calloc(1, sizeof *adapter);
+    enum file_kind kind;
 
     if (!adapter)
         return fail_memory(err);
 
-    int status =
-        file_is_directory(path) ? open_folder(adapter, path, err) : open_file(adapter, path, err);
+    int status = file_classify(path, &kind, err);
+    if (status == TENON_OK)
+        status =
+            kind == FILE_FOLDER ? open_folder(adapter, path, err) : open_file(adapter, path, err);
     if (status == TENON_OK && check_tensors(adapter, err) != TENON_OK)
         status = error_wrap(err, "%s", path);
 

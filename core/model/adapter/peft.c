@@ -134,6 +134,8 @@ static int add_pattern(struct by_module *setting, const char *key, const json_t 
 
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)whole.data, whole.len, 0, &problem, &offset, NULL);
     buf_free(&whole);
+    if (problem == PCRE2_ERROR_HEAP_FAILED)
+        return fail_memory(err);
     if (!code)
         return fail(err, TENON_EINVAL, "%s: \"%.100s\" is not a regular expression",
                     setting->patterns_key, key);
@@ -236,6 +238,8 @@ static int value_for(const struct peft_config *config, const struct by_module *s
 
         if (result == PCRE2_ERROR_NOMATCH)
             continue;
+        if (result == PCRE2_ERROR_NOMEMORY)
+            return fail_memory(err);
         if (result < 0)
             return fail(err, TENON_ELIMIT, "key %zu of %s takes more than %d steps to match", i + 1,
                         setting->patterns_key, MAX_MATCH_STEPS);

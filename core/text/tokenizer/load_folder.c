@@ -212,14 +212,17 @@ static const struct {
 static int find_file(const struct loader *loader, const char *name, char **path,
                      struct tenon_error *err)
 {
+    enum file_kind kind;
+
     if (!(*path = file_join(loader->folder, name)))
         return fail_memory(err);
 
-    if (!file_exists(*path)) {
+    int status = file_classify(*path, &kind, err);
+    if (kind == FILE_ABSENT) {
         free(*path);
         *path = NULL;
     }
-    return TENON_OK;
+    return status;
 }
 
 static int fail_no_tokenizer(const struct loader *loader, struct tenon_error *err)

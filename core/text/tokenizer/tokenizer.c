@@ -118,7 +118,7 @@ static int finish(struct tokenizer *tokenizer, struct tenon_error *err)
 int tokenizer_open(const char *path, struct tokenizer **out, struct tenon_error *err)
 {
     struct tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
-    int status;
+    enum file_kind kind;
 
     *out = NULL;
     if (!tokenizer)
@@ -130,9 +130,10 @@ int tokenizer_open(const char *path, struct tokenizer **out, struct tenon_error 
     tokenizer->info.bos = TOKEN_NONE;
     tokenizer->info.eos = TOKEN_NONE;
 
-    if (file_is_directory(path))
+    int status = file_classify(path, &kind, err);
+    if (kind == FILE_FOLDER)
         status = tokenizer_load_folder(tokenizer, path, err);
-    else
+    else if (status == TENON_OK)
         status = tokenizer_load_gguf(tokenizer, path, err);
 
     if (status == TENON_OK && (status = finish(tokenizer, err)) != TENON_OK)
