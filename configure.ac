@@ -51,9 +51,13 @@ AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="-Werror"])
 
-AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
-AS_IF([test "$enable_sanitizers" = yes],
-      [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
+                             [build with ASan and UBSan, or with TSan])])
+AS_CASE([${enable_sanitizers:-no}],
+        [yes], [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=address,undefined -fno-sanitize-recover=all"],
+        [thread], [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=thread"],
+        [no], [],
+        [AC_MSG_ERROR([--enable-sanitizers takes no value, or thread])])
 AC_SUBST([CHECK_CFLAGS])
 
 AS_CASE([" $CFLAGS "], [*" -ffast-math "* | *" -Ofast "*],
