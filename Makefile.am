@@ -69,6 +69,7 @@ include plugins/grammar/local.mk
 include plugins/logits/local.mk
 include plugins/planners/local.mk
 include tests/fuzz/local.mk
+include tests/faults/local.mk
 include tests/local.mk
 
 if HAVE_CMOCKA

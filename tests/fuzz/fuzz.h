@@ -52,8 +52,21 @@ extern const struct target targets[]; /* ends with a NULL name */
 
 bool target_run(const struct target *target, const void *data, size_t len);
 
-/* Whether it is TENON_OK. A failure must say why, and must not blame Tenon itself. */
-bool target_succeeds(int status, const struct tenon_error *err);
+/* Whether the call gives TENON_OK. A failure must say why, and must not blame Tenon itself. */
+#define target_succeeds(call, err) (target_enter(), target_leave((call), (err)))
+
+void target_enter(void);
+bool target_leave(int status, const struct tenon_error *err);
+
+/* A result that two runs of an input must agree on. */
+void target_note(const void *bytes, size_t len);
+
+/* While there is one, it gets those three calls, and judges the failures. */
+extern const struct target_observer {
+    void (*enter)(void);
+    void (*leave)(int status, const struct tenon_error *err);
+    void (*note)(const void *bytes, size_t len);
+} * target_observer;
 
 bool target_is_utf8(const struct buf *text);
 bool target_is_json(const char *text, size_t len);

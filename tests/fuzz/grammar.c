@@ -21,6 +21,7 @@ enum {
 
 static const struct tenon_grammar *grammar;
 static struct tenon_strategy *strategy;
+static struct host host;
 static struct tenon_vocabulary vocabulary;
 
 static void make_vocabulary(void)
@@ -48,7 +49,6 @@ static void open_plugin(void)
 {
     static const struct setting settings[] = {
         {"max_compile_steps", "400000"}, {"max_mask_steps", "100000"}, {"cache_mib", "1"}, {0}};
-    static struct host host;
     struct tenon_error err = ERROR_INIT;
     void *library = dlopen("tenon-plugins/grammar.so", RTLD_NOW);
 
@@ -58,7 +58,6 @@ static void open_plugin(void)
     make_vocabulary();
     host_init(&host, "grammar", settings);
     grammar = entry(&host.abi, &err)->extension(TENON_GRAMMAR_ID);
-    ASSERT(grammar->open(&host.abi, &vocabulary, &strategy, &err) == TENON_OK);
 }
 
 static bool allows(const uint32_t *mask, uint32_t id)
@@ -97,6 +96,8 @@ static bool take_step(struct tenon_state *state, uint8_t wish, struct buf *writt
     if (!target_succeeds(grammar->fill_mask(state, mask, &err), &err))
         return false;
 
+    target_note(mask, sizeof mask);
+
     uint32_t id = pick(mask, wish);
     if (id == TENON_NO_TOKEN) {
         ASSERT(grammar->can_stop(state));
@@ -107,12 +108,12 @@ static bool take_step(struct tenon_state *state, uint8_t wish, struct buf *writt
     try_token(state, mask, 256 + (wish + written->len) % COUNT(long_tokens));
     ASSERT(grammar->forced_tokens(state, forced, COUNT(forced)) <= COUNT(forced));
 
-    int status = grammar->consume(state, id, &err);
-    ASSERT(status == TENON_OK || status == TENON_ELIMIT);
-    if (status == TENON_OK)
+    bool is_consumed = target_succeeds(grammar->consume(state, id, &err), &err);
+    ASSERT(is_consumed || err.status == TENON_ELIMIT || err.status == TENON_ENOMEM);
+    if (is_consumed)
         buf_append(written, vocabulary.bytes + vocabulary.offsets[id],
                    vocabulary.offsets[id + 1] - vocabulary.offsets[id]);
-    return status == TENON_OK;
+    return is_consumed;
 }
 
 /* The other fields can name a token by its id, and so ask for any bytes. */
@@ -167,10 +168,19 @@ static bool constrain(const struct input *input, const char *field, json_t *valu
     for (size_t i = 0; grammar->fields[i]; i++)
         values[i] = strcmp(grammar->fields[i], field) == 0 ? buf_text(&text) : NULL;
 
-    bool is_taken = target_succeeds(grammar->compile(strategy, values, &rules, &err), &err);
+    bool is_taken =
+        (strategy ||
+         target_succeeds(grammar->open(&host.abi, &vocabulary, &strategy, &err), &err)) &&
+        target_succeeds(grammar->compile(strategy, values, &rules, &err), &err);
     if (rules) {
         walk(rules, input_find(input, "text"), field);
         grammar->free_rules(rules);
+    }
+
+    /* Its cache would make the observer's next run differ from this one. */
+    if (target_observer && strategy) {
+        grammar->close(strategy);
+        strategy = NULL;
     }
 
     buf_free(&text);

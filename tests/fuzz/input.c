@@ -61,6 +61,6 @@ json_t *input_json(const struct input *input, const char *name)
     json_t *value = NULL;
 
     if (part.data)
-        target_succeeds(jsonx_parse(part.data, part.len, &value, &err), &err);
+        target_leave(jsonx_parse(part.data, part.len, &value, &err), &err);
     return value;
 }

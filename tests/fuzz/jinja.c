@@ -12,8 +12,11 @@ static void check_output(const struct jinja_output *output)
     size_t end = 0;
 
     ASSERT(target_is_utf8(&output->text));
-    for (size_t i = 0; i < output->n_spans; end = output->spans[i++].end)
+    target_note(output->text.data, output->text.len);
+    for (size_t i = 0; i < output->n_spans; end = output->spans[i++].end) {
         ASSERT(output->spans[i].end > end);
+        target_note((size_t[]){output->spans[i].end, output->spans[i].origin}, 2 * sizeof(size_t));
+    }
     ASSERT(end == output->text.len);
 
     for (size_t i = 0; i < output->n_stretches; i++)
@@ -60,11 +63,15 @@ static bool encode_chat(const struct input *input, const json_t *request)
     struct tokens boundaries = {0};
 
     scratch_copy(input, "template");
-    int status = chat_template_new(tokenizer, scratch_path("template").text, &template, &err);
-    bool is_taken = target_succeeds(status, &err) &&
-                    target_succeeds(chat_encode(template, &chat, &ids, &boundaries, &err), &err);
+    struct path path = scratch_path("template");
+    bool is_taken =
+        target_succeeds(chat_template_new(tokenizer, path.text, &template, &err), &err) &&
+        target_succeeds(chat_encode(template, &chat, &ids, &boundaries, &err), &err);
 
     ASSERT(!is_taken || tokens_highest(&boundaries) <= ids.len);
+    target_note(ids.ids, ids.len * sizeof *ids.ids);
+    target_note(boundaries.ids, boundaries.len * sizeof *boundaries.ids);
+
     tokens_free(&ids);
     tokens_free(&boundaries);
     chat_template_free(template);

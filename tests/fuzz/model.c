@@ -35,6 +35,8 @@ static bool use_adapter(const char *path, const struct model *model, const struc
                     target_succeeds(adapter_pack(adapter, -1, &digest, &err), &err) &&
                     target_succeeds(adapter_deltas(adapter, model, program, &deltas, &err), &err);
 
+    if (is_taken)
+        target_note(&digest, sizeof digest);
     adapter_free(adapter);
     return is_taken;
 }
@@ -50,10 +52,25 @@ static bool use_draft_head(const struct model *model, const struct program *prog
     return is_taken;
 }
 
+static void check_program(const struct model_info *info, const struct program *program)
+{
+    const struct digest digests[] = {summary_digest(program_abi(program)),
+                                     program_weights_digest(program)};
+    const float sampling[] = {info->temperature, info->top_p, info->min_p, (float)info->top_k};
+
+    ASSERT(program_head(program)->n_rows == info->n_vocab);
+    ASSERT(tokens_highest(&info->end_tokens) < info->n_vocab);
+
+    target_note(digests, sizeof digests);
+    target_note(sampling, sizeof sampling);
+    target_note(info->end_tokens.ids, info->end_tokens.len * sizeof *info->end_tokens.ids);
+}
+
 static bool use_model(const struct input *input, const char *path, const char *adapter_path)
 {
     const struct program_options options = {
         .quantize_to = input_find(input, "quantize").data ? TENON_TYPE_Q4_0 : TENON_TYPE_F32,
+        .digest_weights = true,
         .frees_behind_windows = true,
     };
     struct tenon_error err = ERROR_INIT;
@@ -66,13 +83,8 @@ static bool use_model(const struct input *input, const char *path, const char *a
                     (!input_find(input, "mtp").data || use_draft_head(model, program)) &&
                     (!adapter_path || use_adapter(adapter_path, model, program));
 
-    if (program) {
-        const struct model_info *info = model_info(model);
-
-        ASSERT(program_head(program)->n_rows == info->n_vocab);
-        ASSERT(tokens_highest(&info->end_tokens) < info->n_vocab);
-        summary_digest(program_abi(program));
-    }
+    if (program)
+        check_program(model_info(model), program);
 
     program_free(program);
     model_free(model);

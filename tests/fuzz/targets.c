@@ -35,10 +35,26 @@ bool target_run(const struct target *target, const void *data, size_t len)
     return is_taken;
 }
 
-bool target_succeeds(int status, const struct tenon_error *err)
+const struct target_observer *target_observer;
+
+void target_enter(void)
 {
-    if (status == TENON_OK)
-        return true;
+    if (target_observer)
+        target_observer->enter();
+}
+
+void target_note(const void *bytes, size_t len)
+{
+    if (target_observer)
+        target_observer->note(bytes, len);
+}
+
+bool target_leave(int status, const struct tenon_error *err)
+{
+    if (target_observer)
+        target_observer->leave(status, err);
+    if (target_observer || status == TENON_OK)
+        return status == TENON_OK;
 
     bool is_clear = err->status == status && err->message[0] != '\0' && status != TENON_EINTERNAL &&
                     status != TENON_ENOMEM;

@@ -11,11 +11,12 @@ static void check_places(const struct tokenizer *tokenizer, const struct buf *te
 {
     struct tenon_error err = ERROR_INIT;
     size_t places[] = {utf8_valid_len(buf_text(text), text->len / 2), text->len};
-    int status = tokenizer_locate(tokenizer, buf_text(text), ids->ids, ids->len, places,
-                                  COUNT(places), &err);
 
-    if (target_succeeds(status, &err))
+    if (target_succeeds(tokenizer_locate(tokenizer, buf_text(text), ids->ids, ids->len, places,
+                                         COUNT(places), &err),
+                        &err))
         ASSERT(places[0] <= ids->len && places[1] <= ids->len);
+    target_note(places, sizeof places);
 }
 
 static bool use_text(const struct tokenizer *tokenizer, const struct buf *text)
@@ -35,6 +36,8 @@ static bool use_text(const struct tokenizer *tokenizer, const struct buf *text)
         ASSERT(ids.len == 0 || tokens_highest(&ids) < tokenizer_info(tokenizer)->n_tokens);
         tokenizer_decode(tokenizer, ids.ids, ids.len, &decoded);
         ASSERT(target_is_utf8(&decoded));
+        target_note(ids.ids, ids.len * sizeof *ids.ids);
+        target_note(decoded.data, decoded.len);
         check_places(tokenizer, text, &ids);
     }
 
@@ -54,6 +57,11 @@ static void use_vocabulary(const struct tokenizer *tokenizer)
     ASSERT(info->eos == TOKEN_NONE || info->eos < info->n_tokens);
     if (target_succeeds(vocabulary_init(&vocabulary, tokenizer, &(struct tokens){0}, &err), &err))
         target_succeeds(lexicon_init(&lexicon, &vocabulary, info->n_tokens + 1, &err), &err);
+
+    target_note(vocabulary.bytes.data, vocabulary.bytes.len);
+    target_note((uint32_t[]){info->bos, info->eos}, 2 * sizeof(uint32_t));
+    if (info->chat_template)
+        target_note(info->chat_template, strlen(info->chat_template));
 
     lexicon_clear(&lexicon);
     vocabulary_clear(&vocabulary);
