@@ -1,6 +1,7 @@
 """A prompt that one daemon computes and another goes on from, with this test as the router."""
 
 import itertools
+import json
 import random
 import socket
 import struct
@@ -13,7 +14,7 @@ from api_client import Connection, encode_request
 from lifecycle import LONG, SLOW
 
 from support.cluster import n_used_pages, post, prefill, write_secret
-from support.daemon import Daemon
+from support.daemon import OPENER, Daemon
 from support.observe import Metrics
 from support.random_models import write_folder
 from support.relay import Relay
@@ -384,6 +385,16 @@ def test_a_forced_unload_waits_for_no_hold(worker):
     with worker(**PATIENT) as source:
         prefill(source.url, new_body())
         assert source.request("/admin/models/small/unload?force=true", {})[1]["state"] == "unloaded"
+
+
+def test_a_stream_takes_no_hold_since_it_could_not_name_one(worker):
+    body = new_body(stream=True, kv_transfer_params={"do_remote_decode": True})
+
+    with worker(**PATIENT) as source:
+        with OPENER.open(f"{source.url}/v1/completions", json.dumps(body).encode()) as reply:
+            assert reply.read().endswith(b"data: [DONE]\n\n")
+        source.wait_until(lambda: n_used_pages(source) == 0)
+        assert "a stream cannot name them" in source.log
 
 
 def test_with_no_secret_nothing_is_held_or_given(alone):

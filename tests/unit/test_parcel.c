@@ -1,5 +1,6 @@
 /* A batch that is cut into parts and sent down a chain of stages computes what it would whole. */
 #include "engine/stages/parcel.h"
+#include "engine/stages/stage.h"
 #include "random.h"
 #include "unit.h"
 
@@ -184,11 +185,43 @@ TEST(a_page_or_slot_outside_its_pool_is_refused_unless_it_is_behind_the_window)
     parcel_clear(&received);
 }
 
+static void an_offer_with_no_room_or_other_layers_is_unsound(void **state)
+{
+    const struct stage_offer sound = {
+        .layers = {2, 3},
+        .max_rows = 1,
+        .max_wanted_rows = 1,
+        .max_sequences = 1,
+        .max_context = STAGE_PAGE_TOKENS,
+        .page_bytes = {64, 64},
+        .n_pages = {1, 1},
+    };
+    struct stage_offer offer;
+    uint32_t *const counts[] = {&offer.layers.first,    &offer.layers.end,    &offer.max_rows,
+                                &offer.max_wanted_rows, &offer.max_sequences, &offer.max_context,
+                                &offer.n_pages[0],      &offer.n_pages[1]};
+
+    (void)state;
+    assert_true(stage_offer_is_sound(&sound, 2));
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
+        offer = sound;
+        --*counts[i];
+        if (counts[i] == &offer.max_context)
+            offer.max_context += 2;
+        assert_false(stage_offer_is_sound(&offer, 2));
+    }
+
+    offer = sound;
+    offer.page_bytes[0] = UINT64_MAX;
+    assert_false(stage_offer_is_sound(&offer, 2));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parts_give_the_same_rows_and_leave_the_same_slots),
         cmocka_unit_test(a_page_or_slot_outside_its_pool_is_refused_unless_it_is_behind_the_window),
+        cmocka_unit_test(an_offer_with_no_room_or_other_layers_is_unsound),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -119,6 +119,8 @@ static void check_offer(struct remote *remote)
                   offer->layers.first, offer->layers.end - 1, remote->call.first_layer);
     else if (offer->verdict != STAGE_JOINS)
         error_set(err, TENON_EINVAL, "it refused");
+    else if (!stage_offer_is_sound(offer, remote->call.first_layer))
+        error_set(err, TENON_EINVAL, "it offers layers or limits that no stage can have");
     else if (remote->state != REMOTE_NEW &&
              (!digest_equal(offer->origin.model, first->origin.model) ||
               !digest_equal(offer->origin.build, first->origin.build) ||

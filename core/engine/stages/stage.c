@@ -142,6 +142,19 @@ static const struct tenon_batch *to_own_pages(struct stage *stage, const struct 
     return &native->batch;
 }
 
+bool stage_offer_is_sound(const struct stage_offer *offer, uint32_t first_layer)
+{
+    for (uint32_t group = 0; group < MAX_CACHE_GROUPS; group++) {
+        if (offer->page_bytes[group] > UINT32_MAX ||
+            (offer->page_bytes[group] > 0 && offer->n_pages[group] == 0))
+            return false;
+    }
+    return offer->layers.first == first_layer && offer->layers.end > first_layer &&
+           offer->max_rows > 0 && offer->max_wanted_rows > 0 && offer->max_sequences > 0 &&
+           offer->max_context > 0 &&
+           offer->max_context <= (uint64_t)offer->n_pages[0] * STAGE_PAGE_TOKENS;
+}
+
 int stage_compute(struct stage *stage, const struct tenon_batch *batch, const float **out,
                   struct tenon_error *err)
 {

@@ -93,6 +93,9 @@ struct stage_reply {
 int stage_init(struct stage *stage, const struct stage_host *host, struct tenon_error *err);
 void stage_clear(struct stage *stage);
 
+/* Whether a stage could have made it, in answer to a call for the layers from first_layer on. */
+bool stage_offer_is_sound(const struct stage_offer *offer, uint32_t first_layer);
+
 /* Runs its own layers. *out is valid until the next call. */
 int stage_compute(struct stage *stage, const struct tenon_batch *batch, const float **out,
                   struct tenon_error *err);

@@ -85,6 +85,8 @@ void handoff_read(const struct call *call, const struct field *body, struct hand
     } else if (!call->config->cluster_secret) {
         log_warning(
             "keeping no KV pages for a decode worker, since there is no cluster_secret_file");
+    } else if (field_bool(field_member(body, "stream"), false)) {
+        log_warning("keeping no KV pages for a decode worker, since a stream cannot name them");
     } else {
         out->role = HANDOFF_SOURCE;
         out->id = (struct digest){unique_number(), unique_number()};
