@@ -64,6 +64,7 @@ include core/text/tokenizer/local.mk
 include core/verify/backend/local.mk
 include core/verify/local.mk
 include etc/local.mk
+include plugins/common/local.mk
 include plugins/drafters/local.mk
 include plugins/grammar/local.mk
 include plugins/logits/local.mk

@@ -1,5 +1,3 @@
-include plugins/common/local.mk
-
 DRAFTER_COMMON = plugins/drafters/common.c plugins/drafters/common.h
 DRAFTER_BATCH = $(DRAFTER_COMMON) plugins/drafters/batch.c plugins/drafters/batch.h
 DRAFTER_HEAD = $(DRAFTER_BATCH) plugins/drafters/head.c plugins/drafters/head.h
