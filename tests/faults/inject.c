@@ -89,16 +89,22 @@ static bool fails(const char *name, int code)
 
 /* Memory. */
 
-static void *count_block(void *block)
-{
-    injection->n_blocks += block != NULL;
-    return block;
-}
-
 REPLACE(void, free, (void *block))
 {
     injection->n_blocks -= block != NULL;
     ORIGINAL(free)(block);
+}
+
+/* dlsym() frees its last error, so the original free() has to be found before there is one. */
+static void *count_block(void *block)
+{
+    static atomic_bool has_freed;
+
+    if (!has_freed && !atomic_exchange(&has_freed, true))
+        replace_free(NULL);
+
+    injection->n_blocks += block != NULL;
+    return block;
 }
 
 REPLACE(void *, malloc, (size_t size))
@@ -148,6 +154,12 @@ REPLACE(char *, strndup, (const char *text, size_t max_len))
 REPLACE(char *, strdup, (const char *text))
 {
     return replace_strndup(text, strlen(text));
+}
+
+/* LeakSanitizer passes over the loader's own blocks, but knows them only by malloc()'s caller. */
+REPLACE(const char *, __lsan_default_suppressions, (void))
+{
+    return "leak:ld-linux";
 }
 
 // clang-format off
