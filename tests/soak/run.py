@@ -12,6 +12,8 @@ import random
 import resource
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +99,17 @@ def check_engines(daemon: Daemon, ledger: Ledger, before: Any, after: Any) -> No
     counts["tokens generated"] = int(metrics.value("tenon_output_tokens_total"))
 
 
+@contextmanager
+def keeping_log(daemon: Daemon, path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if path:
+            path.write_text(daemon.log)
+        if (status := daemon.process.poll()) is not None:
+            print(f"the daemon ended with status {status}:\n{daemon.log[-4000:]}")
+
+
 async def soak(options: argparse.Namespace, folder: Path) -> tuple[Ledger, Samples]:
     catalog = make_catalog(random.Random(options.seed), options.rounds)
 
@@ -105,7 +118,8 @@ async def soak(options: argparse.Namespace, folder: Path) -> tuple[Ledger, Sampl
     with Daemon(options.tenon, "-c", models.configure(models.reference_config())) as daemon:
         expected = await ask_alone(daemon.url, catalog.usual + catalog.lasting + catalog.bulky)
 
-    with Daemon(options.tenon, "-c", models.configure(models.soaked_config())) as daemon:
+    file = models.configure(models.soaked_config())
+    with Daemon(options.tenon, "-c", file) as daemon, keeping_log(daemon, options.log):
         before = await read_statuses(daemon.url)
         await asyncio.sleep(POLL_S)
         max_descriptors = n_descriptors(daemon.process.pid) + ADAPTER_DESCRIPTORS
@@ -125,9 +139,6 @@ async def soak(options: argparse.Namespace, folder: Path) -> tuple[Ledger, Sampl
         if leftovers:
             ledger.fault(f"with no client, these are left: {leftovers}")
         check_engines(daemon, ledger, before, await read_statuses(daemon.url))
-
-        if options.log:
-            options.log.write_text(daemon.log)
     return ledger, samples
 
 
