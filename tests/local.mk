@@ -20,7 +20,7 @@ test_plugins_odd_troubled_so_LDFLAGS = $(PLUGIN_LINK_FLAGS)
 test_plugins_odd_troubled_so_LDADD =
 
 # Static assertions alone: compiling them against the live headers is the test.
-check_LIBRARIES = tests/abi/libpins.a
+check_LIBRARIES += tests/abi/libpins.a
 tests_abi_libpins_a_SOURCES = tests/abi/1.0/pins.c
 
 EXTRA_DIST += tests/abi/freeze.py tests/abi/1.0/SHA256SUMS tests/abi/1.0/plugins \
