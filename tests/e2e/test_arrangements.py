@@ -15,6 +15,7 @@ import pytest
 
 from support.cluster import answers, post, vllm_router
 from support.daemon import OPENER, Daemon
+from support.mock_hub import REPO, MockHub
 from support.observe import Metrics
 from support.system import ROOT
 
@@ -99,6 +100,20 @@ def test_the_rest_are_stopped_when_one_part_ends(arrange, small_model, tmp_path)
         os.kill(cluster.pids[0], signal.SIGKILL)
         cluster.process.wait(60)
     assert "last has ended" in (tmp_path / "cluster.log").read_text()
+
+
+def test_the_hub_is_asked_only_for_a_model_that_is_not_cached(
+    arrange, small_model, tmp_path, monkeypatch
+):
+    with MockHub({file.name: file.read_bytes() for file in small_model.iterdir()}) as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+
+        for is_cached in False, True:
+            hub.requests.clear()
+            with arrange("stages", REPO):
+                assert bool(hub.requests) != is_cached
 
 
 def check_prefixes_return_to_their_workers(router, workers):
