@@ -52,7 +52,7 @@ def settings_examples():
 
 
 @pytest.mark.parametrize("text", list(settings_examples()))
-def test_the_examples_of_settings_pass_the_check(cli, tmp_path, text):
+def test_the_examples_of_settings_are_taken(cli, tmp_path, text):
     """With the files that they name, and a model that is not downloaded and so is passed over."""
     for name in "app.key", "operator.key", "cluster-secret":
         (tmp_path / name).write_text(name * 4)
@@ -66,7 +66,11 @@ def test_the_examples_of_settings_pass_the_check(cli, tmp_path, text):
         text += "models: [MODEL]\n"
     (tmp_path / "tenon.yaml").write_text(re.sub(r"MODEL|\./(\w+)\.gguf", r"some/model\1", text))
 
-    done = cli("check", "-c", tmp_path / "tenon.yaml", env={"HF_HOME": str(tmp_path)})
+    # A planner's file is not a daemon's. `replay` reads it as `plan` does, and calls no worker.
+    command = ["replay", "-"] if "fleet:" in text else ["check"]
+    trace = b'{"timestamp": 0, "input_length": 9, "output_length": 1, "hash_ids": [0]}'
+
+    done = cli(*command, "-c", tmp_path / "tenon.yaml", stdin=trace, env={"HF_HOME": str(tmp_path)})
     assert done.returncode == 0, done.stderr
 
 
