@@ -6,8 +6,6 @@
 
 #include <stdbool.h>
 
-#include <stdbool.h>
-
 enum { EXIT_USAGE = 2 }; /* bad usage or configuration */
 
 /* What the readers of options return in place of an exit status when the command should go on. */

@@ -140,3 +140,10 @@ def site(tenon, tmp_path):
 def small_model(tmp_path_factory):
     """Random weights. Its ids below 256 are the bytes."""
     return write_folder("llama", tmp_path_factory.mktemp("model") / "small")
+
+
+@pytest.fixture(scope="session")
+def need_zeromq(cli, small_model):
+    done = cli("check", small_model, "--set", "kv_events=127.0.0.1:0")
+    if done.returncode == 2 and b"built without them" in done.stderr:
+        pytest.skip("this build has no ZeroMQ")

@@ -52,8 +52,11 @@ def settings_examples():
 
 
 @pytest.mark.parametrize("text", list(settings_examples()))
-def test_the_examples_of_settings_are_taken(cli, tmp_path, text):
+def test_the_examples_of_settings_are_taken(cli, tmp_path, request, text):
     """With the files that they name, and a model that is not downloaded and so is passed over."""
+    if "kv_events" in text:
+        request.getfixturevalue("need_zeromq")
+
     for name in "app.key", "operator.key", "cluster-secret":
         (tmp_path / name).write_text(name * 4)
     (tmp_path / "srv/lora/sql").mkdir(parents=True)

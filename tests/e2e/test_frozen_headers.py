@@ -33,6 +33,14 @@ def test_what_is_frozen_has_not_changed(folder):
     assert hashlib.sha256(checksums.encode()).hexdigest() == FROZEN[folder]
 
 
+def test_a_build_in_the_source_tree_does_not_count_as_a_change(tmp_path):
+    (tmp_path / ".deps").mkdir()
+    for name in "pins.c", "pins.o", ".dirstamp", ".deps/pins.Po":
+        (tmp_path / name).touch()
+
+    assert list_checksums(tmp_path).split()[1:] == ["pins.c"]
+
+
 @each_release
 def test_the_pins_hold_for_the_frozen_headers_and_the_live_ones(release):
     for include in (release, LIVE):

@@ -23,12 +23,7 @@ PAGE = 16
 EVENTS = {"kv_events": "127.0.0.1:0", "kv_events_replay": "127.0.0.1:0"}
 CLEARED = [{"type": "AllBlocksCleared"}]
 
-
-@pytest.fixture(scope="module", autouse=True)
-def need_zeromq(cli, small_model):
-    done = cli("check", small_model, "--set", "kv_events=127.0.0.1:0")
-    if done.returncode == 2 and b"built without them" in done.stderr:
-        pytest.skip("this build has no ZeroMQ")
+pytestmark = pytest.mark.usefixtures("need_zeromq")
 
 
 def endpoint(daemon, key):

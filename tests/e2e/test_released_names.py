@@ -54,6 +54,7 @@ def test_each_command_takes_its_options(cli, line):
         assert done.returncode == 2 and f"unknown option {option}" not in done.stderr.decode()
 
 
+@pytest.mark.usefixtures("need_zeromq")
 def test_the_configuration_with_every_key_loads(cli, small_model, tmp_path):
     shutil.copyfile(RELEASE / "settings/tenon.yaml", tmp_path / "tenon.yaml")
     (tmp_path / "llama").symlink_to(small_model)

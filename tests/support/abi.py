@@ -47,8 +47,11 @@ def read_headers(include: Path) -> Declarations:
 
 
 def list_checksums(folder: Path) -> str:
-    """As sha256sum prints them."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name != CHECKSUMS)
+    """As sha256sum prints them, and without what a build in the source tree leaves there."""
+    left_out = (CHECKSUMS, "*.o", ".dirstamp", ".deps/*")
+    files = sorted(
+        path for path in folder.rglob("*") if path.is_file() and not any(map(path.match, left_out))
+    )
     return "".join(
         f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder)}\n"
         for path in files
