@@ -91,6 +91,7 @@ def test_while_the_daemon_starts(sweep, models):
     usually_left = sweep.blocks_left()
 
     for point in choose_points(n_calls, sweep.name):
+        most_left = front.most_left
         with sweep.failing(front, point), starting(sweep) as (process, url, log):
             sweep.count(front, "started" if process.returncode is None else "refused")
             if process.returncode is None:
@@ -98,6 +99,10 @@ def test_while_the_daemon_starts(sweep, models):
             else:
                 assert process.returncode in (1, 2), process.returncode
                 assert CAUSE.search(log.read_text()), log.read_text()
+
+        # The log then gets a thread, which has one block and never ends.
+        if front.most_left == usually_left[0] + 1 and "spool_new" in front.describe(sweep.tenon):
+            front.most_left = most_left
     sweep.conclude(usually_left)
 
 
