@@ -427,8 +427,9 @@ TEST(a_failed_mapping_fails_the_load)
 
 static _Thread_local size_t allocations_until_failure; /* 0 for never */
 
-/* The plugin's calls land here, since a program's symbols come before those of its libraries. */
-void *calloc(size_t nmemb, size_t size)
+/* The plugin's calls land here, since a program's symbols come before those of its libraries. So do
+ * TSan's, before it knows a new thread. */
+__attribute__((no_sanitize("thread"))) void *calloc(size_t nmemb, size_t size)
 {
     static void *(*next)(size_t, size_t);
 
