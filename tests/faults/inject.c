@@ -21,14 +21,19 @@ enum { MAX_CALLERS = 16 };
 static struct injection unstarted;
 static struct injection *injection = &unstarted;
 static atomic_bool paused;
+static _Atomic int64_t n_blocks;
 
 void inject_start(struct injection *shared)
 {
     void *caller;
 
     backtrace(&caller, 1); /* its first call loads a library */
-    shared->n_blocks = injection->n_blocks;
     injection = shared;
+}
+
+int64_t inject_count_blocks(void)
+{
+    return n_blocks;
 }
 
 bool inject_pause(bool is_paused)
@@ -91,7 +96,7 @@ static bool fails(const char *name, int code)
 
 REPLACE(void, free, (void *block))
 {
-    injection->n_blocks -= block != NULL;
+    n_blocks -= block != NULL;
     ORIGINAL(free)(block);
 }
 
@@ -103,7 +108,7 @@ static void *count_block(void *block)
     if (!has_freed && !atomic_exchange(&has_freed, true))
         replace_free(NULL);
 
-    injection->n_blocks += block != NULL;
+    n_blocks += block != NULL;
     return block;
 }
 
@@ -129,7 +134,7 @@ REPLACE(void *, realloc, (void *block, size_t size))
         return NULL;
 
     void *moved = count_block(ORIGINAL(realloc)(block, size));
-    injection->n_blocks -= block && (moved || size == 0);
+    n_blocks -= block && (moved || size == 0);
     return moved;
 }
 

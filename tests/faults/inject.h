@@ -13,13 +13,15 @@
 /* tests/support/faults.py knows this layout. */
 struct injection {
     _Atomic int64_t countdown; /* the call that brings it to 0 fails */
-    _Atomic int64_t n_blocks;  /* that are allocated */
-    int64_t most_left;         /* of those, by any process as it exited */
-    char failed[2024];         /* that call's name, and a line "FILE OFFSET" for each caller */
+    int64_t most_left;         /* the blocks that any process had as it exited */
+    char failed[2032];         /* that call's name, and a line "FILE OFFSET" for each caller */
 };
 
 /* Until this is called, nothing fails. */
 void inject_start(struct injection *shared);
+
+/* How many this process has allocated and not freed. */
+int64_t inject_count_blocks(void);
 
 /* Meanwhile the calls of all threads pass uncounted. Returns whether it was paused before. */
 bool inject_pause(bool is_paused);

@@ -29,6 +29,6 @@ __attribute__((constructor)) static void start(int argc, char **argv)
 
 __attribute__((destructor)) static void end(void)
 {
-    if (injection->most_left < injection->n_blocks)
-        injection->most_left = injection->n_blocks;
+    if (injection->most_left < inject_count_blocks())
+        injection->most_left = inject_count_blocks();
 }

@@ -68,7 +68,7 @@ static int count_descriptors(void)
 /* Its counts are of what the work kept. */
 static struct outcome try(void (*work)(const void *context), const void *context, int64_t point)
 {
-    int64_t n_blocks = injection.n_blocks;
+    int64_t n_blocks = inject_count_blocks();
     int n_descriptors = count_descriptors();
 
     outcome = (struct outcome){0};
@@ -76,7 +76,7 @@ static struct outcome try(void (*work)(const void *context), const void *context
     injection.countdown = point;
     work(context);
 
-    outcome.n_blocks = injection.n_blocks - n_blocks;
+    outcome.n_blocks = inject_count_blocks() - n_blocks;
     outcome.n_descriptors = count_descriptors() - n_descriptors;
     return outcome;
 }

@@ -17,9 +17,8 @@ class Injection(ctypes.Structure):
 
     _fields_ = [
         ("countdown", ctypes.c_int64),
-        ("n_blocks", ctypes.c_int64),
         ("most_left", ctypes.c_int64),
-        ("failed", ctypes.c_char * 2024),
+        ("failed", ctypes.c_char * 2032),
     ]
 
     def arm(self, point: int) -> None:
