@@ -324,8 +324,8 @@ void keeper_advance(struct keeper *keeper)
     else if (awaits_engine && keeper->stint && keeper->stint->phase == STINT_UNNEEDED)
         enter(keeper, KEEPER_UNNEEDED);
 
-    if (keeper->reopen_ns != 0 && keeper->state == KEEPER_READY && !keeper->is_leaving &&
-        host_is_due(keeper->host, keeper->reopen_ns))
+    if (keeper->stint && keeper->reopen_ns != 0 && keeper->state == KEEPER_READY &&
+        !keeper->is_leaving && host_is_due(keeper->host, keeper->reopen_ns))
         open_roster(keeper);
     if (keeper->draining.id != 0)
         drain(keeper);
