@@ -273,6 +273,18 @@ def test_nan_weights_are_not_quantized(cli, folder):
     assert f"tensor {QUERY} holds NaN" in result.stderr.decode()
 
 
+@pytest.mark.parametrize("kv_type", ["f16", "q8_0"])
+@pytest.mark.parametrize("matrix", ["q_proj", "k_proj", "v_proj", "o_proj"])
+def test_a_nan_in_attention_gives_an_error_and_no_text(tenon, folder, matrix, kv_type):
+    name = QUERY.replace("q_proj", matrix)
+    edit_tensors(folder, lambda tensors: tensors[name].put(70, np.nan))
+
+    with Daemon(tenon, folder, quantize="none", kv_type=kv_type) as daemon:
+        status, reply = daemon.request("/v1/completions", {"prompt": "Hello", "max_tokens": 2})
+    assert status == 500
+    assert "not finite" in reply["error"]["message"]
+
+
 @pytest.mark.parametrize(
     ("shard", "words"),
     [

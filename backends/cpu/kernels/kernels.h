@@ -131,7 +131,8 @@ struct kernels {
     void (*rotate)(float *out, const float *x, const float *cosines, const float *sines, size_t n,
                    enum tenon_rope_pairing pairing);
 
-    /* Clamps to F16's range. May write zeros after the last, up to a multiple of 16. */
+    /* Clamps to F16's range, but keeps a NaN. May write zeros after the last, up to a multiple of
+     * 16. */
     void (*to_halves)(uint16_t *out, const float *x, size_t n);
 
     /* out = exp(x - max). Returns their sum. */

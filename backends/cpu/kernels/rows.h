@@ -155,9 +155,9 @@ static void row_rotate(float *out, const float *x, const float *cosines, const f
 static void row_to_halves(uint16_t *out, const float *x, size_t n)
 {
     for (size_t i = 0; i < n; i += LANES) {
-        lanes a = lanes_min(lanes_load_some(x + i, n - i), lanes_all(HALF_MAX));
+        lanes a = lanes_min(lanes_all(HALF_MAX), lanes_load_some(x + i, n - i));
 
-        lanes_store_halves(out + i, lanes_max(a, lanes_all(-HALF_MAX)));
+        lanes_store_halves(out + i, lanes_max(lanes_all(-HALF_MAX), a));
     }
 }
 
