@@ -7,12 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 
 from support import llama_cpp
 from support.adapters import CASES, PREFIX, peft_to_gguf, write_peft
-from support.checkpoints import read_safetensors
+from support.checkpoints import finish_gguf, read_safetensors
 from support.daemon import Daemon
 from support.random_models import N_VOCAB, write_folder, write_gguf
 
@@ -205,6 +206,19 @@ def test_files_of_the_wrong_kind_are_refused(daemon, folder):
     }
     for name, cause in causes.items():
         assert cause in promote(daemon, name)[1]["error"]["message"]
+
+
+def test_a_gguf_adapter_in_parts_is_refused(daemon, folder):
+    writer = gguf.GGUFWriter(folder / "parts.gguf", "llama", split_max_tensors=1)
+    writer.add_type(gguf.GGUFType.ADAPTER)
+    writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
+    writer.add_tensor("blk.0.attn_q.weight.lora_a", np.ones((8, 128), np.float32))
+    writer.add_tensor("blk.0.attn_q.weight.lora_b", np.ones((128, 8), np.float32))
+    finish_gguf(writer, folder)
+
+    status, reply = promote(daemon, "parts-00001-of-00002.gguf")
+    assert status == 400
+    assert "must be one file" in reply["error"]["message"]
 
 
 @pytest.mark.interop

@@ -100,11 +100,13 @@ static int read_gguf(struct adapter *adapter, struct tenon_error *err)
     const char **architecture = &adapter->gguf_architecture;
     const char *kind = "model";
     const char *method = "";
+    uint32_t n_parts = 1;
     int status;
 
     if ((status = gguf_get_text(gguf, "general.type", &kind, err)) != TENON_OK ||
         (status = gguf_get_text(gguf, "general.architecture", architecture, err)) != TENON_OK ||
         (status = gguf_get_text(gguf, "adapter.type", &method, err)) != TENON_OK ||
+        (status = gguf_get_u32(gguf, "split.count", &n_parts, err)) != TENON_OK ||
         (status = gguf_get_number(gguf, "adapter.lora.alpha", &adapter->gguf_alpha, err)) !=
             TENON_OK)
         return status;
@@ -117,6 +119,10 @@ static int read_gguf(struct adapter *adapter, struct tenon_error *err)
         return fail(err, TENON_EINVAL, "key general.architecture is missing");
     if (gguf_has(gguf, "adapter.alora.invocation_tokens"))
         return fail(err, TENON_EUNSUPPORTED, "activated LoRA (aLoRA) is not supported");
+    if (n_parts > 1)
+        return fail(err, TENON_EUNSUPPORTED,
+                    "an adapter must be one file, and this is split into %u: merge the parts",
+                    n_parts);
 
     status = gguf_read_tensors(adapter->gguf, &adapter->tensors, err);
     adapter->factors = &GGUF_FACTORS;
