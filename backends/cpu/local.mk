@@ -33,6 +33,7 @@ tenon_plugins_cpu_so_SOURCES = \
 	backends/cpu/plugin.c \
 	backends/cpu/pool.c backends/cpu/pool.h \
 	backends/cpu/recurrent.c \
+	backends/cpu/region.c backends/cpu/region.h \
 	backends/cpu/rope.c \
 	backends/cpu/rowwise.c \
 	backends/cpu/sets.c backends/cpu/sets.h \

@@ -1,4 +1,4 @@
-/* machine.h: how much of this computer the process may use, and memory by the region. */
+/* machine.h: how much of this computer the process may use. */
 #ifndef CPU_MACHINE_H
 #define CPU_MACHINE_H
 
@@ -13,15 +13,5 @@ int64_t machine_waited_ns(int thread_id);
 
 /* Memory that can be taken without swapping, within the cgroup's limit. */
 uint64_t machine_free_bytes(void);
-
-/* Zeroed memory on huge pages, where the kernel has them. It costs nothing until it is touched. */
-struct region {
-    uint8_t *data;
-    void *mapping;
-    size_t mapped_bytes;
-};
-
-int region_map(struct region *region, size_t n_bytes, const char *purpose, struct tenon_error *err);
-void region_unmap(struct region *region);
 
 #endif

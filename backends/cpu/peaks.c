@@ -1,5 +1,6 @@
 /* peaks.c: how fast the device's threads can read memory and multiply, with nothing else to do. */
 #include "instance.h"
+#include "machine.h"
 
 #include <string.h>
 #include <time.h>

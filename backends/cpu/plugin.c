@@ -1,5 +1,6 @@
 /* plugin.c: the entry point, the settings, and the choice of kernels. */
 #include "instance.h"
+#include "machine.h"
 #include "sets.h"
 
 #include <stdio.h>

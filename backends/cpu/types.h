@@ -99,7 +99,6 @@ enum type_index {
 };
 
 struct weight_type {
-    const char *name;
     enum tenon_type stored_as;
     enum coding coding; /* see kernels_coding() */
     uint32_t block_columns;

@@ -2,8 +2,8 @@
 #ifndef CPU_WEIGHTS_H
 #define CPU_WEIGHTS_H
 
-#include "machine.h"
 #include "pool.h"
+#include "region.h"
 #include "types.h"
 
 /* A matrix is panels, of which the last is padded with zeros. A vector is plain floats. */
