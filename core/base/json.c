@@ -225,6 +225,11 @@ json_t *jsonx_string(const char *bytes, size_t len)
     return string;
 }
 
+json_t *jsonx_text(const char *text)
+{
+    return jsonx_string(text, strlen(text));
+}
+
 static int append_dumped(const char *bytes, size_t len, void *out)
 {
     buf_append(out, bytes, len);

@@ -28,8 +28,9 @@ json_t *jsonx_get(const json_t *object, const char *key);
 /* The member's text, or NULL if it is not a string. */
 const char *jsonx_get_text(const json_t *object, const char *key);
 
-/* A string from bytes that may not be valid UTF-8. */
+/* A string from bytes that may not be valid UTF-8, and one from those up to a NUL. */
 json_t *jsonx_string(const char *bytes, size_t len);
+json_t *jsonx_text(const char *text);
 
 /* Appends the compact form, on one line. A NULL value marks out as failed. */
 void jsonx_append(struct buf *out, const json_t *value);

@@ -143,7 +143,7 @@ static json_t *message_record(enum tenon_log_level level, const char *text)
     if (line_format != LOG_JSON)
         return NULL;
     return json_pack("{so ss so}", "time", log_time_json(clock_unix_ms()), "severity",
-                     log_level_name(level), "message", jsonx_string(text, strlen(text)));
+                     log_level_name(level), "message", jsonx_text(text));
 }
 
 static void append_loss(struct buf *lines, uint64_t n_lost)

@@ -191,10 +191,10 @@ static json_t *json_of_test(const struct report *report, size_t i)
 static int print_json(const char *device, const struct report *report, struct tenon_error *err)
 {
     const struct tenon_rates *peaks = &report->peaks;
-    json_t *root = json_pack("{so s{so so so} s[]}", "device", jsonx_string(device, strlen(device)),
-                             "peaks", "read_bytes", known((double)peaks->read_bytes),
-                             "int8_operations", known((double)peaks->int8_operations),
-                             "float_operations", known((double)peaks->float_operations), "tests");
+    json_t *root = json_pack("{so s{so so so} s[]}", "device", jsonx_text(device), "peaks",
+                             "read_bytes", known((double)peaks->read_bytes), "int8_operations",
+                             known((double)peaks->int8_operations), "float_operations",
+                             known((double)peaks->float_operations), "tests");
     bool is_whole = root != NULL;
 
     for (size_t i = 0; is_whole && i < report->n_tests; i++)

@@ -200,8 +200,7 @@ static int answer(struct judge *judge, const char *text, size_t len, struct teno
 
     if (jsonx_parse(text, len, &line, &problem) != TENON_OK ||
         judge_line(judge, line, &out, &problem) != TENON_OK) {
-        json_t *reply =
-            json_pack("{s:o}", "error", jsonx_string(problem.message, strlen(problem.message)));
+        json_t *reply = json_pack("{s:o}", "error", jsonx_text(problem.message));
 
         buf_free(&out);
         jsonx_append(&out, reply);

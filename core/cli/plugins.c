@@ -36,7 +36,7 @@ static json_t *list_names(const char *const *names)
     json_t *list = json_array();
 
     for (; *names; names++)
-        json_array_append_new(list, jsonx_string(*names, strlen(*names)));
+        json_array_append_new(list, jsonx_text(*names));
     return list;
 }
 

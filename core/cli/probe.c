@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,7 +13,7 @@ enum { USUAL_SECONDS = 30, MAX_REPORT_BYTES = 1 << 20 };
 
 void probe_set_text(json_t *report, const char *key, const char *text)
 {
-    json_object_set_new(report, key, jsonx_string(text, strlen(text)));
+    json_object_set_new(report, key, jsonx_text(text));
 }
 
 static _Noreturn void be_child(void (*fill)(const void *, json_t *), const void *context,

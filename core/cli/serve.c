@@ -55,7 +55,7 @@ static void stop(struct daemon *daemon)
     uint64_t grace_ms =
         daemon->draining ? 0 : supervisor_config(daemon->supervisor)->shutdown_grace_ms;
     uint64_t limit_ms = grace_ms + LAST_STEP_MS;
-    struct timeval limit = {(time_t)(limit_ms / 1000), (long)(limit_ms % 1000) * 1000};
+    struct timeval limit = clock_timeval(limit_ms);
 
     log_info("stopping: running requests have %ju ms to finish", (uintmax_t)grace_ms);
     notifier_set(daemon->notifier, NOTIFY_STOPPING);

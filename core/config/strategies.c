@@ -31,7 +31,7 @@ static const char *plain_spelling(const struct node *node, struct spelling *room
 
 static void write_string(struct buf *out, const char *text)
 {
-    json_t *string = jsonx_string(text, strlen(text));
+    json_t *string = jsonx_text(text);
 
     jsonx_append(out, string);
     json_decref(string);

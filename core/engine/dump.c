@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 struct dump {
@@ -78,7 +77,7 @@ int dump_open(struct event_base *base, const char *path, const char *model, stru
     if (!dump)
         return fail_memory(err);
 
-    json_t *name = jsonx_string(model, strlen(model));
+    json_t *name = jsonx_text(model);
     jsonx_append(&dump->model, name);
     json_decref(name);
 

@@ -83,7 +83,7 @@ static void sleep_until_needed(struct engine *engine)
     uint64_t now_ns = clock_now_ns();
     uint64_t due_ns = MIN(sched_wake_ns(engine->sched), now_ns + BEAT_GAP_NS);
     uint64_t wait_ms = due_ns > now_ns ? (due_ns - now_ns) / NS_PER_MS + 1 : 0;
-    struct timeval wait = {(time_t)(wait_ms / 1000), (long)(wait_ms % 1000) * 1000};
+    struct timeval wait = clock_timeval(wait_ms);
     struct sched_counts counts = sched_counts(engine->sched);
 
     if (counts.n_requests + counts.n_holds > 0)

@@ -72,7 +72,7 @@ const char *events_reason(int status)
 static void set_text(json_t *record, const char *key, const char *text)
 {
     if (text)
-        json_object_set_new(record, key, jsonx_string(text, strlen(text)));
+        json_object_set_new(record, key, jsonx_text(text));
 }
 
 static json_t *to_record(uint64_t sequence, const struct operation *operation, bool terminal,

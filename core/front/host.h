@@ -37,7 +37,7 @@ static inline void host_poke(struct event *event)
 
 static inline void host_poke_in(struct event *timer, uint64_t wait_ms)
 {
-    struct timeval wait = {(time_t)(wait_ms / 1000), (long)(wait_ms % 1000) * 1000};
+    struct timeval wait = clock_timeval(wait_ms);
 
     evtimer_add(timer, &wait);
 }

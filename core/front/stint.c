@@ -74,7 +74,7 @@ static void become_ready(struct stint *stint, const struct message *ready)
     for (size_t i = 0; ok && i < ready->ready.fields.len; i++) {
         const char *name = ready->ready.fields.items[i];
 
-        ok = json_array_append_new(stint->fields, jsonx_string(name, strlen(name))) == 0;
+        ok = json_array_append_new(stint->fields, jsonx_text(name)) == 0;
     }
 
     if (!ok)

@@ -5,7 +5,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 static const struct {
     const char *key;
@@ -107,7 +106,7 @@ static void put_latencies(struct builder *builder, const struct findings *findin
 static void put_settings(struct builder *builder, const struct fleet_config *settings,
                          const struct findings *findings)
 {
-    put(builder, "profile", jsonx_string(findings->profile, strlen(findings->profile)));
+    put(builder, "profile", jsonx_text(findings->profile));
     put(builder, "profile_is_illustrative", json_boolean(findings->is_illustrative));
     put_count(builder, "page_tokens", findings->page_tokens);
     put_count(builder, "context", findings->context);

@@ -11,7 +11,7 @@ enum { REDIAL_MS = 200 };
 
 static void set_timer(struct event *timer, uint32_t ms)
 {
-    struct timeval wait = {ms / 1000, (long)(ms % 1000) * 1000};
+    struct timeval wait = clock_timeval(ms);
 
     evtimer_add(timer, &wait);
 }

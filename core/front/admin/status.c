@@ -6,13 +6,12 @@
 #include "base/shortage.h"
 #include "events/events.h"
 
-#include <string.h>
 #include <unistd.h>
 
 /* Null if it is empty. Names, paths and plugins' messages need not be UTF-8. */
 static json_t *text(const char *bytes)
 {
-    return bytes && bytes[0] ? jsonx_string(bytes, strlen(bytes)) : json_null();
+    return bytes && bytes[0] ? jsonx_text(bytes) : json_null();
 }
 
 static json_t *count(uint64_t value)

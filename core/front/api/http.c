@@ -116,14 +116,9 @@ static const struct {
     {EVHTTP_REQ_DELETE, "DELETE"},
 };
 
-static struct timeval timeval_from_ms(uint64_t ms)
-{
-    return (struct timeval){.tv_sec = (time_t)(ms / 1000), .tv_usec = (long)(ms % 1000) * 1000};
-}
-
 static void timer_set(struct event *timer, uint64_t ms)
 {
-    struct timeval delay = timeval_from_ms(ms);
+    struct timeval delay = clock_timeval(ms);
 
     evtimer_add(timer, &delay);
 }
@@ -346,7 +341,7 @@ static bool index_connection(struct connection *connection, size_t fd)
 static void adopt(struct connection *connection)
 {
     const struct http_limits *limits = &connection->server->limits;
-    struct timeval write_timeout = timeval_from_ms(limits->stall_ms);
+    struct timeval write_timeout = clock_timeval(limits->stall_ms);
     int fd = bufferevent_getfd(connection->socket);
     const int on = 1;
     const int unsent_bytes = (int)limits->lagging_bytes;
