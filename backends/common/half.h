@@ -35,11 +35,14 @@ static inline float half_to_float(uint16_t half)
     return float_from_bits(sign | ((magnitude << 13) + ((127 - 15) << 23)));
 }
 
-/* Rounds to nearest, ties to even. The value is within HALF_MAX of zero. */
+/* Rounds to nearest, ties to even. The value is within HALF_MAX of zero, or NaN. */
 static inline uint16_t half_from_float(float value)
 {
     uint32_t sign = float_bits(value) >> 16 & 0x8000;
     uint32_t magnitude = float_bits(value) & 0x7fffffff;
+
+    if (magnitude > 0x7f800000)
+        return sign | 0x7e00;
 
     /* A float near 0.5 has the spacing of subnormal halves, so the addition does the rounding. */
     if (magnitude < float_bits(0x1p-14F))
