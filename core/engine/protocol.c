@@ -104,7 +104,8 @@ static void code_strategies(struct codec *codec, struct strategy_list *list)
 {
     list->items = code_list(codec, list->items, &list->len, sizeof *list->items);
 
-    for (struct strategy_config *item = list->items; item < list->items + list->len; item++) {
+    for (size_t index = 0; index < list->len; index++) {
+        struct strategy_config *item = &list->items[index];
         size_t len = 0;
 
         while (item->settings && item->settings[len].key)
