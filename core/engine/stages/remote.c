@@ -119,7 +119,8 @@ static void check_offer(struct remote *remote)
                   offer->layers.first, offer->layers.end - 1, remote->call.first_layer);
     else if (offer->verdict != STAGE_JOINS)
         error_set(err, TENON_EINVAL, "it refused");
-    else if (!stage_offer_is_sound(offer, remote->call.first_layer))
+    else if (!stage_offer_is_sound(offer, remote->call.first_layer) ||
+             !stage_offer_has_seat(offer, remote->host->setup->groups))
         error_set(err, TENON_EINVAL, "it offers layers or limits that no stage can have");
     else if (remote->state != REMOTE_NEW &&
              (!digest_equal(offer->origin.model, first->origin.model) ||

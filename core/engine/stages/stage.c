@@ -155,6 +155,16 @@ bool stage_offer_is_sound(const struct stage_offer *offer, uint32_t first_layer)
            offer->max_context <= (uint64_t)offer->n_pages[0] * STAGE_PAGE_TOKENS;
 }
 
+bool stage_offer_has_seat(const struct stage_offer *offer, struct cache_groups groups)
+{
+    for (uint32_t group = 1; group < groups_count(groups); group++) {
+        if (offer->n_pages[group] <=
+            groups_span(groups, group, STAGE_PAGE_TOKENS, offer->max_context))
+            return false;
+    }
+    return true;
+}
+
 int stage_compute(struct stage *stage, const struct tenon_batch *batch, const float **out,
                   struct tenon_error *err)
 {

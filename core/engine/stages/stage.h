@@ -96,6 +96,9 @@ void stage_clear(struct stage *stage);
 /* Whether a stage could have made it, in answer to a call for the layers from first_layer on. */
 bool stage_offer_is_sound(const struct stage_offer *offer, uint32_t first_layer);
 
+/* Whether each pool after the first has room for one sequence's tail, as a scheduler needs. */
+bool stage_offer_has_seat(const struct stage_offer *offer, struct cache_groups groups);
+
 /* Runs its own layers. *out is valid until the next call. */
 int stage_compute(struct stage *stage, const struct tenon_batch *batch, const float **out,
                   struct tenon_error *err);
