@@ -2,12 +2,13 @@
 #include "config/config.h"
 #include "front/adapters/table.h"
 
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
-enum { MAX_NAME_BYTES = 100 };
+enum { MAX_NAME_BYTES = 100, MAX_SOURCE_BYTES = 1024 };
 
 static int check_new_name(const struct adapters *table, const char *name, struct tenon_error *err)
 {
@@ -39,6 +40,18 @@ static bool leaves_folder(const char *path)
         part += len;
     }
     return false;
+}
+
+static bool is_too_long(const char *path)
+{
+    for (const char *part = path; *part; part += strspn(part, "/")) {
+        size_t len = strcspn(part, "/");
+
+        if (len > NAME_MAX)
+            return true;
+        part += len;
+    }
+    return strlen(path) > MAX_SOURCE_BYTES;
 }
 
 /* As it is configured, or without its scheme. */
@@ -83,6 +96,9 @@ static int check_command(const struct adapters *table, const struct load_command
                     "`source` lies in adapter_dir, which this model does not set");
     if (leaves_folder(command->source))
         return fail(err, TENON_EINVAL, "`source` must be a relative path within adapter_dir");
+    if (is_too_long(command->source))
+        return fail(err, TENON_EINVAL, "`source` may have %d bytes, and each name in it %d",
+                    MAX_SOURCE_BYTES, NAME_MAX);
     return TENON_OK;
 }
 

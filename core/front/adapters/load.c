@@ -4,6 +4,7 @@
 #include "config/config.h"
 #include "front/adapters/table.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -57,6 +58,10 @@ static int read_files(struct load *load, struct tenon_error *err)
         return fail(err, TENON_ENOTFOUND,
                     "no adapter of that name is configured, and the model has "
                     "no adapter_dir");
+
+    /* Also for a path through a file, which open() would make a failure of ours. */
+    if (source == FILE_ABSENT && stored == FILE_ABSENT)
+        return fail(err, TENON_ENOTFOUND, "cannot open %s: %s", load->source, strerror(ENOENT));
     return adapter_copy_read(load->source, &load->copy, err);
 }
 
