@@ -33,6 +33,8 @@ struct input {
 
 void input_split(struct input *input, const void *data, size_t len);
 
+bool input_is_named(const struct piece *piece, const char *name);
+
 /* The first part of that name. Its data is NULL if there is none. */
 struct bytes input_find(const struct input *input, const char *name);
 
@@ -68,15 +70,20 @@ extern const struct target_observer {
     void (*note)(const void *bytes, size_t len);
 } * target_observer;
 
+/* While it is set, curl reaches this Unix socket, whatever its URL says. */
+extern const char *target_peer_socket;
+
 bool target_is_utf8(const struct buf *text);
 bool target_is_json(const char *text, size_t len);
 
+bool fuzz_admin(const struct input *input);
 bool fuzz_answer(const struct input *input);
 bool fuzz_disk(const struct input *input);
 bool fuzz_frames(const struct input *input);
 bool fuzz_gbnf(const struct input *input);
 bool fuzz_gguf(const struct input *input);
 bool fuzz_jinja(const struct input *input);
+bool fuzz_peer(const struct input *input);
 bool fuzz_regex(const struct input *input);
 bool fuzz_request(const struct input *input);
 bool fuzz_safetensors(const struct input *input);

@@ -36,11 +36,16 @@ void input_split(struct input *input, const void *data, size_t len)
     }
 }
 
+bool input_is_named(const struct piece *piece, const char *name)
+{
+    return piece->name.len == strlen(name) && memcmp(piece->name.data, name, strlen(name)) == 0;
+}
+
 struct bytes input_find(const struct input *input, const char *name)
 {
     for (const struct piece *piece = input->pieces; piece < input->pieces + input->n_pieces;
          piece++) {
-        if (piece->name.len == strlen(name) && memcmp(piece->name.data, name, strlen(name)) == 0)
+        if (input_is_named(piece, name))
             return piece->body;
     }
     return (struct bytes){0};

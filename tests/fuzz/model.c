@@ -1,8 +1,9 @@
-/* The targets gguf and safetensors: a model's files, and an adapter's, down to the last weight.
+/* The targets gguf and safetensors: a model's files, an adapter's and a draft head's, down to the
+ * last weight.
  *
  * A part need hold only a file's header, since weights are added after it. For safetensors that is
  * the JSON alone, unless the part's name ends in ".raw". The parts "no weights", "quantize" and
- * "mtp" are switches.
+ * "mtp" are switches. A DFlash head is the part "dflash.gguf", or the files of the folder "dflash".
  */
 #include "fuzz.h"
 
@@ -41,14 +42,24 @@ static bool use_adapter(const char *path, const struct model *model, const struc
     return is_taken;
 }
 
-static bool use_draft_head(const struct model *model, const struct program *program)
+static bool use_draft_head(const struct head_kind *kind, struct head_origin origin)
 {
-    const struct head_origin origin = {model, model, program};
     struct tenon_error err = ERROR_INIT;
     struct head *head = NULL;
-    bool is_taken = target_succeeds(head_new(&HEAD_MTP, origin, TENON_TYPE_F32, &head, &err), &err);
+    bool is_taken = target_succeeds(head_new(kind, origin, TENON_TYPE_F32, &head, &err), &err);
 
     head_free(head);
+    return is_taken;
+}
+
+static bool use_dflash(const char *path, const struct model *model, const struct program *program)
+{
+    struct tenon_error err = ERROR_INIT;
+    struct model *source = NULL;
+    bool is_taken = target_succeeds(head_open_source(&HEAD_DFLASH, path, &source, &err), &err) &&
+                    use_draft_head(&HEAD_DFLASH, (struct head_origin){source, model, program});
+
+    model_free(source);
     return is_taken;
 }
 
@@ -66,7 +77,8 @@ static void check_program(const struct model_info *info, const struct program *p
     target_note(info->end_tokens.ids, info->end_tokens.len * sizeof *info->end_tokens.ids);
 }
 
-static bool use_model(const struct input *input, const char *path, const char *adapter_path)
+static bool use_model(const struct input *input, const char *path, const char *adapter_path,
+                      const char *dflash_path)
 {
     const struct program_options options = {
         .quantize_to = input_find(input, "quantize").data ? TENON_TYPE_Q4_0 : TENON_TYPE_F32,
@@ -80,7 +92,9 @@ static bool use_model(const struct input *input, const char *path, const char *a
     bool is_taken = target_succeeds(model_open(path, &model, &err), &err) &&
                     target_succeeds(model_program(model, &options, &program, &err), &err) &&
                     target_succeeds(program_read_weights(program, &err), &err) &&
-                    (!input_find(input, "mtp").data || use_draft_head(model, program)) &&
+                    (!input_find(input, "mtp").data ||
+                     use_draft_head(&HEAD_MTP, (struct head_origin){model, model, program})) &&
+                    (!dflash_path || use_dflash(dflash_path, model, program)) &&
                     (!adapter_path || use_adapter(adapter_path, model, program));
 
     if (program)
@@ -104,13 +118,15 @@ bool fuzz_gguf(const struct input *input)
 {
     const char *name = "model.gguf";
     struct path adapter = scratch_path("adapter.gguf");
+    struct path dflash = scratch_path("dflash.gguf");
 
     if (!write_gguf(input, name)) {
         write_gguf(input, name = "model-00001-of-00002.gguf");
         write_gguf(input, "model-00002-of-00002.gguf");
     }
     return use_model(input, scratch_path(name).text,
-                     write_gguf(input, "adapter.gguf") ? adapter.text : NULL);
+                     write_gguf(input, "adapter.gguf") ? adapter.text : NULL,
+                     write_gguf(input, "dflash.gguf") ? dflash.text : NULL);
 }
 
 static void write_safetensors(const struct input *input, const char *name)
@@ -135,7 +151,7 @@ bool fuzz_safetensors(const struct input *input)
     static const char *const settings[] = {"config.json", "generation_config.json",
                                            "model.safetensors.index.json"};
     static const char *const weights[] = {"model.safetensors", "1.safetensors", "2.safetensors",
-                                          "adapter_model.safetensors"};
+                                          "adapter_model.safetensors", "dflash/model.safetensors"};
 
     for (size_t i = 0; i < COUNT(settings); i++)
         scratch_copy(input, settings[i]);
@@ -143,5 +159,8 @@ bool fuzz_safetensors(const struct input *input)
         write_safetensors(input, weights[i]);
 
     bool has_adapter = scratch_copy(input, "adapter_config.json");
-    return use_model(input, scratch_folder(), has_adapter ? scratch_folder() : NULL);
+    struct path dflash = scratch_path("dflash");
+
+    return use_model(input, scratch_folder(), has_adapter ? scratch_folder() : NULL,
+                     scratch_copy(input, "dflash/config.json") ? dflash.text : NULL);
 }

@@ -2,6 +2,7 @@
  * when the model writes the part "output". With a part "xml" or "list", calls have that format.
  *
  * The linker puts this file's functions in the place of the connection and of the engine.
+ * Between its calls, those that another target needs are the real ones.
  */
 #include "fuzz.h"
 
@@ -11,13 +12,11 @@
 #include "front/api/route.h"
 #include "sample.h"
 #include "scratch.h"
+#include "stand_in.h"
 
 #include <event2/event.h>
 #include <math.h>
 #include <sys/param.h>
-
-/* Each needs a --wrap in local.mk. */
-#define STAND_IN(name) __typeof__(name) stand_in_##name __asm__("__wrap_" #name)
 
 STAND_IN(adapters_bind);
 STAND_IN(adapters_has);
@@ -59,7 +58,7 @@ static struct call_host host;
 
 /* Of the one call that is under way. */
 static struct exchange {
-    json_t *body;
+    json_t *body; /* NULL if there is none */
     bool has_ended;
     bool has_failed;
     struct generation_request running[MAX_RUNNING];
@@ -96,20 +95,17 @@ int stand_in_adapters_bind(struct adapters *adapters, const char *name,
 
 bool stand_in_adapters_has(struct adapters *adapters, const char *name)
 {
-    (void)adapters;
-    return strcmp(name, "adapter") == 0;
+    return exchange.body ? strcmp(name, "adapter") == 0 : real_adapters_has(adapters, name);
 }
 
 const char *stand_in_http_header(const struct http_request *request, const char *name)
 {
-    (void)request, (void)name;
-    return NULL;
+    return exchange.body ? NULL : real_http_header(request, name);
 }
 
 bool stand_in_http_stream_is_lagging(const struct http_request *request)
 {
-    (void)request;
-    return false;
+    return !exchange.body && real_http_stream_is_lagging(request);
 }
 
 static void check_events(const struct buf *events)
@@ -134,23 +130,41 @@ static void end_call(void)
 
 void stand_in_call_stream_start(struct call *call)
 {
-    call->is_streaming = true;
+    if (exchange.body)
+        call->is_streaming = true;
+    else
+        real_call_stream_start(call);
 }
 
 void stand_in_call_stream_send(struct call *call)
 {
+    if (!exchange.body) {
+        real_call_stream_send(call);
+        return;
+    }
+
     check_events(&call->reply);
     buf_truncate(&call->reply, 0);
 }
 
 void stand_in_call_stream_end(struct call *call)
 {
+    if (!exchange.body) {
+        real_call_stream_end(call);
+        return;
+    }
+
     check_events(&call->reply);
     end_call();
 }
 
 void stand_in_call_reply(struct call *call, int status)
 {
+    if (!exchange.body) {
+        real_call_reply(call, status);
+        return;
+    }
+
     ASSERT(status == 200 && target_is_json(buf_text(&call->reply), call->reply.len));
     end_call();
 }
@@ -158,6 +172,11 @@ void stand_in_call_reply(struct call *call, int status)
 void stand_in_call_fail(struct call *call, const struct problem *problem)
 {
     struct buf out = {0};
+
+    if (!exchange.body) {
+        real_call_fail(call, problem);
+        return;
+    }
 
     ASSERT(problem_http_status(problem) / 100 == 4 && problem->message[0]);
     call->dialect->write_problem(&out, problem);
@@ -170,6 +189,11 @@ void stand_in_call_fail(struct call *call, const struct problem *problem)
 
 void stand_in_call_run(struct call *call, const struct call_steps *steps)
 {
+    if (!exchange.body) {
+        real_call_run(call, steps);
+        return;
+    }
+
     call->steps = steps;
     steps->prepare(call, &(struct field){.value = exchange.body, .problem = &call->problem});
 
@@ -335,6 +359,7 @@ static bool post(const struct input *input, const struct route *route, json_t *b
         call.steps->free_state(call.state);
     buf_free(&call.reply);
     buf_free(&output);
+    exchange.body = NULL;
     return !exchange.has_failed;
 }
 

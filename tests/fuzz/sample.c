@@ -12,7 +12,7 @@ static const struct {
     {"<|fim_middle|>", true}, {"<|fim_suffix|>", true},
 };
 
-static void write_file(void)
+void sample_write_tokenizer(void)
 {
     struct buf json = {0};
 
@@ -38,7 +38,7 @@ const struct tokenizer *sample_tokenizer(void)
     struct tenon_error err = ERROR_INIT;
 
     if (!tokenizer) {
-        write_file();
+        sample_write_tokenizer();
         ASSERT(tokenizer_open(scratch_folder(), &tokenizer, &err) == TENON_OK);
         scratch_empty();
     }

@@ -2,9 +2,11 @@
 
 #include "base/file.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
 #include <stdio.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 static struct path folder;
@@ -34,16 +36,32 @@ struct path scratch_path(const char *name)
 {
     struct path path;
 
-    ASSERT(!strchr(name, '/'));
+    ASSERT(!strstr(name, ".."));
     ASSERT(snprintf(path.text, sizeof path.text, "%s/%s", scratch_folder(), name) < PATH_MAX);
     return path;
+}
+
+struct sockaddr_un scratch_socket(void)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct path path = scratch_path("socket");
+
+    ASSERT(strlen(path.text) < sizeof address.sun_path);
+    memcpy(address.sun_path, path.text, strlen(path.text) + 1);
+    return address;
 }
 
 void scratch_append(const char *name, const void *bytes, size_t len)
 {
     struct tenon_error err = ERROR_INIT;
-    int fd = open(scratch_path(name).text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 
+    if (strchr(name, '/')) {
+        struct path path = scratch_path(name);
+
+        ASSERT(file_make_folders(dirname(path.text), &err) == TENON_OK);
+    }
+
+    int fd = open(scratch_path(name).text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     ASSERT(fd >= 0 && file_write_fd(fd, name, bytes, len, &err) == TENON_OK);
     close(fd);
 }
@@ -57,15 +75,19 @@ bool scratch_copy(const struct input *input, const char *name)
     return part.data != NULL;
 }
 
+static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place)
+{
+    (void)info, (void)type;
+    if (place->level > 0)
+        remove(path);
+    return 0;
+}
+
 void scratch_empty(void)
 {
-    DIR *listing = is_used ? opendir(folder.text) : NULL;
+    enum { MAX_OPEN_FOLDERS = 4 };
 
-    if (!listing)
-        return;
-
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        unlinkat(dirfd(listing), entry->d_name, 0);
-    closedir(listing);
+    if (is_used)
+        nftw(folder.text, remove_entry, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
     is_used = false;
 }

@@ -5,6 +5,7 @@
 #include "fuzz.h"
 
 #include <limits.h>
+#include <sys/un.h>
 
 struct path {
     char text[PATH_MAX];
@@ -13,7 +14,10 @@ struct path {
 const char *scratch_folder(void);
 struct path scratch_path(const char *name);
 
-/* Makes the file if need be. */
+/* The address of its file "socket". */
+struct sockaddr_un scratch_socket(void);
+
+/* Makes the file if need be, and the folders that its name has. */
 void scratch_append(const char *name, const void *bytes, size_t len);
 
 /* Makes a file of the part with that name, if there is one. */

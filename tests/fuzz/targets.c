@@ -5,10 +5,20 @@
 #include "scratch.h"
 
 const struct target targets[] = {
-    {"answer", fuzz_answer}, {"disk", fuzz_disk},           {"frames", fuzz_frames},
-    {"gbnf", fuzz_gbnf},     {"gguf", fuzz_gguf},           {"jinja", fuzz_jinja},
-    {"regex", fuzz_regex},   {"request", fuzz_request},     {"safetensors", fuzz_safetensors},
-    {"schema", fuzz_schema}, {"tokenizer", fuzz_tokenizer}, {0},
+    {"admin", fuzz_admin},
+    {"answer", fuzz_answer},
+    {"disk", fuzz_disk},
+    {"frames", fuzz_frames},
+    {"gbnf", fuzz_gbnf},
+    {"gguf", fuzz_gguf},
+    {"jinja", fuzz_jinja},
+    {"peer", fuzz_peer},
+    {"regex", fuzz_regex},
+    {"request", fuzz_request},
+    {"safetensors", fuzz_safetensors},
+    {"schema", fuzz_schema},
+    {"tokenizer", fuzz_tokenizer},
+    {0},
 };
 
 /* Each part gets memory of its own, so that ASan sees a read past its end. */
