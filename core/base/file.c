@@ -69,6 +69,15 @@ int file_classify(const char *path, enum file_kind *kind, struct tenon_error *er
     return TENON_OK;
 }
 
+int file_probe(const char *path, int mode, bool *found, struct tenon_error *err)
+{
+    *found = access(path, mode) == 0;
+    if (*found || errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == EPERM ||
+        errno == ELOOP || errno == ENAMETOOLONG)
+        return TENON_OK;
+    return fail_errno(err, "cannot open %s", path);
+}
+
 bool file_exists(const char *path)
 {
     struct stat info;

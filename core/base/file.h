@@ -18,6 +18,10 @@ enum file_kind { FILE_ABSENT, FILE_FOLDER, FILE_OTHER };
 /* Fails if it cannot tell. */
 int file_classify(const char *path, enum file_kind *kind, struct tenon_error *err);
 
+/* Whether access() allows `mode`. What is missing or forbidden is no error, but a call that breaks
+ * down is. */
+int file_probe(const char *path, int mode, bool *found, struct tenon_error *err);
+
 /* False also if they cannot tell, so not for a file that is simply done without. */
 bool file_exists(const char *path);
 bool file_is_directory(const char *path);

@@ -2,6 +2,7 @@
 
 #include <event2/event.h>
 #include <jansson.h>
+#include <openssl/crypto.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -39,7 +40,7 @@ static void *draw_on_reserve(void *old, size_t size)
     return realloc(old, size);
 }
 
-static void *reallocate_for_events(void *old, size_t size)
+static void *reallocate(void *old, size_t size)
 {
     void *block = realloc(old, size);
 
@@ -50,9 +51,26 @@ static void *reallocate_for_events(void *old, size_t size)
     return block;
 }
 
-static void *allocate_for_events(size_t size)
+static void *allocate(size_t size)
 {
-    return reallocate_for_events(NULL, size);
+    return reallocate(NULL, size);
+}
+
+static void *reallocate_for_crypto(void *old, size_t size, const char *file, int line)
+{
+    (void)file, (void)line;
+    return reallocate(old, size);
+}
+
+static void *allocate_for_crypto(size_t size, const char *file, int line)
+{
+    return reallocate_for_crypto(NULL, size, file, line);
+}
+
+static void free_for_crypto(void *block, const char *file, int line)
+{
+    (void)file, (void)line;
+    free(block);
 }
 
 /* If the reserve is not enough, a parser may have lost a byte of a string. It then gets no block
@@ -74,7 +92,8 @@ static void *allocate_for_json(size_t size)
 
 void shortage_prepare(void)
 {
-    event_set_mem_functions(allocate_for_events, reallocate_for_events, free);
+    event_set_mem_functions(allocate, reallocate, free);
+    CRYPTO_set_mem_functions(allocate_for_crypto, reallocate_for_crypto, free_for_crypto);
     json_set_alloc_funcs(allocate_for_json, free);
     fill_reserve();
 }

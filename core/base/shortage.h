@@ -1,8 +1,9 @@
-/* shortage.h: keeps libevent and jansson from meeting a failed allocation where they mishandle one.
+/* shortage.h: keeps libraries from meeting a failed allocation where they mishandle one.
  *
  * Then libevent 2.1 can crash, or lose a timer or a part of a message. The parser of jansson 2.14
- * can drop a byte of a string, or write past its buffer. So the process holds some memory in
- * reserve, and gives it up when either is denied.
+ * can drop a byte of a string, or write past its buffer. OpenSSL 3.0 can crash, or do without an
+ * algorithm from then on. So the process holds some memory in reserve, and gives it up when one of
+ * them is denied.
  */
 #ifndef BASE_SHORTAGE_H
 #define BASE_SHORTAGE_H
@@ -10,7 +11,7 @@
 /* With which a process tells that it ran out of memory, since saying more would take some. */
 enum { EXIT_NO_MEMORY = 12 };
 
-/* Call it once, before there are threads, and before either library is used. */
+/* Call it once, before there are threads, and before any of them is used. */
 void shortage_prepare(void);
 
 /* For a process with plugins, which call the parser themselves. From now on, it exits if jansson is

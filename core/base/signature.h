@@ -7,7 +7,7 @@
 
 #define PEER_SIGNATURE_HEADER "X-Tenon-Signature"
 
-/* HMAC-SHA-256 in hexadecimal. It is empty if it could not be made, and then matches nothing. */
+/* HMAC-SHA-256 in hexadecimal. It is empty if memory ran out, and then matches nothing. */
 struct signature {
     char text[65];
 };

@@ -21,7 +21,7 @@
 #define SWITCHING "HTTP/1.1 101 "
 #define UPGRADE SWITCHING "Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: tenon\r\n\r\n"
 
-enum { TAG_BYTES = 16, MAX_HEAD_BYTES = 4096 };
+enum { TAG_BYTES = 16, MAX_HEAD_BYTES = 4096, MAX_REFUSAL_BYTES = 1024 };
 
 /* The first 16 bytes stay as they are in every version. */
 struct hello {
@@ -83,7 +83,7 @@ static bool write_all(struct link *link, const void *bytes, size_t len, int flag
             send(link->fd, (const char *)bytes + at, len - at, flags | MSG_NOSIGNAL | MSG_DONTWAIT);
 
         if (n < 0 && errno != EAGAIN && errno != EINTR)
-            return link_fail(link, "the connection was lost");
+            return link_fail(link, "the connection was lost: %m");
         if (n < 0 && !await(link, POLLOUT, link->timeout_ms))
             return false;
         at += (size_t)MAX(n, 0);
@@ -96,8 +96,10 @@ static bool read_all(struct link *link, void *out, size_t len)
     for (size_t at = 0; at < len;) {
         ssize_t n = recv(link->fd, (char *)out + at, len - at, MSG_DONTWAIT);
 
-        if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
+        if (n == 0)
             return link_fail(link, "the connection was lost");
+        if (n < 0 && errno != EAGAIN && errno != EINTR)
+            return link_fail(link, "the connection was lost: %m");
         if (n < 0 && !await(link, POLLIN, link->timeout_ms))
             return false;
         at += (size_t)MAX(n, 0);
@@ -150,6 +152,27 @@ static bool connect_by_name(struct link *link, const char *authority)
     return connected;
 }
 
+/* The front's reason is in the body. */
+static bool relay_refusal(struct link *link, const char *head)
+{
+    static const char key[] = "\r\nContent-Length: ";
+    const char *field = strcasestr(head, key);
+    size_t len = field ? strtoul(field + strlen(key), NULL, 10) : 0;
+    struct tenon_error ignored = ERROR_INIT;
+    char text[MAX_REFUSAL_BYTES];
+    json_t *body = NULL;
+
+    if (len <= sizeof text && read_all(link, text, len))
+        jsonx_parse(text, len, &body, &ignored);
+
+    const char *reason = jsonx_get_text(jsonx_get(body, "error"), "message");
+
+    error_set(&link->error, TENON_EUNAVAILABLE, "it answered %.*s%s%.200s",
+              (int)MIN(strcspn(head, "\r"), 80), head, reason ? ": " : "", reason ? reason : "");
+    json_decref(body);
+    return false;
+}
+
 /* Byte by byte, since what follows is not HTTP. */
 static bool read_upgrade(struct link *link)
 {
@@ -167,9 +190,7 @@ static bool read_upgrade(struct link *link)
         return link_refuse(link, "it does not have this cluster's secret");
     if (strncmp(head, "HTTP/1.1 404 ", strlen(SWITCHING)) == 0)
         return link_refuse(link, "it has no model of that name");
-    if (strncmp(head, SWITCHING, strlen(SWITCHING)) != 0)
-        return link_fail(link, "it answered %.*s", (int)MIN(strcspn(head, "\r"), 80), head);
-    return true;
+    return strncmp(head, SWITCHING, strlen(SWITCHING)) == 0 || relay_refusal(link, head);
 }
 
 static bool agree_on_key(struct link *link, const char *secret)
@@ -214,15 +235,19 @@ static bool ask_for_upgrade(struct link *link, const char *authority, const char
     struct buf request = {0};
 
     jsonx_append(&body, json);
+
+    struct signature signature = signature_make(secret, NULL, &body);
+
     buf_printf(&request,
                "POST " LINK_PATH
                " HTTP/1.1\r\nHost: %s\r\nConnection: Upgrade\r\nUpgrade: tenon\r\n"
                "Content-Type: application/json\r\nContent-Length: %zu\r\n" PEER_SIGNATURE_HEADER
                ": %s\r\n\r\n%s",
-               authority, body.len, signature_make(secret, NULL, &body).text, buf_text(&body));
+               authority, body.len, signature.text, buf_text(&body));
 
-    bool sent = body.failed || request.failed ? link_fail(link, "out of memory")
-                                              : write_all(link, request.data, request.len, 0);
+    bool sent = !signature.text[0] || request.failed
+                    ? link_fail(link, "out of memory")
+                    : write_all(link, request.data, request.len, 0);
     json_decref(json);
     buf_free(&body);
     buf_free(&request);

@@ -36,7 +36,7 @@ void child_read_status(const struct child *child, struct engine_status *status);
 
 void child_send(struct child *child, const struct message *command);
 
-/* Gives it a copy of the socket of a peer that has called its engine. */
+/* Gives it a copy of the socket of a peer that has called its engine, or sets errno. */
 bool child_pass_caller(const struct child *child, int fd);
 
 /* Closes its input, which tells it to stop, and kills it if it has not within the grace. It does

@@ -97,8 +97,8 @@ const char *served_state_name(enum served_state state);
 const struct served_text *served_text(const struct served *served);
 struct adapters *served_adapters(const struct served *served);
 
-/* Gives its engine a copy of the socket of a peer that has called its engine, if it has one. */
-bool served_pass_caller(const struct served *served, int fd);
+/* Gives its engine a copy of the socket of a peer that has called its engine. */
+int served_pass_caller(const struct served *served, int fd, struct tenon_error *err);
 
 /* Why it failed. */
 const struct tenon_error *served_error(const struct served *served);

@@ -17,11 +17,15 @@ const struct model_config *served_config(const struct served *served)
     return served->model;
 }
 
-bool served_pass_caller(const struct served *served, int fd)
+int served_pass_caller(const struct served *served, int fd, struct tenon_error *err)
 {
     const struct stint *stint = served->roster->stint;
 
-    return stint && stint->child && child_pass_caller(stint->child, fd);
+    if (!stint || !stint->child)
+        return fail(err, TENON_EUNAVAILABLE, "the model has no engine that could answer");
+    if (!child_pass_caller(stint->child, fd))
+        return fail_errno(err, "cannot pass the call to the engine");
+    return TENON_OK;
 }
 
 const struct tenon_error *served_error(const struct served *served)

@@ -4,38 +4,25 @@ The client gets the usual answer, or an error that names the cause, or a connect
 before the reply is whole. Its next request gets the usual answer, and nothing leaks.
 """
 
-import http.client
 import json
 import re
 import resource
-import subprocess
 import time
-from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import pytest
 from api_client import CHAT, COMPLETIONS, MESSAGES, RESPONSES, user
 from api_models import STYLES, Model
-from fault_sweep import CAUSE, PATIENCE_S, Sweep, ask, judge, nothing
+from fault_sweep import GREETING, SAMPLED, TINY, Sweep, ask, command, judge, nothing, posting, restart_engine
 
 from support.adapters import write_peft
-from support.faults import NEVER, choose_points
 from support.random_models import write_folder, write_gguf
 
 
 @pytest.fixture
 def sweep(tenon, tmp_path, request):
     return Sweep(tenon, tmp_path, request.node.name)
-
-
-def posting(path, body):
-    return lambda daemon: ask(daemon.url, path, body)
-
-
-TINY = {"num_hidden_layers": 1}
-SAMPLED = {"max_tokens": 4, "seed": 1, "ignore_eos": True}
-GREETING = {"messages": user("Hello there"), "logprobs": True, **SAMPLED}
 
 
 @pytest.fixture(scope="module")
@@ -48,62 +35,9 @@ def models(tmp_path_factory):
     return {"safetensors": folder, "gguf": write_gguf("llama", root / "m.gguf", "Q8_0", **TINY)}
 
 
-def command(verb):
-    def run(daemon):
-        assert ask(daemon.url, f"/admin/models/m/{verb}", {})[0] == 200
-
-    return run
-
-
-@contextmanager
-def starting(sweep):
-    """Yields it once it answers or has ended. A line of its log may be lost, and a port with it."""
-    url = f"unix:{sweep.folder}/socket"
-    log = sweep.folder / "log"
-    command = [sweep.tenon, "serve", "-c", sweep.config, "--listen", url]
-
-    with log.open("w") as file, subprocess.Popen(command, env=sweep.env, stderr=file) as process:
-        try:
-            deadline = time.monotonic() + PATIENCE_S
-            while process.poll() is None:
-                assert time.monotonic() < deadline, "it hangs"
-                with suppress(ConnectionError, FileNotFoundError, http.client.IncompleteRead):
-                    if ask(url, "/health")[0] == 200:
-                        break
-                time.sleep(0.002)
-            yield process, url, log
-
-            if process.poll() is None:
-                process.terminate()
-                assert process.wait(PATIENCE_S) == 0
-        finally:
-            process.kill()
-
-
 def test_while_the_daemon_starts(sweep, models):
-    front = sweep.faults.front
     sweep.configure({"source": models["gguf"], "load": "demand"}, state_dir=sweep.folder / "state")
-
-    front.arm(NEVER)
-    with starting(sweep) as (_, url, _):
-        n_calls = front.disarm()
-        usual = ask(url, CHAT, GREETING)
-    usually_left = sweep.blocks_left()
-
-    for point in choose_points(n_calls, sweep.name):
-        most_left = front.most_left
-        with sweep.failing(front, point), starting(sweep) as (process, url, log):
-            sweep.count(front, "started" if process.returncode is None else "refused")
-            if process.returncode is None:
-                assert ask(url, CHAT, GREETING) == usual
-            else:
-                assert process.returncode in (1, 2), process.returncode
-                assert CAUSE.search(log.read_text()), log.read_text()
-
-        # The log then gets a thread, which has one block and never ends.
-        if front.most_left == usually_left[0] + 1 and "spool_new" in front.describe(sweep.tenon):
-            front.most_left = most_left
-    sweep.conclude(usually_left)
+    sweep.run_starts()
 
 
 @pytest.mark.parametrize("process", ["front", "engine"])
@@ -111,7 +45,7 @@ def test_while_the_daemon_starts(sweep, models):
 def test_while_a_model_loads(sweep, models, kind, process):
     sweep.configure({"source": models[kind]}, state_dir=sweep.folder / "state")
     sweep.run(
-        getattr(sweep.faults, process), posting(CHAT, GREETING), command("unload"), command("load")
+        [getattr(sweep.faults, process)], posting(CHAT, GREETING), command("unload"), command("load")
     )
 
 
@@ -181,7 +115,7 @@ def test_in_the_front_during_a_request(sweep, script, name):
         model.config | {"backend": "scripted", "drafters": []},
         plugin_path=[script.settings["plugin_path"]],
     )
-    sweep.run(sweep.faults.front, posting(path, body | {"temperature": 0}))
+    sweep.run([sweep.faults.front], posting(path, body | {"temperature": 0}))
 
 
 PENALTIES = {"presence_penalty": 1, "dry_multiplier": 1, "logit_bias": {"5": 1}}
@@ -193,17 +127,12 @@ WORK = {
 }
 
 
-def restart_engine(daemon):
-    command("unload")(daemon)
-    command("load")(daemon)
-
-
 @pytest.mark.parametrize("name", WORK)
 def test_in_the_engine_during_a_request(sweep, models, name):
     """Only a new engine compiles a grammar again."""
     sweep.configure({"source": models["gguf"]})
     prepare = restart_engine if name == "grammar" else nothing
-    sweep.run(sweep.faults.engine, posting(CHAT, WORK[name]), prepare)
+    sweep.run([sweep.faults.engine], posting(CHAT, WORK[name]), prepare)
 
 
 def test_while_pages_go_to_disk_and_come_back(sweep, models):
@@ -216,7 +145,7 @@ def test_while_pages_go_to_disk_and_come_back(sweep, models):
         assert ask(daemon.url, COMPLETIONS, body)[0] == 200
 
     sweep.configure({"source": models["gguf"], "kv_tokens": 160}, state_dir=sweep.folder / "state")
-    sweep.run(sweep.faults.engine, complete(0), push_out_with_new_pages)
+    sweep.run([sweep.faults.engine], complete(0), push_out_with_new_pages)
     assert len(list(sweep.folder.glob("state/kv/*/*.kv"))) > 8
 
 
@@ -227,7 +156,7 @@ def test_while_the_configuration_is_reloaded(sweep, models):
         return ask(daemon.url, CHAT, GREETING) if status == 200 else (status, reply)
 
     sweep.configure({"source": models["gguf"]})
-    sweep.run(sweep.faults.front, reload, statuses=(400, 500, 503))
+    sweep.run([sweep.faults.front], reload, statuses=(400, 500, 503))
 
 
 @pytest.mark.parametrize("process", ["front", "engine"])
@@ -243,7 +172,7 @@ def test_while_an_adapter_loads(sweep, process):
 
     sweep.configure({"source": model, "adapters": adapters, "adapter_slots": 1})
     attempt, before = (posting(CHAT, GREETING | {"adapter": name}) for name in names)
-    sweep.run(getattr(sweep.faults, process), attempt, before)
+    sweep.run([getattr(sweep.faults, process)], attempt, before)
 
 
 def test_the_front_outlives_a_real_lack_of_memory(sweep, models):

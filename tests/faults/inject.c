@@ -14,14 +14,16 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 
-enum { MAX_CALLERS = 16 };
+enum { MAX_CALLERS = 16, THINNING = 200 };
 
 static struct injection unstarted;
 static struct injection *injection = &unstarted;
 static atomic_bool paused;
 static _Atomic int64_t n_blocks;
+static _Thread_local bool thinned __attribute__((tls_model("initial-exec")));
 
 void inject_start(struct injection *shared)
 {
@@ -39,6 +41,11 @@ int64_t inject_count_blocks(void)
 bool inject_pause(bool is_paused)
 {
     return atomic_exchange(&paused, is_paused);
+}
+
+void inject_thin(bool is_thinned)
+{
+    thinned = is_thinned;
 }
 
 static void describe_failure(const char *name)
@@ -59,10 +66,18 @@ static void describe_failure(const char *name)
 
 static bool fails(const char *name, int code)
 {
-    if (paused || injection->countdown <= 0 || --injection->countdown != 0)
+    if (paused || injection->countdown <= 0 || (thinned && injection->n_alike++ % THINNING != 0) ||
+        --injection->countdown != 0)
         return false;
 
     describe_failure(name);
+
+    /* By design, it aborts the process if it is denied anything. */
+    if (strstr(injection->failed, "/libzmq.so")) {
+        injection->failed[0] = '\0';
+        return false;
+    }
+
     errno = code;
     return true;
 }
@@ -196,6 +211,8 @@ FALLIBLE(int, flock, (int fd, int operation), (fd, operation), -1, EIO)
 FALLIBLE(int, mkdir, (const char *path, mode_t mode), (path, mode), -1, EIO)
 FALLIBLE(int, mkostemp, (char *pattern, int flags), (pattern, flags), -1, EIO)
 FALLIBLE(int, rename, (const char *from, const char *to), (from, to), -1, EIO)
+FALLIBLE(int, symlink, (const char *target, const char *path), (target, path), -1, EIO)
+FALLIBLE(int, statvfs, (const char *path, struct statvfs *info), (path, info), -1, EIO)
 
 /* Sockets, processes and threads. */
 
@@ -203,6 +220,12 @@ FALLIBLE(ssize_t, send, (int fd, const void *bytes, size_t len, int flags),
          (fd, bytes, len, flags), -1, ENOMEM)
 FALLIBLE(ssize_t, recv, (int fd, void *out, size_t len, int flags),
          (fd, out, len, flags), -1, ENOMEM)
+FALLIBLE(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags),
+         (fd, message, flags), -1, ENOMEM)
+FALLIBLE(ssize_t, recvmsg, (int fd, struct msghdr *message, int flags),
+         (fd, message, flags), -1, ENOMEM)
+FALLIBLE(int, connect, (int fd, const struct sockaddr *peer, socklen_t len),
+         (fd, peer, len), -1, ENOMEM)
 FALLIBLE(int, accept4, (int fd, struct sockaddr *peer, socklen_t *len, int flags),
          (fd, peer, len, flags), -1, ENOMEM)
 FALLIBLE(int, socket, (int domain, int type, int protocol), (domain, type, protocol), -1, ENOMEM)

@@ -4,13 +4,35 @@
 
 #include "engine/protocol.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 static struct injection *injection;
+static CRYPTO_malloc_fn allocate_for_crypto;
+
+static void *allocate_thinned(size_t size, const char *file, int line)
+{
+    inject_thin(true);
+    void *block = allocate_for_crypto(size, file, line);
+    inject_thin(false);
+    return block;
+}
+
+/* OpenSSL allocates thousands of blocks as it starts, all at one place in base/shortage.c. */
+__attribute__((visibility("default"))) int CRYPTO_set_mem_functions(CRYPTO_malloc_fn malloc_fn,
+                                                                    CRYPTO_realloc_fn realloc_fn,
+                                                                    CRYPTO_free_fn free_fn)
+{
+    __typeof__(&CRYPTO_set_mem_functions) original = dlsym(RTLD_NEXT, "CRYPTO_set_mem_functions");
+
+    allocate_for_crypto = malloc_fn;
+    return original(allocate_thinned, realloc_fn, free_fn);
+}
 
 __attribute__((constructor)) static void start(int argc, char **argv)
 {

@@ -18,12 +18,14 @@ class Injection(ctypes.Structure):
     _fields_ = [
         ("countdown", ctypes.c_int64),
         ("most_left", ctypes.c_int64),
-        ("failed", ctypes.c_char * 2032),
+        ("n_alike", ctypes.c_int64),
+        ("failed", ctypes.c_char * 2024),
     ]
 
     def arm(self, point: int) -> None:
         """That call from now will fail, counting from 1."""
         self.failed = b""
+        self.n_alike = 0
         self.countdown = point
 
     def disarm(self) -> int:
@@ -31,6 +33,11 @@ class Injection(ctypes.Structure):
         n_calls: int = NEVER - self.countdown
         self.countdown = 0
         return n_calls
+
+    @property
+    def call(self) -> str:
+        """The name of the function that failed, if any has."""
+        return str(self.failed.decode().partition("\n")[0])
 
     def describe(self, tenon: Path) -> str:
         """The call that failed, and its callers."""

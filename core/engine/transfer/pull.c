@@ -99,9 +99,9 @@ void pull_start(struct transfer *transfer)
     if (view.list_len == 0)
         activate(transfer);
 
-    if (transfer->ask.failed || transfer->is_over)
-        transfer_cancel(transfer);
-    else
+    if (transfer->ask.failed)
+        transfer_cancel_for_memory(transfer);
+    if (!transfer->is_over)
         transfer_run(transfer, NULL, call_source, read_more);
 }
 
@@ -112,6 +112,6 @@ void pull_end(struct transfer *transfer)
 
     log_warning("computing a prompt here, since peer %s gave only %u of %u KV pages: %s",
                 pairs_get(&transfer->source, "url"), transfer->n_filled, transfer->list_len,
-                transfer->is_cancelled ? "they could not be kept" : transfer->link.error.message);
+                transfer_failure(transfer));
     activate(transfer);
 }

@@ -55,6 +55,7 @@ struct transfer {
     unsigned n_errands;
     bool is_over; /* it goes once its errands are back */
     bool is_cancelled;
+    bool lacks_memory; /* and so it was cancelled */
 
     struct digest id;
     uint64_t attempt; /* since a later request may have the same id */
@@ -98,6 +99,10 @@ void transfer_run(struct transfer *transfer, struct errand *errand,
                   bool (*work)(struct transfer *transfer, struct errand *errand),
                   void (*then)(struct transfer *transfer, const void *page));
 void transfer_cancel(struct transfer *transfer);
+void transfer_cancel_for_memory(struct transfer *transfer);
+
+/* Why one that is over ended early. */
+const char *transfer_failure(const struct transfer *transfer);
 
 /* give.c and pull.c. pull_end() is for a destination whose transfer is over, however it went. */
 void give_start(struct transfer *transfer);

@@ -30,13 +30,26 @@ void transfer_cancel(struct transfer *transfer)
     link_cancel(&transfer->link);
 }
 
+void transfer_cancel_for_memory(struct transfer *transfer)
+{
+    transfer->lacks_memory = true;
+    transfer_cancel(transfer);
+}
+
+const char *transfer_failure(const struct transfer *transfer)
+{
+    if (transfer->lacks_memory)
+        return "out of memory";
+    return transfer->is_cancelled ? "they could not be kept" : transfer->link.error.message;
+}
+
 struct digest transfer_list(struct transfer *transfer, const struct handoff_view *view,
                             const struct ask *ask)
 {
     struct digest layout = {0};
 
     if (!(transfer->list = calloc(view->list_len + 1, sizeof *transfer->list)))
-        transfer_cancel(transfer);
+        transfer_cancel_for_memory(transfer);
 
     for (uint32_t i = 0; transfer->list && i < view->list_len; i++) {
         struct group_page page = view->list[i];
@@ -65,7 +78,7 @@ struct errand *transfer_take_page(struct transfer *transfer)
     if (errand && page_bytes == sizes[0]) {
         SLIST_REMOVE_HEAD(&set->spare_pages, next_spare);
     } else if (!(errand = malloc(sizeof *errand + page_bytes))) {
-        transfer_cancel(transfer);
+        transfer_cancel_for_memory(transfer);
         return NULL;
     }
 
@@ -122,7 +135,7 @@ void transfer_run(struct transfer *transfer, struct errand *errand,
     size_t page_bytes = has_page ? errand->page_bytes : 0;
 
     if (!errand && !(errand = malloc(sizeof *errand))) {
-        transfer_cancel(transfer);
+        transfer_cancel_for_memory(transfer);
         return;
     }
 
@@ -234,9 +247,10 @@ static void advance(struct transfer *transfer)
 
     if (is_pull)
         pull_end(transfer);
-    else if (link_has_failed(&transfer->link) && !transfer->is_cancelled)
+    else if (transfer->lacks_memory ||
+             (link_has_failed(&transfer->link) && !transfer->is_cancelled))
         log_warning("a peer that called for KV pages did not get them: %s",
-                    transfer->link.error.message);
+                    transfer_failure(transfer));
     transfer_free(transfer);
 }
 

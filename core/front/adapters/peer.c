@@ -123,7 +123,7 @@ static int post(struct transfer *transfer, const struct buf *body,
 
     if (*transfer->cancelled)
         return fail(err, TENON_ECANCELLED, "the transfer was cancelled");
-    if (transfer->reply.failed)
+    if (transfer->reply.failed || code == CURLE_OUT_OF_MEMORY)
         return fail_memory(err);
     if (code == CURLE_WRITE_ERROR)
         return fail(err, TENON_EUNAVAILABLE, "its reply is longer than a piece may be");
@@ -157,6 +157,8 @@ static int check_reply(const struct transfer *transfer, const struct signature *
         return relay_refusal(&transfer->reply, http_status, err);
 
     struct signature expected = signature_make(transfer->source->secret, request, &transfer->reply);
+    if (!expected.text[0])
+        return fail_memory(err);
     if (!signature_matches(&expected, transfer->reply_signature.text))
         return fail(err, TENON_EUNAVAILABLE, "its reply is not signed with the cluster's secret");
     return TENON_OK;
@@ -196,7 +198,7 @@ static int fetch_piece(struct transfer *transfer, struct tenon_error *err)
     struct signature signature = signature_make(transfer->source->secret, NULL, &body);
 
     if (status == TENON_OK)
-        status = post(transfer, &body, &signature, err);
+        status = signature.text[0] ? post(transfer, &body, &signature, err) : fail_memory(err);
     buf_free(&body);
 
     if (status != TENON_OK || (status = check_reply(transfer, &signature, err)) != TENON_OK)

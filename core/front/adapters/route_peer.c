@@ -75,6 +75,12 @@ static void on_read(void *context, const struct load_result *result)
     struct signature signature =
         signature_make(call->config->cluster_secret, &asked->signature, &call->reply);
 
+    if (!signature.text[0]) {
+        problem_set_memory(&call->problem);
+        call_fail(call, &call->problem);
+        return;
+    }
+
     http_set_header(call->request, PEER_SIGNATURE_HEADER, signature.text);
     http_set_header(call->request, "Content-Type", "application/octet-stream");
     call_reply(call, 200);

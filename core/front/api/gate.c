@@ -132,6 +132,10 @@ bool gate_admits_peer(struct call *call, struct signature *signature)
         *signature = signature_make(secret, NULL, &call->body);
         if (signature_matches(signature, http_header(call->request, PEER_SIGNATURE_HEADER)))
             return true;
+        if (!signature->text[0]) {
+            problem_set_memory(&call->problem);
+            return false;
+        }
     }
 
     problem_set(&call->problem, PROBLEM_FORBIDDEN, NULL,

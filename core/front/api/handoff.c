@@ -149,8 +149,9 @@ static struct served *find_called_model(struct call *call)
 static void route_peer_engine(struct call *call)
 {
     struct served *served = find_called_model(call);
+    struct tenon_error err = ERROR_INIT;
 
-    if (served && served_pass_caller(served, http_socket(call->request))) {
+    if (served && served_pass_caller(served, http_socket(call->request), &err) == TENON_OK) {
         http_let_go(call->request);
         return;
     }
@@ -160,8 +161,7 @@ static void route_peer_engine(struct call *call)
         served_state(served) == SERVED_UNLOADED)
         served_load(served);
 
-    problem_set(&call->problem, PROBLEM_UNAVAILABLE, NULL,
-                "the model has no engine that could answer");
+    problem_set(&call->problem, PROBLEM_UNAVAILABLE, NULL, "%s", err.message);
     call_fail(call, &call->problem);
 }
 

@@ -197,7 +197,13 @@ static int download_locked(struct repo *repo, const struct repo_file *file, stru
 
     /* A blob is never checked again, so it must be on the disk before it has its name. */
     status = receive_checked(&partial, err);
-    if (status == TENON_OK && (fdatasync(partial.fd) != 0 || rename(partial.path, path) != 0))
+    if (status == TENON_OK && fdatasync(partial.fd) != 0) {
+        status = fail_errno(err, "cannot write %s", path);
+
+        /* Linux tells of it only once, and a later check would read the bytes from memory. */
+        unlink(partial.path);
+    }
+    if (status == TENON_OK && rename(partial.path, path) != 0)
         status = fail_errno(err, "cannot write %s", path);
     close(partial.fd);
     return status;

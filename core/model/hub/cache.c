@@ -44,12 +44,29 @@ int cache_find(const struct repo *repo, const char *name, char path[PATH_MAX], i
                struct tenon_error *err)
 {
     struct stat info;
+    bool found;
     int status = cache_path(repo, path, err, "snapshots/%s/%s", repo->commit, name);
 
     *size_bytes = -1;
-    if (status == TENON_OK && stat(path, &info) == 0 && S_ISREG(info.st_mode))
+    if (status != TENON_OK || (status = file_probe(path, F_OK, &found, err)) != TENON_OK || !found)
+        return status;
+    if (stat(path, &info) != 0)
+        return fail_errno(err, "cannot open %s", path);
+
+    if (S_ISREG(info.st_mode))
         *size_bytes = info.st_size;
-    return status;
+    return TENON_OK;
+}
+
+int cache_read_json(const char *path, json_t **out, struct tenon_error *err)
+{
+    bool is_readable;
+    int status = file_probe(path, R_OK, &is_readable, err);
+
+    *out = NULL;
+    if (status == TENON_OK && is_readable)
+        status = jsonx_read_object(path, out, err);
+    return cache_is_breakdown(status) ? status : TENON_OK;
 }
 
 static int make_folders_for(const char *path, struct tenon_error *err)
@@ -153,49 +170,65 @@ int cache_link(const struct repo *repo, const struct repo_file *file, struct ten
     return status;
 }
 
-void cache_mark_absent(const struct repo *repo, const char *name)
+int cache_mark_absent(const struct repo *repo, const char *name, struct tenon_error *err)
 {
-    struct tenon_error ignored = ERROR_INIT;
     char path[PATH_MAX];
     int fd;
+    int status = cache_path(repo, path, err, ".no_exist/%s/%s", repo->commit, name);
 
-    if (cache_path(repo, path, &ignored, ".no_exist/%s/%s", repo->commit, name) == TENON_OK &&
-        cache_open(path, &fd, &ignored) == TENON_OK)
-        close(fd);
+    if (status != TENON_OK)
+        return status;
+    if ((status = cache_open(path, &fd, err)) != TENON_OK)
+        return errno == EACCES || errno == EPERM || errno == EROFS ? TENON_OK : status;
+
+    close(fd);
+    return TENON_OK;
 }
 
-bool cache_expects(const struct repo *repo, const char *name, bool guess)
+int cache_expects(const struct repo *repo, const char *name, bool *is_expected,
+                  struct tenon_error *err)
 {
-    struct tenon_error ignored = ERROR_INIT;
     char path[PATH_MAX];
-    json_t *tree = NULL;
+    bool is_absent;
+    json_t *tree;
+    int status = cache_path(repo, path, err, ".no_exist/%s/%s", repo->commit, name);
 
-    if (cache_path(repo, path, &ignored, ".no_exist/%s/%s", repo->commit, name) == TENON_OK &&
-        file_exists(path))
-        return false;
+    if (status != TENON_OK || (status = file_probe(path, F_OK, &is_absent, err)) != TENON_OK)
+        return status;
+    if (is_absent) {
+        *is_expected = false;
+        return TENON_OK;
+    }
 
-    if (cache_path(repo, path, &ignored, "trees/%s.json", repo->commit) == TENON_OK &&
-        jsonx_read_object(path, &tree, &ignored) == TENON_OK &&
-        json_integer_value(jsonx_get(tree, "format_version")) == 1)
-        guess = jsonx_get(jsonx_get(tree, "files"), name) != NULL;
+    if ((status = cache_path(repo, path, err, "trees/%s.json", repo->commit)) != TENON_OK ||
+        (status = cache_read_json(path, &tree, err)) != TENON_OK)
+        return status;
+
+    if (json_integer_value(jsonx_get(tree, "format_version")) == 1)
+        *is_expected = jsonx_get(jsonx_get(tree, "files"), name) != NULL;
     json_decref(tree);
-    return guess;
+    return TENON_OK;
 }
 
-bool cache_read_ref(const struct repo *repo, char commit[SHA1_DIGITS + 1])
+int cache_read_ref(const struct repo *repo, char commit[SHA1_DIGITS + 1], struct tenon_error *err)
 {
-    struct tenon_error ignored = ERROR_INIT;
     char path[PATH_MAX];
     struct buf text = {0};
-    bool found = cache_path(repo, path, &ignored, "refs/main") == TENON_OK &&
-                 file_read(path, MAX_REF_BYTES, &text, &ignored) == TENON_OK;
+    bool is_readable = false;
+    int status = cache_path(repo, path, err, "refs/main");
+
+    if (status == TENON_OK && (status = file_probe(path, R_OK, &is_readable, err)) == TENON_OK &&
+        is_readable)
+        status = file_read(path, MAX_REF_BYTES, &text, err);
 
     buf_truncate(&text, strcspn(buf_text(&text), "\r\n"));
-    found = found && repo_is_hash(text.data, SHA1_DIGITS);
-    if (found)
-        memcpy(commit, text.data, SHA1_DIGITS + 1);
+    if (status == TENON_OK && repo_is_hash(buf_text(&text), SHA1_DIGITS))
+        memcpy(commit, buf_text(&text), SHA1_DIGITS + 1);
+    else if (!cache_is_breakdown(status))
+        status =
+            fail(err, TENON_ENOTFOUND, "it is not in the cache in %s", repo->environment.cache);
     buf_free(&text);
-    return found;
+    return status;
 }
 
 int cache_write_ref(const struct repo *repo, struct tenon_error *err)
@@ -205,7 +238,7 @@ int cache_write_ref(const struct repo *repo, struct tenon_error *err)
     char temporary[PATH_MAX];
     int fd;
 
-    if (cache_read_ref(repo, commit) && strcmp(commit, repo->commit) == 0)
+    if (cache_read_ref(repo, commit, err) == TENON_OK && strcmp(commit, repo->commit) == 0)
         return TENON_OK;
 
     int status = cache_path(repo, path, err, "refs/main");

@@ -12,7 +12,14 @@
 
 #include "model/hub/repo.h"
 
+#include <jansson.h>
 #include <limits.h>
+
+/* Such a failure says nothing of what the cache holds. */
+static inline bool cache_is_breakdown(int status)
+{
+    return status == TENON_ENOMEM || status == TENON_EIO;
+}
 
 /* The path of something in FOLDER. */
 int cache_path(const struct repo *repo, char path[PATH_MAX], struct tenon_error *err,
@@ -21,6 +28,9 @@ int cache_path(const struct repo *repo, char path[PATH_MAX], struct tenon_error 
 /* The path of a file of repo->commit, and its size, or -1 if it is not there. */
 int cache_find(const struct repo *repo, const char *name, char path[PATH_MAX], int64_t *size_bytes,
                struct tenon_error *err);
+
+/* *out is NULL if the path has no JSON object that we may read. */
+int cache_read_json(const char *path, json_t **out, struct tenon_error *err);
 
 /* Opens a file for reading and appending, and creates it and its folders if need be. */
 int cache_open(const char *path, int *fd, struct tenon_error *err);
@@ -31,14 +41,15 @@ int cache_lock(struct repo *repo, const char *hash, int *fd, struct tenon_error 
 /* Puts a blob into the snapshot. */
 int cache_link(const struct repo *repo, const struct repo_file *file, struct tenon_error *err);
 
-/* Only a hint for next time, so it cannot fail. */
-void cache_mark_absent(const struct repo *repo, const char *name);
+/* Does nothing in a cache that we may only read. */
+int cache_mark_absent(const struct repo *repo, const char *name, struct tenon_error *err);
 
-/* Whether repo->commit has the file, as far as the cache knows, or else `guess`. */
-bool cache_expects(const struct repo *repo, const char *name, bool guess);
+/* Whether repo->commit has the file. If the cache does not know, *is_expected stays as it is. */
+int cache_expects(const struct repo *repo, const char *name, bool *is_expected,
+                  struct tenon_error *err);
 
-/* False if there is no valid ref. */
-bool cache_read_ref(const struct repo *repo, char commit[SHA1_DIGITS + 1]);
+/* TENON_ENOTFOUND if there is no valid ref. */
+int cache_read_ref(const struct repo *repo, char commit[SHA1_DIGITS + 1], struct tenon_error *err);
 int cache_write_ref(const struct repo *repo, struct tenon_error *err);
 
 int cache_check_space(const struct repo *repo, uint64_t needed_bytes, struct tenon_error *err);

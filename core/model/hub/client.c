@@ -270,8 +270,6 @@ static int refuse_transfer(struct exchange *exchange, CURLcode result)
     const char *reason =
         client->curl_message[0] ? client->curl_message : curl_easy_strerror(result);
 
-    if (result == CURLE_OUT_OF_MEMORY)
-        return fail_memory(exchange->err);
     if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
         return fail(exchange->err, TENON_EIO,
                     "cannot trust %s: %s; SSL_CERT_FILE or CURL_CA_BUNDLE names the certificates "
@@ -316,10 +314,17 @@ static int perform(struct exchange *exchange, const char *url, char **redirect)
 
     if (exchange->status != TENON_OK)
         return exchange->status;
+    if (result == CURLE_OUT_OF_MEMORY)
+        return fail_memory(exchange->err);
     if (result == CURLE_OK &&
         curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, redirect) == CURLE_OK && *redirect)
         return TENON_OK;
-    if (exchange->code >= 200 && exchange->code != 200 && exchange->code != 206)
+
+    /* A redirect that is cut short is worth another try, unless on_body() cut it. */
+    bool is_cut_redirect =
+        exchange->code / 100 == 3 && result != CURLE_OK && result != CURLE_WRITE_ERROR;
+
+    if (exchange->code >= 200 && exchange->code != 200 && exchange->code != 206 && !is_cut_redirect)
         return refuse_reply(exchange);
     if (result != CURLE_OK)
         return refuse_transfer(exchange, result);

@@ -115,15 +115,19 @@ int environment_read_token(struct arena *arena, struct environment *out, struct 
     const char *token = variable_or("HF_TOKEN", NULL);
     const char *path;
     struct buf file = {0};
+    bool is_readable;
 
     if (token)
         return keep_token(arena, "HF_TOKEN", token, strlen(token), out, err);
 
     int status = find_path(arena, variable_or("HF_TOKEN_PATH", NULL), "token", &path, err);
 
-    /* In a shared HF_HOME the file may be someone else's, and public models need no token. */
-    if (status != TENON_OK || access(path, R_OK) != 0)
+    if (status != TENON_OK)
         return status == TENON_ENOMEM ? status : TENON_OK;
+
+    /* In a shared HF_HOME the file may be someone else's, and public models need no token. */
+    if ((status = file_probe(path, R_OK, &is_readable, err)) != TENON_OK || !is_readable)
+        return status;
 
     status = file_read(path, MAX_TOKEN_BYTES, &file, err);
     if (status == TENON_OK)

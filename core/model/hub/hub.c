@@ -97,26 +97,25 @@ static int add_parts(const char *gguf, json_t *names, struct tenon_error *err)
     return status;
 }
 
-/* NULL if the snapshot has none that can be read. */
-static json_t *read_config(const struct repo *repo)
+/* *out is NULL if the snapshot has no valid one. */
+static int read_config(const struct repo *repo, json_t **out, struct tenon_error *err)
 {
-    struct tenon_error ignored = ERROR_INIT;
     char path[PATH_MAX];
-    json_t *config = NULL;
+    int status = cache_path(repo, path, err, "snapshots/%s/" CONFIG, repo->commit);
 
-    if (cache_path(repo, path, &ignored, "snapshots/%s/" CONFIG, repo->commit) == TENON_OK)
-        jsonx_read_object(path, &config, &ignored);
-    return config;
+    *out = NULL;
+    return status == TENON_OK ? cache_read_json(path, out, err) : status;
 }
 
-/* A draft model has no tokenizer of its own. */
-static bool is_draft(const struct repo *repo)
+/* A draft model has none of its own. */
+static int needs_tokenizer(const struct repo *repo, bool *is_needed, struct tenon_error *err)
 {
-    json_t *config = read_config(repo);
-    bool found = json_is_object(jsonx_get(config, "dflash_config"));
+    json_t *config;
+    int status = read_config(repo, &config, err);
 
+    *is_needed = !json_is_object(jsonx_get(config, "dflash_config"));
     json_decref(config);
-    return found;
+    return status;
 }
 
 static int expect_cached(const struct repo *repo, const char *name, struct tenon_error *err)
@@ -133,16 +132,20 @@ static int expect_cached(const struct repo *repo, const char *name, struct tenon
 
 static int expect_cached_weights(const struct repo *repo, const char *gguf, struct tenon_error *err)
 {
-    if (!gguf && (expect_cached(repo, WEIGHTS_INDEX, err) != TENON_OK ||
-                  expect_cached(repo, WEIGHTS, err) == TENON_OK))
-        return expect_cached(repo, WEIGHTS, err);
+    int status;
+
+    if (!gguf) {
+        if ((status = expect_cached(repo, WEIGHTS, err)) != TENON_ENOTFOUND)
+            return status;
+        if ((status = expect_cached(repo, WEIGHTS_INDEX, err)) != TENON_OK)
+            return status == TENON_ENOTFOUND ? expect_cached(repo, WEIGHTS, err) : status;
+    }
 
     json_t *names = json_object();
     if (!names)
         return fail_memory(err);
 
-    int status = gguf ? add_parts(gguf, names, err) : add_shards(repo, names, err);
-
+    status = gguf ? add_parts(gguf, names, err) : add_shards(repo, names, err);
     for (void *at = json_object_iter(names); at && status == TENON_OK;
          at = json_object_iter_next(names, at))
         status = expect_cached(repo, json_object_iter_key(at), err);
@@ -150,23 +153,38 @@ static int expect_cached_weights(const struct repo *repo, const char *gguf, stru
     return status;
 }
 
+static int expect_if_needed(const struct repo *repo, const char *name, enum need need,
+                            struct tenon_error *err)
+{
+    struct tenon_error lack = ERROR_INIT;
+    bool is_needed = need == NEED_ALWAYS;
+    int status = expect_cached(repo, name, &lack);
+
+    if (status != TENON_ENOTFOUND) {
+        *err = lack;
+        return status;
+    }
+
+    if (need == NEED_UNLESS_DRAFT && (status = needs_tokenizer(repo, &is_needed, err)) != TENON_OK)
+        return status;
+    if (!is_needed) {
+        is_needed = need == NEED_USUALLY;
+        if ((status = cache_expects(repo, name, &is_needed, err)) != TENON_OK || !is_needed)
+            return status;
+    }
+
+    *err = lack;
+    return TENON_ENOTFOUND;
+}
+
 /* Fails, saying what is missing, unless the cache has a whole revision. */
 static int find_in_cache(struct repo *repo, const char *gguf, struct tenon_error *err)
 {
-    if (!cache_read_ref(repo, repo->commit))
-        return fail(err, TENON_ENOTFOUND, "it is not in the cache in %s", repo->environment.cache);
+    int status = cache_read_ref(repo, repo->commit, err);
 
-    for (size_t i = 0; !gguf && i < COUNT(small_files); i++) {
-        const char *name = small_files[i].name;
-        enum need need = small_files[i].need;
-        int status = expect_cached(repo, name, err);
-
-        if (status != TENON_OK &&
-            (need == NEED_ALWAYS || (need == NEED_UNLESS_DRAFT && !is_draft(repo)) ||
-             cache_expects(repo, name, need == NEED_USUALLY)))
-            return status;
-    }
-    return expect_cached_weights(repo, gguf, err);
+    for (size_t i = 0; status == TENON_OK && !gguf && i < COUNT(small_files); i++)
+        status = expect_if_needed(repo, small_files[i].name, small_files[i].need, err);
+    return status == TENON_OK ? expect_cached_weights(repo, gguf, err) : status;
 }
 
 /* Says what the repository lacks, and which GGUF files it offers. */
@@ -222,20 +240,21 @@ static int fetch_first(struct repo *repo, const char *name, struct tenon_error *
 
 static int plan_folder(struct repo *repo, json_t *names, struct tenon_error *err)
 {
+    bool lacks_tokenizer = false;
     int status = TENON_OK;
 
     if (!listing_find(repo, WEIGHTS) && !listing_find(repo, WEIGHTS_INDEX))
         return refuse_lacking(repo, "weights in " WEIGHTS, err);
 
     if (!listing_find(repo, TOKENIZER) && (status = fetch_first(repo, CONFIG, err)) == TENON_OK &&
-        !is_draft(repo))
+        (status = needs_tokenizer(repo, &lacks_tokenizer, err)) == TENON_OK && lacks_tokenizer)
         return refuse_lacking(repo, TOKENIZER, err);
 
     for (size_t i = 0; status == TENON_OK && i < COUNT(small_files); i++) {
         if (listing_find(repo, small_files[i].name) || small_files[i].need == NEED_ALWAYS)
             status = add_name(names, small_files[i].name, err);
         else if (small_files[i].need == NEED_USUALLY)
-            cache_mark_absent(repo, small_files[i].name);
+            status = cache_mark_absent(repo, small_files[i].name, err);
     }
     if (status != TENON_OK)
         return status;
@@ -251,9 +270,9 @@ static int plan_folder(struct repo *repo, json_t *names, struct tenon_error *err
 static int check_supported(const struct repo *repo, struct tenon_error *err)
 {
     const struct architecture *architecture;
-    json_t *config = read_config(repo);
+    json_t *config;
+    int status = read_config(repo, &config, err);
     const char *type = jsonx_get_text(config, "model_type");
-    int status = TENON_OK;
 
     if (type && (status = arch_find(type, &architecture, err)) == TENON_OK)
         status = folder_check_config(config, err);
@@ -341,7 +360,13 @@ static int resolve_name(struct repo *repo, const char *source, char path[PATH_MA
     status = find_in_cache(repo, gguf, err);
     repo->reports_progress = status != TENON_OK;
 
-    if (repo->options->offline || repo->environment.offline) {
+    bool is_offline = repo->options->offline || repo->environment.offline;
+
+    /* Asking the hub would put its newest revision in the place of one that may be whole. */
+    if (cache_is_breakdown(status) && (is_offline || !repo->options->refresh))
+        return status;
+
+    if (is_offline) {
         if (status != TENON_OK)
             return error_wrap(err, "no such file or folder here, and downloads are off%s",
                               repo->environment.offline ? " (HF_HUB_OFFLINE)" : "");
@@ -370,9 +395,12 @@ int hub_resolve(const char *source, const struct hub_options *options, char **pa
                 struct tenon_error *err)
 {
     char cached[PATH_MAX];
+    bool is_local;
 
     *path = NULL;
-    if (access(source, F_OK) == 0)
+    if (file_probe(source, F_OK, &is_local, err) != TENON_OK)
+        return error_status(err);
+    if (is_local)
         return (*path = strdup(source)) ? TENON_OK : fail_memory(err);
     if (!source_is_hub_name(source))
         return refuse_path(source, err);
