@@ -49,8 +49,7 @@ static void prepare_share(struct prepared *share, struct layer_range layers, con
     if (setup_init(&share->setup, &share->settings, &vocabulary, &(struct program_options){0},
                    &(struct notice_sink){events_ignore, NULL}, &err) != TENON_OK ||
         program_read_weights(share->setup.program, &err) != TENON_OK)
-        log_error("%s", err.message);
-    ASSERT(err.status == TENON_OK);
+        error_abort(err.message, __FILE__, __LINE__);
     share->origin = identity_origin(&share->setup);
 
     /* A process may have only one of these, and there are no drafters to use it. */
