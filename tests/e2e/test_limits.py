@@ -200,6 +200,13 @@ def test_a_schema_of_a_megabyte_serves_the_most_choices(daemon):
     assert (status, len(reply["choices"])) == (200, 128)
 
 
+def test_a_reply_that_is_not_streamed_has_a_limit(daemon):
+    """Each choice repeats the prompt, whose characters take 6 bytes in JSON."""
+    body = {"prompt": ["\1" * 11500] * 32, "n": 128, "echo": True, "max_tokens": 1}
+
+    assert "may take at most 256 MiB" in refusal(daemon, COMPLETIONS, body, cap_mib=384)
+
+
 def serve_with_descriptors(script, model, folder, soft, hard):
     launcher = folder / "tenon"
     launcher.write_text(f'#!/bin/sh\nulimit -Sn {soft}; ulimit -Hn {hard}\nexec "$TENON" "$@"\n')

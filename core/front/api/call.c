@@ -8,7 +8,11 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-enum { SMALL_BODY_BYTES = 64 << 10 };
+enum {
+    SMALL_BODY_BYTES = 64 << 10,
+    MAX_REPLY_BYTES = 256 << 20,
+    MAX_HELD_BYTES = 1 << 30, /* of all calls together */
+};
 
 int call_host_start(struct call_host *host, struct tenon_error *err)
 {
@@ -310,6 +314,24 @@ void call_run(struct call *call, const struct call_steps *steps)
     http_take_body(call->request, &call->body);
     call->steps = steps;
     hand_to_worker(call);
+}
+
+void call_hold(struct call *call, size_t held_bytes)
+{
+    bool grows = held_bytes > call->held_bytes;
+
+    call->host->held_bytes = call->host->held_bytes - call->held_bytes + held_bytes;
+    call->held_bytes = held_bytes;
+
+    if (grows && held_bytes > MAX_REPLY_BYTES)
+        problem_set(&call->problem, PROBLEM_INVALID, "stream",
+                    "a reply that is not streamed may take at most %d MiB: set `stream`, or ask "
+                    "for fewer choices, tokens or logprobs",
+                    MAX_REPLY_BYTES >> 20);
+    else if (grows && call->host->held_bytes > MAX_HELD_BYTES)
+        problem_set(&call->problem, PROBLEM_UNAVAILABLE, NULL,
+                    "the replies that are not streamed are too large together: the limit is %d MiB",
+                    MAX_HELD_BYTES >> 20);
 }
 
 void call_reply(struct call *call, int status)

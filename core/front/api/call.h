@@ -30,6 +30,7 @@ struct call_host {
     struct worker *large_bodies;
 
     LIST_HEAD(, call) calls;
+    size_t held_bytes; /* the sum of theirs */
 };
 
 /* How a family of routes reports a problem and keeps a stream alive. */
@@ -87,7 +88,8 @@ struct call {
     struct problem problem;
     void *state;
 
-    struct buf reply; /* what is sent next */
+    struct buf reply;  /* what is sent next */
+    size_t held_bytes; /* of a reply that is not streamed, and not yet whole */
 };
 
 int call_host_start(struct call_host *host, struct tenon_error *err);
@@ -108,6 +110,9 @@ void call_run(struct call *call, const struct call_steps *steps);
 
 /* Calls back once, with the call, when the supervisor has changed, unless the call ends first. */
 void call_await_change(struct call *call, void (*on_change)(void *call));
+
+/* Changes held_bytes, and sets call->problem if that has passed a limit by growing. */
+void call_hold(struct call *call, size_t held_bytes);
 
 /* Each of these three ends the call. The first two send call->reply. */
 void call_reply(struct call *call, int status);

@@ -65,6 +65,7 @@ void inference_free(void *state)
         answer_reader_clear(&choice->reader);
     }
 
+    call_hold(inference->call, 0);
     if (inference->retry_timer)
         event_free(inference->retry_timer);
     prompt_list_free(&inference->prompts);
@@ -381,6 +382,16 @@ static void write_output(struct choice *choice)
     output_free(&choice->output);
 }
 
+/* Its reader has the text too. */
+static size_t count_held_bytes(const struct choice *choice)
+{
+    const struct output *output = &choice->output;
+
+    return choice->whole.len + output->text.len * (1 + choice->inference->has_answers) +
+           output->tokens.len * sizeof(uint32_t) +
+           (output->scores.len + output->prompt_scores.len) * sizeof(struct scored_token);
+}
+
 static void end_reply(struct inference *inference)
 {
     struct call *call = inference->call;
@@ -463,6 +474,7 @@ static void on_update(void *context, const struct generation_update *update)
     struct call *call = inference->call;
     bool has_ended = update->finish != FINISH_NONE;
     bool was_awaited = awaits_first_choice(inference);
+    size_t held_before = count_held_bytes(choice);
 
     choice->finish = update->finish;
     if (update->is_last)
@@ -491,7 +503,12 @@ static void on_update(void *context, const struct generation_update *update)
     if (inference->stream || has_ended)
         write_output(choice);
 
-    if (has_ended && ++inference->n_finished == inference->n_choices)
+    if (!inference->stream)
+        call_hold(call, call->held_bytes - held_before + count_held_bytes(choice));
+
+    if (call->problem.kind != PROBLEM_NONE)
+        call_fail(call, &call->problem);
+    else if (has_ended && ++inference->n_finished == inference->n_choices)
         end_reply(inference);
     else if (has_ended || was_awaited)
         start_choices(inference);

@@ -34,4 +34,4 @@ libcore_a_SOURCES += \
 	core/front/api/unique.c core/front/api/unique.h \
 	core/front/api/wire.c core/front/api/wire.h
 
-UNIT_TESTS += tests/unit/test_http
+UNIT_TESTS += tests/unit/test_call tests/unit/test_http
