@@ -166,11 +166,12 @@ def test_a_model_that_fits_nowhere_fails_and_the_others_come_back(site):
         answer(site, "other")
 
 
-def test_an_unload_lets_requests_finish(site):
+@pytest.mark.parametrize("query", ["", "?force=false"])
+def test_an_unload_lets_requests_finish(site, query):
     site.trouble(SLOW)
     with site.serve({"name": "owner/name"}) as daemon, ThreadPoolExecutor() as pool:
         readers = site.stream(varied_requests(2, max_tokens=300))
-        unloading = pool.submit(site.admin, "models/owner/name/unload")
+        unloading = pool.submit(site.admin, f"models/owner/name/unload{query}")
         site.wait_for("session_draining_started")
         site.see_progress(readers)
 
@@ -180,7 +181,7 @@ def test_an_unload_lets_requests_finish(site):
         answer(site)
 
 
-@pytest.mark.parametrize(("grace_ms", "query"), [(50, ""), (10**6, "?force=true")])
+@pytest.mark.parametrize(("grace_ms", "query"), [(50, ""), (10**6, "?force=True")])
 def test_an_unload_is_forced_after_its_grace(site, grace_ms, query):
     site.trouble(SLOW)
     with site.serve({"unload_grace_ms": grace_ms}):

@@ -4,6 +4,7 @@
 #include "front/api/wire.h"
 
 #include <string.h>
+#include <strings.h>
 
 #define MODELS_BELOW "/admin/models/"
 
@@ -98,11 +99,12 @@ static void load(struct call *call, struct served *model)
 static void unload(struct call *call, struct served *model)
 {
     struct buf force = {0};
-    bool is_forced = http_query(call->request, "force", &force);
+    bool is_given = http_query(call->request, "force", &force);
+    bool is_forced = strcasecmp(buf_text(&force), "true") == 0;
     uint64_t grace_ms = is_forced ? 0 : served_config(model)->unload_grace_ms;
 
-    if (is_forced && strcmp(buf_text(&force), "true") != 0) {
-        problem_set(&call->problem, PROBLEM_INVALID, "force", "`force` must be true, or left out");
+    if (is_given && !is_forced && strcasecmp(buf_text(&force), "false") != 0) {
+        problem_set(&call->problem, PROBLEM_INVALID, "force", "`force` must be true or false");
         call_fail(call, &call->problem);
     } else {
         served_unload(model, "admin", clock_now_ns() + grace_ms * NS_PER_MS);
