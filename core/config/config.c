@@ -68,7 +68,7 @@ static int apply_file(struct reader reader, const char *file, struct config *con
     if (status != TENON_OK || root->kind == NODE_EMPTY)
         return status;
 
-    if ((status = value_path(&reader, &(struct key){.name = "-c"}, &name, &path)) != TENON_OK)
+    if ((status = value_make_absolute(&reader, &name, &path)) != TENON_OK)
         return status;
     if (!(path = arena_copy(reader.arena, path, strlen(path))))
         return fail_memory(reader.err);
@@ -188,6 +188,10 @@ int config_load(const struct config_sources *sources, struct config **out, struc
                       "peers needs cluster_secret_file, with the same secret as theirs");
     if (status == TENON_OK)
         status = names_complete(config, err);
+    for (size_t i = 0; status == TENON_OK && i < config->n_models; i++) {
+        if (strcmp(config->models[i].backend, "sim") == 0)
+            config->models[i].device = config->models[i].device_as_path;
+    }
     for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)
         status = check_stages(config, &config->models[i], err);
     for (size_t i = 0; status == TENON_OK && i < config->n_models; i++)

@@ -114,6 +114,7 @@ struct model_config {
     uint32_t unload_grace_ms; /* for its requests to finish */
     uint32_t hang_timeout_ms; /* 0 is never */
 
+    const char *device_as_path; /* which `device` becomes for the backend sim */
     const char *origin;         /* "FILE:LINE" or "the command line", for later errors */
     const char *context_origin; /* the same for `context`, if it is set */
 };

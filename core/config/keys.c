@@ -60,7 +60,7 @@ const struct fleet_config keys_fleet_defaults = {
     .block_tokens = 512,
 };
 
-static value_fn read_fleet;
+static value_fn read_fleet, read_device;
 static value_fn read_listen, read_api_keys, read_api_key, read_models, read_model, read_context;
 static value_fn read_hang_timeout, read_cluster_secret, read_adapters, read_adapter;
 
@@ -139,7 +139,7 @@ static const struct key keys[] = {
     {MODEL(disk_cache_mib, value_count), .max = MAX_MIB},
     {MODEL(logit_dump, value_path)},
     {MODEL(trace_file, value_path)},
-    {MODEL(device, value_text)},
+    {SECTION_MODEL, "device", .read = read_device},
     {MODEL(run_ahead, value_bool)},
     {MODEL(draft_tokens, value_count), .min = 0, .max = 32},
     {MODEL(draft_control, value_bool)},
@@ -382,6 +382,16 @@ static int read_context(struct reader *reader, const struct key *key, const stru
 
     model->context_origin = node->origin;
     return value_count_or_auto(reader, key, node, &model->context);
+}
+
+/* The backend may be named later, and by then this file's folder is forgotten. */
+static int read_device(struct reader *reader, const struct key *key, const struct node *node,
+                       void *field)
+{
+    struct model_config *model = field;
+    int status = value_text(reader, key, node, &model->device);
+
+    return status == TENON_OK ? value_make_absolute(reader, node, &model->device_as_path) : status;
 }
 
 static int read_hang_timeout(struct reader *reader, const struct key *key, const struct node *node,

@@ -90,8 +90,12 @@ static int read_setting(struct reader *reader, const struct node *node, struct s
     setting->key = key.name;
     if (strcmp(key.name, "source") == 0)
         return value_source(reader, &key, node, &setting->value);
+    if (value_has_suffix(key.name, "_file") || value_has_suffix(key.name, "_dir"))
+        return value_path(reader, &key, node, &setting->value);
     if (node->kind == NODE_EMPTY)
         return value_text(reader, &key, node, &setting->value);
+    if (!node->is_quoted && value_check_unit(reader, &key, node) != TENON_OK)
+        return error_status(reader->err);
 
     struct spelling room;
     bool is_whole = true;

@@ -128,23 +128,34 @@ int value_text(struct reader *reader, const struct key *key, const struct node *
     return status != TENON_OK ? status : store(reader, field, node->text);
 }
 
+/* Such a word is meant to turn something on or off, and must not pass for a name. */
+static bool is_switch(const struct node *node)
+{
+    bool flag;
+
+    return strcasecmp(node->text, "none") == 0 || strcasecmp(node->text, "auto") == 0 ||
+           (isalpha((unsigned char)node->text[0]) && value_parse_bool(node->text, &flag));
+}
+
 int value_plugin_name(struct reader *reader, const struct key *key, const struct node *node,
                       void *field)
 {
     int status = value_text(reader, key, node, field);
+    bool is_backend = strcmp(key->name, "backend") == 0;
 
-    if (status == TENON_OK && !value_is_made_of(node->text, NAME_CHARACTERS))
-        return value_refuse(reader, key, node, "it must be %s",
-                            strcmp(key->name, "backend") == 0
-                                ? "auto or a plugin's name, such as cpu"
-                                : "a plugin's name, such as lookup");
-    return status;
+    if (status != TENON_OK || (is_backend && strcmp(node->text, "auto") == 0))
+        return status;
+    if (is_switch(node) || !value_is_made_of(node->text, NAME_CHARACTERS))
+        return value_refuse(reader, key, node, "it must be %s%s",
+                            is_backend ? "auto or a plugin's name, such as cpu" : "a plugin's name",
+                            key->read_item ? ", or [] for none" : "");
+    return TENON_OK;
 }
 
 /* Links are not followed: a file in the hub's cache has its name only as a link. */
-static int make_absolute(struct reader *reader, const struct node *node, const char *path,
-                         void *field)
+int value_make_absolute(struct reader *reader, const struct node *node, void *field)
 {
+    const char *path = node->text;
     const char *base = reader->directory;
     char current[PATH_MAX];
 
@@ -178,7 +189,14 @@ int value_path(struct reader *reader, const struct key *key, const struct node *
 {
     int status = expect_text(reader, key, node);
 
-    return status != TENON_OK ? status : make_absolute(reader, node, node->text, field);
+    if (status != TENON_OK)
+        return status;
+    if (is_switch(node))
+        return value_refuse(reader, key, node,
+                            "it must be a path; for none, leave it out, and for a file of that "
+                            "name, write ./%s",
+                            reader->secret ? "NAME" : node->text);
+    return value_make_absolute(reader, node, field);
 }
 
 int value_readable_path(struct reader *reader, const struct key *key, const struct node *node,
@@ -305,13 +323,31 @@ bool value_parse_count(const char *text, uint64_t *count)
     return *text == '\0';
 }
 
+bool value_has_suffix(const char *name, const char *suffix)
+{
+    size_t len = strlen(name);
+
+    return len >= strlen(suffix) && strcmp(name + len - strlen(suffix), suffix) == 0;
+}
+
+int value_check_unit(struct reader *reader, const struct key *key, const struct node *node)
+{
+    uint64_t count;
+
+    if ((value_has_suffix(key->name, "_ms") || value_has_suffix(key->name, "_mbit")) &&
+        strpbrk(node->text, "kK") && value_parse_count(node->text, &count))
+        return value_refuse(reader, key, node,
+                            "k means 1,024, which suits no time or rate; write the number out");
+    return TENON_OK;
+}
+
 static int read_count(struct reader *reader, const struct key *key, const struct node *node,
                       void *field, const char *alternative)
 {
     uint64_t count;
     int status = expect_text(reader, key, node);
 
-    if (status != TENON_OK)
+    if (status != TENON_OK || (status = value_check_unit(reader, key, node)) != TENON_OK)
         return status;
     if (!value_parse_count(node->text, &count) || count < key->min || count > key->max)
         return value_refuse(reader, key, node, "it must be a whole number from %u to %u%s",

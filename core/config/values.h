@@ -58,6 +58,14 @@ value_fn value_text_list;     /* struct text_list, through read_item */
 void *value_array(struct reader *reader, const struct key *key, const struct node *node,
                   size_t item_bytes, size_t *len);
 
+/* As value_path(), for text that may be any word. */
+int value_make_absolute(struct reader *reader, const struct node *node, void *field);
+
+bool value_has_suffix(const char *name, const char *suffix);
+
+/* Refuses `30k` for a key in milliseconds or megabits, where people mean 30,000. */
+int value_check_unit(struct reader *reader, const struct key *key, const struct node *node);
+
 /* False for empty text. */
 bool value_is_made_of(const char *text, const char *characters);
 

@@ -270,6 +270,16 @@ TEST(a_mistake_gets_its_line_and_cause)
         {"listen: unix:$XDG_RUNTIME_DIR/tenon.sock", ":1: listen names an environment variable"},
         {"state_dir: /srv/${USER}", ":1: state_dir names an environment variable"},
         {"api_keys:\n- key: $TENON_KEY", ":2: key names an environment variable"},
+        {MODEL "    logit_dump: off", ":3: logit_dump is 'off', but it must be a path"},
+        {"state_dir: None", "for a file of that name, write ./None"},
+        {MODEL "    chat_template: auto", "must be a path; for none, leave it out"},
+        {MODEL "    drafters: none",
+         ":3: drafters is 'none', but it must be a plugin's name, or []"},
+        {MODEL "    processors: [false]", "or [] for none"},
+        {MODEL "    backend: off", "auto or a plugin's name"},
+        {"stall_timeout_ms: 30k", ":1: stall_timeout_ms is '30k', but k means 1,024"},
+        {"fleet: {transfer_mbit: 100K}", "write the number out"},
+        {"fleet: {planner: {plugin: sla, hold_ms: 60k}}", "hold_ms is '60k', but k means 1,024"},
     };
 
     for (size_t i = 0; i < COUNT(cases); i++)
@@ -298,6 +308,23 @@ TEST(strategies_keep_their_settings)
     assert_null(drafters[1].settings[2].key);
     assert_string_equal(config->models->processors.items[0].settings[0].value,
                         "{\"a\":[1,\"2\",\"x\",true,null]}");
+}
+
+TEST(a_path_for_a_plugin_starts_in_the_files_folder)
+{
+    assert_ok(load(MODEL "    processors: {plugin: a, word_file: w, out_dir: ~/o, words: ./w}\n"
+                         "    device: gpu.json\n"
+                         "    backend: sim\n"
+                         "  - {source: c/d, device: GPU.0, backend: auto, logit_dump: ./off}\n"));
+
+    const struct setting *settings = config->models->processors.items[0].settings;
+
+    assert_string_equal(settings[0].value, in_folder("etc/w"));
+    assert_string_equal(settings[1].value, in_folder("home/o"));
+    assert_string_equal(settings[2].value, "./w");
+    assert_string_equal(config->models[0].device, in_folder("etc/gpu.json"));
+    assert_string_equal(config->models[1].device, "GPU.0");
+    assert_string_equal(config->models[1].logit_dump, in_folder("etc/off"));
 }
 
 TEST(a_plugin_gets_one_spelling_of_a_flag_or_a_count_unless_it_is_quoted)
@@ -571,6 +598,7 @@ int main(void)
         cmocka_unit_test(anchors_and_merges_share_settings),
         cmocka_unit_test(a_mistake_gets_its_line_and_cause),
         cmocka_unit_test(strategies_keep_their_settings),
+        cmocka_unit_test(a_path_for_a_plugin_starts_in_the_files_folder),
         cmocka_unit_test(a_plugin_gets_one_spelling_of_a_flag_or_a_count_unless_it_is_quoted),
         cmocka_unit_test(a_dollar_that_names_no_variable_is_text),
         cmocka_unit_test(a_file_past_a_limit_is_told_the_limit),
