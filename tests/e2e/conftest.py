@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from support import real_models
 from support.daemon import Daemon
 from support.random_models import write_folder
 
@@ -54,21 +55,28 @@ def data_file():
     return find
 
 
-def hub_folder(name):
-    from huggingface_hub import snapshot_download
-
-    wanted = ["*.json", "merges.txt", "model.safetensors"]
-    return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))
-
-
-@pytest.fixture(scope="session")
-def smollm2():
-    return hub_folder("HuggingFaceTB/SmolLM2-135M-Instruct")
-
-
 @pytest.fixture(scope="session")
 def gpt2():
-    return hub_folder("openai-community/gpt2")
+    return real_models.download(real_models.GPT2)
+
+
+@pytest.fixture(scope="session")
+def smollm2_if_served():
+    return real_models.download_if_served(real_models.SMOLLM2)
+
+
+@pytest.fixture(scope="session")
+def smollm2(smollm2_if_served):
+    """For tests of what this model says, or of its own files."""
+    return smollm2_if_served or pytest.skip(f"the hub does not serve {real_models.SMOLLM2}")
+
+
+@pytest.fixture(scope="session")
+def any_real_model(smollm2_if_served, request, tmp_path_factory):
+    """For tests that any published weights with a chat template will do for."""
+    return smollm2_if_served or real_models.chat_copy(
+        request.getfixturevalue("gpt2"), tmp_path_factory.mktemp("gpt2-chat")
+    )
 
 
 class Script:

@@ -41,17 +41,17 @@ def page_files(state_dir):
 
 
 @pytest.fixture(scope="module")
-def cold(tenon, smollm2):
-    with Daemon(tenon, smollm2, prefix_cache="no") as daemon:
+def cold(tenon, any_real_model):
+    with Daemon(tenon, any_real_model, prefix_cache="no") as daemon:
         (first, _), (second, n_cached) = ask(daemon), ask(daemon)
     assert (second, n_cached) == (first, 0)
     return first
 
 
-def test_a_hit_and_a_batch_change_no_bit(tenon, smollm2, cold):
+def test_a_hit_and_a_batch_change_no_bit(tenon, any_real_model, cold):
     others = [PROMPT[:n] + ids(n, 9) for n in (1, 16, 17, 40, 64, 99, 101)]
 
-    with Daemon(tenon, smollm2, **TRACED) as daemon:
+    with Daemon(tenon, any_real_model, **TRACED) as daemon:
         reply = daemon.complete(prompt=[*others[:4], PROMPT, *others[4:]], **SCORED)
         assert reply["choices"][4]["logprobs"] == cold
         assert ask(daemon) == (cold, 6 * PAGE)
@@ -81,12 +81,12 @@ def ask_and_preempt(daemon):
 
 
 @pytest.mark.parametrize("way", ["memory", "file", "recompute", "failed file"])
-def test_preemption_changes_no_bit(tenon, smollm2, cold, tmp_path, way):
+def test_preemption_changes_no_bit(tenon, any_real_model, cold, tmp_path, way):
     settings = {"max_running": 1, "kv_tokens": 160, "context": 160, "disk_cache_mib": 0}
     settings |= {"swap_mib": 64 if way == "memory" else 0}
     settings |= {"state_dir": tmp_path} if "file" in way else {}
 
-    with Daemon(tenon, smollm2, **TRACED, **settings) as daemon:
+    with Daemon(tenon, any_real_model, **TRACED, **settings) as daemon:
         if way == "failed file":
             resource.prlimit(daemon.engines[0], resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
         assert ask_and_preempt(daemon) == cold
@@ -99,17 +99,17 @@ def test_preemption_changes_no_bit(tenon, smollm2, cold, tmp_path, way):
 
 
 def test_the_disk_tier_changes_no_bit_after_an_eviction_or_a_restart(
-    tenon, smollm2, cold, tmp_path
+    tenon, any_real_model, cold, tmp_path
 ):
     settings = {"kv_tokens": 160, "context": 160, "state_dir": tmp_path, **TRACED}
 
-    with Daemon(tenon, smollm2, **settings) as daemon:
+    with Daemon(tenon, any_real_model, **settings) as daemon:
         assert ask(daemon) == (cold, 0)
         daemon.complete(prompt=ids(1, 150), max_tokens=1)
         assert ask(daemon) == (cold, 6 * PAGE)
         assert reasons(daemon, "session_restored_from_checkpoint") == ["disk"]
 
-    with Daemon(tenon, smollm2, threads=3, **settings) as daemon:
+    with Daemon(tenon, any_real_model, threads=3, **settings) as daemon:
         assert ask(daemon) == (cold, 6 * PAGE)
     assert all(path.stat().st_mode & 0o077 == 0 for path in tmp_path.rglob("*"))
 

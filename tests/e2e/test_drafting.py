@@ -50,8 +50,10 @@ REAL_REQUESTS = {
 
 
 @pytest.fixture(scope="module")
-def real_model(smollm2, tmp_path_factory):
-    return thinking_copy(smollm2, tmp_path_factory.mktemp("real"), "<gh_stars>", "<reponame>")
+def real_model(any_real_model, tmp_path_factory):
+    return thinking_copy(
+        any_real_model, tmp_path_factory.mktemp("real"), "<gh_stars>", "<reponame>"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +88,7 @@ def test_lookup_changes_nothing_on_a_real_model(tenon, real_model, real_answers)
             assert answer.n_accepted >= answer.n_tokens // 3, name
 
 
+@pytest.mark.usefixtures("smollm2")
 def test_skipped_layers_change_nothing_on_a_real_model(tenon, real_model, real_answers):
     drafter = {"plugin": "model", "skip_layers": "14-17", "tokens": 2}
 

@@ -102,10 +102,10 @@ def test_a_q8_0_cache_is_exact_too(recorder, tmp_path, name):
     assert scores("q8_0") != scores("f16")
 
 
-def test_a_real_model_is_exact(recorder, smollm2):
+def test_a_real_model_is_exact(recorder, any_real_model):
     prompts = [random_prompt(i, length) for i, length in enumerate([3, 9, 16, 17, 5, 8, 33, 140])]
     ways = [{"threads": 2}, {"threads": 3, "step_tokens": 13}]
-    check_all_ways(recorder, smollm2, prompts, 12, "q8_0", ways)
+    check_all_ways(recorder, any_real_model, prompts, 12, "q8_0", ways)
 
 
 @pytest.mark.parametrize("name", ["llama", "qwen3.5-vision", "qwen3.5-moe", "gemma3-layer-types"])

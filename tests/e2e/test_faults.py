@@ -14,7 +14,18 @@ from pathlib import Path
 import pytest
 from api_client import CHAT, COMPLETIONS, MESSAGES, RESPONSES, user
 from api_models import STYLES, Model
-from fault_sweep import GREETING, SAMPLED, TINY, Sweep, ask, command, judge, nothing, posting, restart_engine
+from fault_sweep import (
+    GREETING,
+    SAMPLED,
+    TINY,
+    Sweep,
+    ask,
+    command,
+    judge,
+    nothing,
+    posting,
+    restart_engine,
+)
 
 from support.adapters import write_peft
 from support.random_models import write_folder, write_gguf
@@ -45,7 +56,10 @@ def test_while_the_daemon_starts(sweep, models):
 def test_while_a_model_loads(sweep, models, kind, process):
     sweep.configure({"source": models[kind]}, state_dir=sweep.folder / "state")
     sweep.run(
-        [getattr(sweep.faults, process)], posting(CHAT, GREETING), command("unload"), command("load")
+        [getattr(sweep.faults, process)],
+        posting(CHAT, GREETING),
+        command("unload"),
+        command("load"),
     )
 
 

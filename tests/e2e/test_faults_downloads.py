@@ -156,7 +156,9 @@ def test_while_a_daemon_fetches_a_model(sweep, hub):
         command("unload")(daemon)
         shutil.rmtree(sweep.cache)
 
-    hub.files = {"m.gguf": write_gguf("llama", sweep.folder / "m.gguf", "Q8_0", **TINY).read_bytes()}
+    hub.files = {
+        "m.gguf": write_gguf("llama", sweep.folder / "m.gguf", "Q8_0", **TINY).read_bytes()
+    }
     sweep.configure({"source": f"{REPO}:m.gguf"})
 
     def check(daemon):

@@ -71,12 +71,12 @@ def test_a_refusal_comes_before_any_header(daemon, stream, schema, message):
     assert status == 400 and message in reply["error"]["message"]
 
 
-def test_a_real_model_answers_in_the_format(tenon, smollm2):
+def test_a_real_model_answers_in_the_format(tenon, any_real_model):
     schema = {"properties": {"city": {"type": "string", "maxLength": 20}}, "required": ["city"]}
     schema |= {"type": "object", "additionalProperties": False}
     asked = {"type": "json_schema", "json_schema": {"name": "place", "schema": schema}}
 
-    with Daemon(tenon, smollm2) as daemon, sdk(daemon) as client:
+    with Daemon(tenon, any_real_model) as daemon, sdk(daemon) as client:
         reply = client.chat.completions.create(
             model=client.models.list().data[0].id,
             messages=user("What is the capital of France? Answer in JSON."),

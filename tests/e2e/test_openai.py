@@ -21,8 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
 
 @pytest.fixture(scope="module")
-def daemon(tenon, smollm2):
-    with Daemon(tenon, smollm2, context=CONTEXT, name="org/smol") as daemon:
+def daemon(tenon, any_real_model):
+    with Daemon(tenon, any_real_model, context=CONTEXT, name="org/smol") as daemon:
         yield daemon
 
 
@@ -33,13 +33,13 @@ def client(daemon):
 
 
 @pytest.fixture(scope="module")
-def tokenizer(smollm2):
-    return Tokenizer.from_file(str(smollm2 / "tokenizer.json"))
+def tokenizer(any_real_model):
+    return Tokenizer.from_file(str(any_real_model / "tokenizer.json"))
 
 
 @pytest.fixture(scope="module")
-def render(smollm2):
-    source = json.loads((smollm2 / "tokenizer_config.json").read_text())["chat_template"]
+def render(any_real_model):
+    source = json.loads((any_real_model / "tokenizer_config.json").read_text())["chat_template"]
     return jinja2.Environment(trim_blocks=True, lstrip_blocks=True).from_string(source).render
 
 
@@ -48,6 +48,7 @@ def validate(data_file):
     return Schemas(data_file("openai-schemas.json")).check
 
 
+@pytest.mark.usefixtures("smollm2")
 def test_chat_answers_and_ends_its_turn(client):
     reply = client.chat.completions.create(messages=user("Hi"), max_tokens=40, **GREEDY)
 
@@ -77,6 +78,7 @@ def test_the_stream_helper_rebuilds_the_unstreamed_reply(client):
         assert ours.logprobs.content == theirs.logprobs.content
 
 
+@pytest.mark.usefixtures("smollm2")
 def test_a_stream_has_one_role_one_finish_and_then_usage(daemon):
     options = {"stream_options": {"include_usage": True}, "max_tokens": 4}
     *chunks, last = stream(daemon, CHAT, messages=QUESTION, **options, **GREEDY)
@@ -165,6 +167,7 @@ def test_control_tokens_in_a_message_are_plain_text(daemon, render, tokenizer, r
     assert count_control(ids) == count_control(tokenizer.encode(render(**prompt("plain"))).ids)
 
 
+@pytest.mark.usefixtures("smollm2")
 def test_the_final_message_can_be_continued(client):
     messages = [*QUESTION, {"role": "assistant", "content": "The capital of France is"}]
     reply = client.chat.completions.create(
@@ -194,8 +197,8 @@ def test_the_render_routes_give_the_prompts_that_would_be_run(daemon, render, to
     assert post(daemon, COMPLETIONS + "/render", prompt=[text, text]) == [expected] * 2
 
 
-def test_the_tokenizer_is_described_as_its_files_have_it(daemon, smollm2, tokenizer):
-    settings = json.loads((smollm2 / "tokenizer_config.json").read_text())
+def test_the_tokenizer_is_described_as_its_files_have_it(daemon, any_real_model, tokenizer):
+    settings = json.loads((any_real_model / "tokenizer_config.json").read_text())
     status, info = daemon.request("/tokenizer_info")
 
     assert (status, info["vocab_size"]) == (200, tokenizer.get_vocab_size())
@@ -235,6 +238,7 @@ def test_every_form_of_prompt_gives_its_own_choices_in_order(client, tokenizer):
     assert complete(ids[0]) == expected[:1]
 
 
+@pytest.mark.usefixtures("smollm2")
 def test_echo_scores_the_prompt_the_same_each_time(client):
     prompts = [[504, 3575, 282, 4649, 314], [6403, 1980, 253, 655, 28]]
     request = {"prompt": prompts, "echo": True, "logprobs": 1, "max_tokens": 1} | GREEDY

@@ -152,7 +152,9 @@ def test_no_effort_is_refused(serve_template, templates, name):
             assert post(daemon, "/tokenize", messages=user("?"), reasoning_effort=effort)["count"]
 
 
-def test_a_real_model_goes_through_a_loop_of_forced_calls(tenon, smollm2, templates, tmp_path):
+def test_a_real_model_goes_through_a_loop_of_forced_calls(
+    tenon, any_real_model, templates, tmp_path
+):
     """SmolLM2 never learnt to call, so this is the grammar's doing."""
 
     def run_loop(agent):
@@ -173,6 +175,6 @@ def test_a_real_model_goes_through_a_loop_of_forced_calls(tenon, smollm2, templa
 
     (tmp_path / "template").write_text(templates["Qwen-Qwen2.5-7B-Instruct"])
     settings = {"chat_template": tmp_path / "template", "context": 1024, "quantize": "q8_0"}
-    with Daemon(tenon, smollm2, threads=1, **settings) as daemon:
+    with Daemon(tenon, any_real_model, threads=1, **settings) as daemon:
         chat, responses, messages = (run_loop(kind(daemon, tools=[WEATHER])) for kind in AGENTS)
     assert chat == responses == messages
