@@ -85,6 +85,7 @@ def test_during_a_handoff(pair, model):
 
     def hand_off(destination):
         source = pair.daemons[1]
+        earlier = [len(daemon.log) for daemon in pair.daemons]
         body = new_prompt(n_pages)
         asked = {"max_tokens": 1, "kv_transfer_params": {"do_remote_decode": True}}
         status, reply = ask(source.url, COMPLETIONS, body | asked, trim=dict)
@@ -93,7 +94,6 @@ def test_during_a_handoff(pair, model):
 
         address = {"remote_host": "127.0.0.1", "remote_port": urlsplit(source.url).port}
         body["kv_transfer_params"] = reply["kv_transfer_params"] | address
-        earlier = [len(daemon.log) for daemon in pair.daemons]
         status, reply = ask(destination.url, COMPLETIONS, body, trim=dict)
 
         def says_why():
@@ -144,6 +144,10 @@ def test_while_an_adapter_is_copied_from_a_peer(pair, model):
     def copy_and_use(taker):
         order = {"name": "theirs", "peer": pair.daemons[1].url}
         status, reply = ask(taker.url, "/admin/adapters/promote", order)
+
+        # A front may drop any client without a word, and the taker tells of that.
+        if pair.armed is pair.peer.faults.front and "Empty reply from server" in str(reply):
+            raise ConnectionError
         return ask(taker.url, CHAT, GREETING) if status == 200 else (status, reply)
 
     def promote_own(taker):
