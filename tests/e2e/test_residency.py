@@ -1,5 +1,7 @@
 """Many models: loading on first use, and unloading when idle, for room or when told to."""
 
+import os
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -49,19 +51,52 @@ def test_a_request_that_waits_for_a_load_keeps_the_models_timeout(site):
         assert daemon.request(COMPLETIONS, SHORT | {"timeout_ms": 50})[0] == 504
 
 
-def test_scraping_does_not_keep_a_model_awake(site):
-    def scrape():
-        OPENER.open(daemon.url + "/metrics").close()
-        daemon.request("/v1/models")
-        return site.status()["state"]
+def scrape(site):
+    """Asks all that a monitor would, and returns the model's state."""
+    for path in "/metrics", "/health", "/v1/models":
+        OPENER.open(site.daemon.url + path).close()
+    return site.status()["state"]
 
-    with site.serve(LAZY | {"idle_unload_ms": 300}) as daemon:
-        began = time.monotonic()
+
+def test_scraping_does_not_keep_a_model_awake(site):
+    """A slow machine cannot fail it: a daemon that answers has run the timers that were due."""
+    idle_s, timer_s = 0.5, 0.05
+
+    with site.serve(LAZY | {"idle_unload_ms": 500}) as daemon:
+        earliest = time.monotonic() + idle_s
         answer(site)
-        daemon.wait_until(lambda: scrape() == "unloaded")
-        assert time.monotonic() - began >= 0.3
-        assert (daemon.engines, scrape()) == ([], "unloaded")
-        assert site.find("unload_started", reason="idle")
+        scrape(site)
+        latest = time.monotonic() + idle_s + timer_s
+
+        while True:
+            is_overdue = time.monotonic() > latest
+            if scrape(site) != "ready":
+                break
+            assert not is_overdue
+        assert time.monotonic() >= earliest
+
+        daemon.wait_until(lambda: scrape(site) == "unloaded")
+        assert (scrape(site), daemon.engines) == ("unloaded", [])
+        assert [event["reason"] for event in site.find("unload_started")] == ["idle"]
+
+
+def test_a_request_in_the_middle_of_an_idle_unload_succeeds(site):
+    """The engine is stopped, so that its unload lasts until the request is waiting."""
+    with site.serve() as daemon, ThreadPoolExecutor(1) as pool:
+        expected = answer(site)
+        [engine] = daemon.engines
+        os.kill(engine, signal.SIGSTOP)
+        try:
+            assert site.reload({"idle_unload_ms": 50}) == {"m": "kept"}
+            daemon.wait_until(lambda: scrape(site) == "unloading")
+            asked = pool.submit(answer, site)
+            daemon.wait_until(lambda: asked.done() or site.status()["requests"]["waiting"] == 1)
+            assert not site.find("unload_completed")
+        finally:
+            os.kill(engine, signal.SIGCONT)
+
+        assert asked.result() == expected
+        assert site.find("unload_started", reason="idle") and not site.find("unload_failed")
 
 
 def test_a_request_just_as_the_model_unloads_succeeds(site):

@@ -1,6 +1,7 @@
 """Tools and reasoning in every wire format and tool format, with a scripted model."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
@@ -8,6 +9,8 @@ from api_agents import AGENTS, Chat, Messages, Responses, Turn
 from api_client import CHAT, COMPLETIONS, MESSAGES, RESPONSES, events, post, stream, user
 from api_models import CONTEXT, STYLES, Model, serve
 from api_schemas import Schemas
+
+from support.streams import Stream
 
 
 def tool(name, **properties):
@@ -313,12 +316,43 @@ def test_a_budget_ends_the_thinking(daemon, models):
     assert 5 <= block["thinking"].count("x") <= 10
 
 
-def test_many_tools_and_a_huge_limit_are_compiled(agent, models):
+@pytest.mark.parametrize("style", ["hermes", "xml"])
+def test_many_tools_and_a_huge_limit_take_little_work_and_stall_no_stream(script, tmp_path, style):
+    """Both are counted in steps. Unrolled, the limit alone would take more than is allowed here."""
+    limit = 524288
     tools = [tool(f"t{i}", a=STRING) for i in range(199)]
-    tools.append(tool("last", a=STRING | {"maxLength": 524288}))
-    for style in ("hermes", "xml"):
-        models[style].will_answer(calls=[("last", {"a": "b"})])
-        assert agent(Chat, style, tools).ask().calls == [("last", {"a": "b"})]
+    tools.append(tool("last", a=STRING | {"minLength": 2, "maxLength": limit}))
+    request = {"messages": user("?"), "temperature": 0, "tool_choice": "required"}
+    request["tools"] = [{"function": each | {"strict": True}} for each in tools]
+
+    model = Model(script, tmp_path / style, STYLES[style])
+    model.will_answer(calls=[("last", {"a": "bc"})])
+    script.say(*script.path.read_text().split(), "delay=2")
+    settings = {"processors": f"[{{plugin: grammar, max_compile_steps: {limit // 2}}}]"}
+    other = Stream()
+
+    with (
+        serve(script, tmp_path, [model], draft_tokens=0, **settings) as daemon,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        running = pool.submit(other.run, daemon.url, [1], CONTEXT)
+        try:
+            assert other.begun.wait(120)
+            reply = post(daemon, CHAT, **request)
+            batches = script.batches()
+            daemon.wait_until(lambda: len(other.arrivals) >= len(batches))
+        finally:
+            other.stop.set()
+        running.result()
+
+    [call] = reply["choices"][0]["message"]["tool_calls"]
+    assert call["function"]["name"] == "last"
+    assert json.loads(call["function"]["arguments"]) == {"a": "bc"}
+
+    # Each row of the request was computed beside one of the stream.
+    assert sum(n_rows - 1 for n_sequences, n_rows in batches if n_sequences == 2) == (
+        reply["usage"]["total_tokens"] - 1
+    )
 
 
 def test_a_schema_that_cannot_be_enforced_is_refused_only_if_strict(daemon, models):
