@@ -21,6 +21,8 @@ SCENARIOS = {}
 
 
 def causes(kinds):
+    """Each is KIND, or KIND:REASON."""
+
     def register(scenario):
         SCENARIOS[scenario] = set(kinds.split())
         return scenario
@@ -36,8 +38,9 @@ def causes(kinds):
     model_preparation_progress model_preparation_completed native_model_loaded
     rust_backend_initialization_started native_model_load_completed model_available
     session_requested session_created session_active session_closed session_reusable
-    session_restored_from_prefix_cache unload_requested unload_started session_draining_started
-    session_draining_completed runtime_stopping runtime_stopped unload_completed
+    session_restored_from_prefix_cache unload_requested unload_started:stopping
+    session_draining_started session_draining_completed runtime_stopping runtime_stopped
+    unload_completed
 """)
 def a_plain_life(site):
     with site.serve({"quantize": "q8_0"}) as daemon:
@@ -46,8 +49,9 @@ def a_plain_life(site):
 
 
 @causes("""
-    native_library_rejected native_library_unavailable abi_feature_compatibility_failed
-    runtime_resolution_failed model_load_failed model_degraded
+    native_library_rejected:incompatible native_library_unavailable:missing_device
+    abi_feature_compatibility_failed:abi_version runtime_resolution_failed:unavailable
+    model_load_failed model_degraded:missing_plugin native_library_unavailable:missing_file
 """)
 def libraries_that_will_not_do(site):
     for name in ("newer", "no_device"):
@@ -59,8 +63,9 @@ def libraries_that_will_not_do(site):
 
 
 @causes("""
-    model_download_started model_download_progress model_download_completed model_download_failed
-    model_download_cancelled model_resolution_failed model_load_cancelled
+    model_download_started model_download_progress model_download_completed
+    model_download_failed:not_found model_download_cancelled:cancelled model_resolution_failed
+    model_load_cancelled:cancelled
 """)
 def downloads(site):
     with MockHub({path.name: path.read_bytes() for path in site.model.iterdir()}) as hub:
@@ -82,7 +87,7 @@ def downloads(site):
             assert site.admin("models/m/load")["state"] == "ready"
 
 
-@causes("model_preparation_failed model_preparation_cancelled")
+@causes("model_preparation_failed:io_error model_preparation_cancelled:cancelled")
 def quantizing_that_does_not_finish(site):
     with site.serve(LAZY | {"quantize": "q8_0"}) as daemon, ThreadPoolExecutor() as pool:
         site.trouble("hold_load")
@@ -95,8 +100,8 @@ def quantizing_that_does_not_finish(site):
 
 
 @causes("""
-    runtime_crashed model_unavailable model_recovery_started model_recovery_completed
-    model_recovery_failed session_failed
+    runtime_crashed:SIGKILL model_unavailable model_recovery_started model_recovery_completed
+    model_recovery_failed:io_error session_failed:engine_lost
 """)
 def crashes(site):
     site.trouble(SLOW)
@@ -110,14 +115,17 @@ def crashes(site):
         assert "refuses the weights" in readers[0].failure()
 
 
-@causes("model_queued model_capacity_changed")
+@causes("model_queued model_capacity_changed unload_started:make_room")
 def room_for_one(site):
     with site.serve({}, LAZY | {"name": "n"}, max_loaded_models=1):
         site.reload({"max_running": 3}, LAZY | {"name": "n"}, max_loaded_models=1)
         site.admin("models/n/load")
 
 
-@causes("session_draining session_reclaimed forced_unload unload_failed")
+@causes("""
+    session_draining session_reclaimed:forced_unload forced_unload unload_failed:internal_error
+    unload_started:admin session_draining_completed:forced session_failed:unavailable
+""")
 def a_rough_unload(site):
     site.trouble(SLOW, "crash_unload")
     with site.serve():
@@ -125,7 +133,10 @@ def a_rough_unload(site):
         site.admin("models/m/unload?force=true")
 
 
-@causes("model_memory_pressure session_idle session_restored_from_checkpoint session_reset")
+@causes("""
+    model_memory_pressure:preemption session_idle:swapped_out session_restored_from_checkpoint:swap
+    session_reset:preempted
+""")
 def a_full_pool(site):
     crowded = {"kv_tokens": 512, "context": 400, "watermark_tokens": 1, "resume_safe_ms": 0}
     crowded |= {"prefix_cache": False}
@@ -136,7 +147,7 @@ def a_full_pool(site):
         daemon.complete(**SHORT | {"n": 3, "max_tokens": 350})
 
 
-@causes("session_trimmed session_abandoned")
+@causes("session_trimmed:beam_dropped session_abandoned")
 def work_that_is_dropped(site):
     with site.serve() as daemon:
         daemon.complete(**SHORT | {"use_beam_search": True, "n": 4, "max_tokens": 30})
@@ -182,9 +193,12 @@ def a_stage_that_comes_and_goes(site):
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.__name__)
 def test_a_scenario_causes_its_events(site, scenario):
     scenario(site)
-    assert SCENARIOS[scenario] - {event["kind"] for event in site.events} == set()
+    seen = {event["kind"] for event in site.events}
+    seen |= {f"{event['kind']}:{event['reason']}" for event in site.events if "reason" in event}
+    assert SCENARIOS[scenario] - seen == set()
 
 
 def test_every_kind_has_a_scenario():
     table = (ROOT / "core/events/kinds.h").read_text()
-    assert set().union(*SCENARIOS.values()) == set(re.findall(r"X\(\w+, +(\w+),", table))
+    caused = {name.split(":")[0] for names in SCENARIOS.values() for name in names}
+    assert caused == set(re.findall(r"X\(\w+, +(\w+),", table))

@@ -26,6 +26,7 @@ HUB_FILES = {
 
 # The member by which the lines of an output are told apart, if they are of several shapes.
 OUTPUTS = {
+    "bench": None,
     "events": "kind",
     "logit-dump": None,
     "planner-tick": None,
@@ -57,7 +58,10 @@ def collect_outputs(tenon, cli, model, folder):
         events = daemon.events
 
     fleet = RELEASE / "settings/fleet-exec.yaml"
+    quick = ["--set", "backend=cpu", "--set", "threads=1", "--set", "quantize=none"]
+    quick += ["--only", "decode", "--ms", "0"]
     return {
+        "bench": [printed("bench", model, *quick)],
         "events": events,
         "logit-dump": read_lines(folder / "dump"),
         "replay": [printed("replay", RELEASE / "trace.jsonl", "-c", fleet)],
@@ -74,9 +78,10 @@ def outputs(tenon, cli, small_model, tmp_path_factory):
 
 
 def list_members(value, path=""):
-    """The path and the JSON type of all that is not null."""
+    """The path of each, and also its JSON type unless it is null."""
     if isinstance(value, dict):
-        return {it for key in value for it in list_members(value[key], f"{path}.{key}")}
+        members = {it for key in value for it in list_members(value[key], f"{path}.{key}")}
+        return members | {(f"{path}.{key}", None) for key in value}
     if isinstance(value, list):
         return {(path, list)} | {it for item in value for it in list_members(item, f"{path}[]")}
     return set() if value is None else {(path, float if type(value) is int else type(value))}

@@ -1,8 +1,9 @@
-"""The commands, options, settings, routes, events and metrics of release 1.0 are still there."""
+"""The commands, options, settings, routes, events, reasons and metrics of 1.0 are still there."""
 
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 from api_client import Connection
@@ -14,8 +15,16 @@ from support.draft_heads import write_dflash
 from support.observe import Metrics
 from support.random_models import write_folder
 from support.system import ROOT
+from support.traces import set_options
 
 RELEASE = ROOT / "tests/formats/1.0"
+
+# The files with functions that return a reason code, and what marks those statements.
+REASON_SOURCES = {
+    "core/events/events.c": r"|\breasons\b|\breturn\b",
+    "core/loader/inspect.c": r"|\breturn\b",
+    "core/loader/library.c": r"|\breturn\b",
+}
 
 
 def released(name):
@@ -27,7 +36,7 @@ def list_event_kinds():
 
 
 def list_metrics(tenon, folder):
-    """Each one's name, type and labels, for a model with every kind of pool that has drafted."""
+    """For a model with every kind of pool that has drafted."""
     model = write_folder("qwen3.5", folder / "model")
     settings = {"drafters": "[{plugin: model, skip_layers: [1]}]", "draft_control": "false"}
     models = [{"source": str(model), "name": "a"}, {"source": str(write_folder("gemma3", folder))}]
@@ -35,8 +44,11 @@ def list_metrics(tenon, folder):
 
     with Daemon(tenon, "-c", folder / "tenon.yaml", threads=1, **settings) as daemon:
         daemon.complete(model="a", prompt="a", max_tokens=8, temperature=0, ignore_eos=True)
-        metrics = Metrics(daemon.url)
+        return list(describe_metrics(Metrics(daemon.url)))
 
+
+def describe_metrics(metrics):
+    """Each one's name, type and labels."""
     for name, kind in re.findall(r"^# TYPE (\S+) (\w+)", metrics.text, re.MULTILINE):
         samples = metrics.select(name) + metrics.select(f"{name}_bucket")
         yield name, kind, *sorted({label for sample in samples for label in sample.labels})
@@ -97,11 +109,61 @@ def test_each_kind_of_event_is_in_its_family():
     assert {tuple(line.split()) for line in released("events")} <= set(list_event_kinds())
 
 
-def test_each_metric_has_its_type_and_labels(tenon, tmp_path):
-    metrics = {name: (kind, set(labels)) for name, kind, *labels in list_metrics(tenon, tmp_path)}
+def list_reason_codes():
+    """The words in quotes in each statement that makes an event or returns a reason for one."""
+    codes = set()
+    for path in (ROOT / "core").rglob("*.c"):
+        text = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.DOTALL)
+        marks = r"\breason\b|\bEVENT_[A-Z]|_unload\(" + REASON_SOURCES.get(
+            path.relative_to(ROOT).as_posix(), ""
+        )
+        for statement in re.split(r";\n", text):
+            if re.search(marks, statement):
+                codes.update(re.findall(r'"([a-z_]+)"', statement))
+    return codes
 
-    for name, kind, *labels in map(str.split, released("metrics")):
-        assert metrics[name][0] == kind and metrics[name][1] >= set(labels), name
+
+def test_each_reason_code_is_still_given_and_documented():
+    """test_event_kinds.py causes many of them."""
+    given = list_reason_codes()
+    section = (ROOT / "docs/events.md").read_text().split("## Reason codes")[1]
+    rows = [set(re.findall(r"`(\w+)`", line)) for line in section.splitlines()]
+
+    for line in released("reasons"):
+        kinds, codes = (set(part.split()) for part in line.split(":"))
+        assert codes <= given, line
+        for code in codes:
+            assert any(row >= {code, *kinds} - {"*"} for row in rows), code
+
+
+def check_metrics(found, name):
+    metrics = {name: (kind, set(labels)) for name, kind, *labels in found}
+
+    for metric, kind, *labels in map(str.split, released(name)):
+        assert metrics[metric][0] == kind and metrics[metric][1] >= set(labels), metric
+
+
+def test_each_metric_has_its_type_and_labels(tenon, tmp_path):
+    check_metrics(list_metrics(tenon, tmp_path), "metrics")
+
+
+def test_each_metric_of_a_plan_has_its_type_and_labels(tenon, small_model):
+    with Daemon(tenon, small_model, threads=1) as worker:
+        options = set_options(addresses=[worker.url], planner={"plugin": "load"})
+        command = [tenon, "plan", "--listen", "127.0.0.1:0", *options]
+
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as plan:
+            try:
+                url = re.search(r"listening on (\S+)", plan.stderr.readline())[1]
+                worker.wait_until(lambda: any(s.value for s in Metrics(url).samples))
+                metrics = Metrics(url)
+            finally:
+                plan.terminate()
+
+    check_metrics(describe_metrics(metrics), "plan-metrics")
+    assert {
+        sample.labels["state"] for sample in metrics.select("tenon_plan_workers", pool="decode")
+    } >= {"active", "starting", "draining", "unreachable"}
 
 
 def test_the_version_is_the_same_everywhere(cli):

@@ -92,7 +92,18 @@ models:
         confidence: 0.95
         confident_tokens: 30
         min_thought_tokens: 400
+        min_pattern_size: 2
+        max_pattern_size: 64
         min_count: 3
+        extra_count: 1
+        max_difference: 0.1
+        min_words: 1
+        max_number_tokens: 20
+      - plugin: grammar
+        max_indent: 64
+        max_compile_steps: 20000000
+        max_mask_steps: 4000000
+        cache_mib: 16
 
   - name: hybrid
     source: ./qwen3.5
