@@ -155,7 +155,7 @@ def test_each_metric_of_a_plan_has_its_type_and_labels(tenon, small_model):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as plan:
             try:
                 url = re.search(r"listening on (\S+)", plan.stderr.readline())[1]
-                worker.wait_until(lambda: any(s.value for s in Metrics(url).samples))
+                worker.wait_until(lambda: Metrics(url).select("tenon_plan_target_workers"))
                 metrics = Metrics(url)
             finally:
                 plan.terminate()
