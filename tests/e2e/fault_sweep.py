@@ -18,7 +18,7 @@ from support.faults import NEVER, Faults, choose_points
 
 PATIENCE_S = 60
 KEY = "0123456789abcdef"
-CAUSE = re.compile("memory|Input/output error|Resource temporarily unavailable")
+CAUSE = re.compile("[Mm]emory|Input/output error|Resource temporarily unavailable")
 CRASH = re.compile("SIGSEGV|SIGABRT|SIGBUS|internal error")
 VARYING = re.compile(
     r"(.*_)?(id|at|details)|created|signature|sequence_number|cache_.*|input_tokens"

@@ -33,6 +33,8 @@ from support.observe import Metrics
 from support.random_models import write_gguf
 
 PAGE_TOKENS = 16
+DROPPED = "Empty reply from server|transfer closed with"
+UNEXPLAINED = "Could not resolve host|Couldn't connect to server"
 KV_EVENTS = {"kv_events": "127.0.0.1:0", "kv_events_replay": "127.0.0.1:0"}
 
 
@@ -146,7 +148,11 @@ def test_while_an_adapter_is_copied_from_a_peer(pair, model):
         status, reply = ask(taker.url, "/admin/adapters/promote", order)
 
         # A front may drop any client without a word, and the taker tells of that.
-        if pair.armed is pair.peer.faults.front and "Empty reply from server" in str(reply):
+        if pair.armed is pair.peer.faults.front and re.search(DROPPED, str(reply)):
+            raise ConnectionError
+
+        # libcurl keeps the cause to itself where it is denied an address's record, or a socket.
+        if re.search(UNEXPLAINED, str(reply)) and "libcurl" in pair.faults.front.failed.decode():
             raise ConnectionError
         return ask(taker.url, CHAT, GREETING) if status == 200 else (status, reply)
 

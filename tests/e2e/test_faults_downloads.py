@@ -41,6 +41,10 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
+def is_whole(blob):
+    return blob.stem in (blob_hash(name, blob.read_bytes()) for name in ("a.json", "a.bin"))
+
+
 class Downloads(Sweep):
     def __init__(self, tenon, folder, name, hub):
         super().__init__(tenon, folder, name)
@@ -67,10 +71,10 @@ class Downloads(Sweep):
         assert not list(self.repo.glob(".new-*")), "a temporary file is left"
         for blob in self.repo.glob("blobs/*"):
             if blob.suffix != ".incomplete":
-                assert blob.name in (blob_hash(n, blob.read_bytes()) for n in ("a.json", "a.bin"))
+                assert is_whole(blob)
             else:
                 # The disk may lack its bytes, and Linux tells that only once.
-                assert self.faults.front.call != "fdatasync", "what could not be written is kept"
+                assert self.faults.front.call != "fdatasync" or not is_whole(blob), "it is kept"
 
     def run_pulls(self, before=lambda: None, after=lambda _: None, **env):
         """Returns the usual result. `after` takes each one."""

@@ -210,6 +210,18 @@ static struct stage_offer make_offer(const struct stage *stage, enum stage_verdi
     return offer;
 }
 
+/* A stage that cannot hear its first one is of no use, and a new engine may do better. */
+static void watch(struct follower *follower, struct event *event)
+{
+    const struct stage_host *host = &follower->stage.host;
+    struct tenon_error err = ERROR_INIT;
+
+    if (event_add(event, NULL) != 0) {
+        error_set_errno(&err, "cannot watch for the first stage");
+        host->give_up(host->sink.context, &err);
+    }
+}
+
 /* Takes the link if it returns true. */
 static bool join(struct follower *follower, struct link *link, const struct stage_call *call)
 {
@@ -235,7 +247,7 @@ static bool join(struct follower *follower, struct link *link, const struct stag
     follower->link.timeout_ms = host->settings->stage_timeout_ms;
     follower->ordered = ordered;
     follower->leader_since_unix_ms = call->since_unix_ms;
-    event_add(ordered, NULL);
+    watch(follower, ordered);
 
     tell(follower,
          follower->was_linked ? EVENT_STAGE_CONNECTION_RECOVERED
@@ -262,7 +274,7 @@ static void on_greeted(struct job *job)
     if (!follower->called || !join(follower, &follower->caller, &follower->call))
         link_clear(&follower->caller);
     if (follower->called)
-        event_add(follower->called, NULL);
+        watch(follower, follower->called);
 }
 
 static void on_called(evutil_socket_t fd, short what, void *context)

@@ -225,6 +225,8 @@ bool transfers_expect(struct transfers *set, struct submit *submit)
         transfer->attempt = submit->attempt;
         transfer->source = submit->source;
         submit->source = (struct pairs){0};
+    } else {
+        log_warning("computing a prompt here: out of memory or descriptors");
     }
     return transfer != NULL;
 }
@@ -284,8 +286,9 @@ int transfers_new(const struct transfers_host *host, struct transfers **out,
     TAILQ_INIT(&set->list);
     set->called = event_new(host->base, host->callers_fd, EV_READ | EV_PERSIST, on_called, set);
     if (!set->called || event_add(set->called, NULL) != 0) {
+        error_set_errno(err, "cannot watch for peers that call");
         transfers_free(set);
-        return fail(err, TENON_EIO, "cannot watch for peers that call");
+        return error_status(err);
     }
 
     *out = set;

@@ -111,6 +111,7 @@ static int post(struct transfer *transfer, const struct buf *body,
     char line[sizeof PEER_SIGNATURE_HEADER + sizeof signature->text + 2];
     struct curl_slist content_type = {.data = (char[]){"Content-Type: application/json"}};
     struct curl_slist headers = {line, &content_type};
+    long cause = 0;
 
     snprintf(line, sizeof line, PEER_SIGNATURE_HEADER ": %s", signature->text);
     buf_truncate(&transfer->reply, 0);
@@ -123,8 +124,13 @@ static int post(struct transfer *transfer, const struct buf *body,
 
     if (*transfer->cancelled)
         return fail(err, TENON_ECANCELLED, "the transfer was cancelled");
-    if (transfer->reply.failed || code == CURLE_OUT_OF_MEMORY)
+    if (transfer->reply.failed)
         return fail_memory(err);
+    if (code == CURLE_OUT_OF_MEMORY) /* which libcurl says of both */
+        return fail(err, TENON_EUNAVAILABLE, "its reply has a bad header, or memory ran out");
+    if (code == CURLE_COULDNT_CONNECT &&
+        curl_easy_getinfo(transfer->curl, CURLINFO_OS_ERRNO, &cause) == CURLE_OK && cause != 0)
+        return fail(err, TENON_EUNAVAILABLE, "cannot connect: %s", strerror((int)cause));
     if (code == CURLE_WRITE_ERROR)
         return fail(err, TENON_EUNAVAILABLE, "its reply is longer than a piece may be");
     if (code != CURLE_OK)

@@ -314,8 +314,8 @@ static int perform(struct exchange *exchange, const char *url, char **redirect)
 
     if (exchange->status != TENON_OK)
         return exchange->status;
-    if (result == CURLE_OUT_OF_MEMORY)
-        return fail_memory(exchange->err);
+    if (result == CURLE_OUT_OF_MEMORY) /* which libcurl says of both */
+        return fail(exchange->err, TENON_ENOMEM, "the reply has a bad header, or memory ran out");
     if (result == CURLE_OK &&
         curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, redirect) == CURLE_OK && *redirect)
         return TENON_OK;
