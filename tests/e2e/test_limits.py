@@ -27,7 +27,7 @@ def daemon(module_script, tmp_path_factory):
     source = "{% if runs_away %}" + RUNAWAY + "{% endif %}" + style.template
     model = Model(module_script, folder / "xml", style, source, CONTEXT)
 
-    with serve(module_script, folder, [model], kv_tokens=CONTEXT) as daemon:
+    with serve(module_script, folder, [model], kv_tokens=CONTEXT, stall_timeout_ms=10**6) as daemon:
         yield daemon
 
 
@@ -205,6 +205,20 @@ def test_a_reply_that_is_not_streamed_has_a_limit(daemon):
     body = {"prompt": ["\1" * 11500] * 32, "n": 128, "echo": True, "max_tokens": 1}
 
     assert "may take at most 256 MiB" in refusal(daemon, COMPLETIONS, body, cap_mib=384)
+
+
+def test_replies_count_together_until_they_are_read(daemon):
+    """Each takes 9.5 MiB, which is more than the kernel takes off the daemon's hands."""
+    body = {"prompt": "Z" * 78000, "n": 128, "echo": True, "max_tokens": 1}
+
+    with contextlib.ExitStack() as stack:
+        for _ in range(107):
+            unread = stack.enter_context(Connection(daemon.url))
+            assert unread.request(COMPLETIONS, body).status == 200
+
+        assert "too large together" in refusal(daemon, COMPLETIONS, body, cap_mib=64, status=503)
+        unread.reset()
+        daemon.wait_until(lambda: send(daemon, COMPLETIONS, body)[0] == 200)
 
 
 def serve_with_descriptors(script, model, folder, soft, hard):

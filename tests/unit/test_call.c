@@ -11,13 +11,19 @@ TEST(replies_share_a_limit_and_only_one_that_grows_is_refused)
 
     for (size_t i = 0; i < 5; i++) {
         calls[i].host = &host;
-        call_hold(&calls[i], i < 4 ? 256 * MIB : 1);
+        call_hold(&calls[i], i < 4 ? 256 * MIB : MIB);
         assert_int_equal(problem_http_status(&calls[i].problem), i < 4 ? 200 : 503);
     }
     assert_non_null(strstr(calls[4].problem.message, "together: the limit is 1024 MiB"));
 
     call_hold(&calls[0], 256 * MIB);
     assert_int_equal(calls[0].problem.kind, PROBLEM_NONE);
+
+    struct call small = {.host = &host};
+
+    call_hold(&small, 64 << 10);
+    assert_int_equal(small.problem.kind, PROBLEM_NONE);
+    call_hold(&small, 0);
 
     for (size_t i = 0; i < 5; i++)
         call_hold(&calls[i], 0);

@@ -316,32 +316,43 @@ void call_run(struct call *call, const struct call_steps *steps)
     hand_to_worker(call);
 }
 
+/* Small replies always go, so that clients that hoard large ones shut no others out. */
+static bool check_room(struct call *call, size_t n_bytes)
+{
+    if (n_bytes <= SMALL_BODY_BYTES ||
+        call->host->held_bytes - call->held_bytes + n_bytes <= MAX_HELD_BYTES)
+        return true;
+
+    problem_set(&call->problem, PROBLEM_UNAVAILABLE, NULL,
+                "the replies that are not streamed are too large together: the limit is %d MiB",
+                MAX_HELD_BYTES >> 20);
+    return false;
+}
+
 void call_hold(struct call *call, size_t held_bytes)
 {
-    bool grows = held_bytes > call->held_bytes;
-
-    call->host->held_bytes = call->host->held_bytes - call->held_bytes + held_bytes;
-    call->held_bytes = held_bytes;
-
-    if (grows && held_bytes > MAX_REPLY_BYTES)
+    if (held_bytes > MAX_REPLY_BYTES)
         problem_set(&call->problem, PROBLEM_INVALID, "stream",
                     "a reply that is not streamed may take at most %d MiB: set `stream`, or ask "
                     "for fewer choices, tokens or logprobs",
                     MAX_REPLY_BYTES >> 20);
-    else if (grows && call->host->held_bytes > MAX_HELD_BYTES)
-        problem_set(&call->problem, PROBLEM_UNAVAILABLE, NULL,
-                    "the replies that are not streamed are too large together: the limit is %d MiB",
-                    MAX_HELD_BYTES >> 20);
+    else if (held_bytes > call->held_bytes)
+        check_room(call, held_bytes);
+
+    call->host->held_bytes = call->host->held_bytes - call->held_bytes + held_bytes;
+    call->held_bytes = held_bytes;
 }
 
 void call_reply(struct call *call, int status)
 {
-    if (call->reply.failed) {
+    if (call->reply.failed)
         blame_memory(call);
+    if (call->reply.failed || !check_room(call, call->reply.len)) {
         call_fail(call, &call->problem);
         return;
     }
 
+    http_charge(call->request, &call->host->held_bytes, call->reply.len);
     http_reply(call->request, status, status == 204 ? NULL : &call->reply);
     call_end(call);
 }

@@ -30,7 +30,7 @@ struct call_host {
     struct worker *large_bodies;
 
     LIST_HEAD(, call) calls;
-    size_t held_bytes; /* the sum of theirs */
+    size_t held_bytes; /* the sum of theirs, and of the replies that clients have yet to read */
 };
 
 /* How a family of routes reports a problem and keeps a stream alive. */
@@ -111,7 +111,7 @@ void call_run(struct call *call, const struct call_steps *steps);
 /* Calls back once, with the call, when the supervisor has changed, unless the call ends first. */
 void call_await_change(struct call *call, void (*on_change)(void *call));
 
-/* Changes held_bytes, and sets call->problem if that has passed a limit by growing. */
+/* Changes held_bytes, and sets call->problem if that grows past a limit. */
 void call_hold(struct call *call, size_t held_bytes);
 
 /* Each of these three ends the call. The first two send call->reply. */

@@ -70,6 +70,8 @@ struct connection {
     bool is_excess;  /* it came past the limit on connections */
     enum refusal refusal;
     size_t received_bytes; /* since the last reply */
+    size_t *account;       /* which has charged_bytes in it until the reply has gone, or NULL */
+    size_t charged_bytes;
     uint64_t first_byte_ns;
     struct http_request request;
 };
@@ -147,6 +149,10 @@ static void set_phase(struct connection *connection, enum phase phase)
     }
     connection->phase = phase;
 
+    if (connection->account && !is_replying(phase)) {
+        *connection->account -= connection->charged_bytes;
+        connection->account = NULL;
+    }
     if (server->on_stopped && server->n_replying == 0)
         timer_fire(server->stop_timer);
 }
@@ -626,6 +632,16 @@ static void only_write(struct connection *connection)
     if (bufferevent_enable(connection->socket, EV_WRITE) != 0)
         drop_soon(connection);
     bufferevent_disable(connection->socket, EV_READ);
+}
+
+void http_charge(struct http_request *request, size_t *account, size_t n_bytes)
+{
+    if (!is_replying(request->connection->phase))
+        return;
+
+    request->connection->account = account;
+    request->connection->charged_bytes = n_bytes;
+    *account += n_bytes;
 }
 
 void http_reply(struct http_request *request, int status, const struct buf *body)

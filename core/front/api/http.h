@@ -82,6 +82,9 @@ void http_watch(struct http_request *request, const struct http_watcher *watcher
 
 void http_set_header(struct http_request *request, const char *name, const char *value);
 
+/* Adds n_bytes to *account until the reply has been sent, or its client has gone. Once at most. */
+void http_charge(struct http_request *request, size_t *account, size_t n_bytes);
+
 /* The body is JSON unless Content-Type is set, or NULL for none. Here and below, a buf that has
  * failed drops the client. */
 void http_reply(struct http_request *request, int status, const struct buf *body);
