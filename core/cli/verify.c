@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cli/probe.h"
 #include "cli/resolve.h"
+#include "config/strategies.h"
 #include "engine/models/stand.h"
 #include "loader/lexicon.h"
 #include "text/thinking.h"
@@ -314,12 +315,16 @@ static int verify(struct job *job, const char *file)
 
 static int read_setting(struct job *job, char *text)
 {
+    struct tenon_error err = ERROR_INIT;
     char *equals = strchr(text, '=');
 
     if (!equals)
         return cli_fail_usage(&cli_verify, "--setting needs KEY=VALUE, and got %s", text);
     *equals = '\0';
-    job->settings[job->n_settings++] = (struct setting){text, equals + 1};
+
+    if (strategies_read_setting(&job->arena, text, equals + 1, &job->settings[job->n_settings++],
+                                &err) != TENON_OK)
+        return cli_fail_usage(&cli_verify, "%s", err.message);
     return OPTIONS_GO_ON;
 }
 

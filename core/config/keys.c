@@ -391,7 +391,12 @@ static int read_device(struct reader *reader, const struct key *key, const struc
     struct model_config *model = field;
     int status = value_text(reader, key, node, &model->device);
 
-    return status == TENON_OK ? value_make_absolute(reader, node, &model->device_as_path) : status;
+    /* Text that is no path is left for the backend to judge. */
+    model->device_as_path = model->device;
+    if (status == TENON_OK &&
+        value_make_absolute(reader, node, &model->device_as_path) == TENON_ENOMEM)
+        return TENON_ENOMEM;
+    return status;
 }
 
 static int read_hang_timeout(struct reader *reader, const struct key *key, const struct node *node,

@@ -90,7 +90,8 @@ static int read_setting(struct reader *reader, const struct node *node, struct s
     setting->key = key.name;
     if (strcmp(key.name, "source") == 0)
         return value_source(reader, &key, node, &setting->value);
-    if (value_has_suffix(key.name, "_file") || value_has_suffix(key.name, "_dir"))
+    if (node->kind == NODE_TEXT && !value_is_switch(node) &&
+        (value_has_suffix(key.name, "_file") || value_has_suffix(key.name, "_dir")))
         return value_path(reader, &key, node, &setting->value);
     if (node->kind == NODE_EMPTY)
         return value_text(reader, &key, node, &setting->value);
@@ -115,6 +116,16 @@ static int read_setting(struct reader *reader, const struct node *node, struct s
             "%s: with its aliases written out, %s is over %d MiB or nested more than %d deep",
             node->origin, key.name, MAX_SETTING_BYTES >> 20, MAX_SETTING_DEPTH);
     return value_check_memory(reader, &key, node);
+}
+
+int strategies_read_setting(struct arena *arena, const char *key, const char *text,
+                            struct setting *out, struct tenon_error *err)
+{
+    const struct node name = {.kind = NODE_TEXT, .origin = COMMAND_LINE, .text = key};
+    const struct node node = {
+        .kind = NODE_TEXT, .origin = COMMAND_LINE, .text = text, .key = &name};
+
+    return read_setting(&(struct reader){.arena = arena, .err = err}, &node, out);
 }
 
 int value_strategy(struct reader *reader, const struct key *key, const struct node *node,

@@ -10,4 +10,9 @@ value_fn value_strategy_list;
 /* struct strategy_config. Text alone is the plugin's name. */
 value_fn value_strategy;
 
+/* One setting from the command line, as a plugin would get it from a file. It may borrow the texts.
+ */
+int strategies_read_setting(struct arena *arena, const char *key, const char *text,
+                            struct setting *out, struct tenon_error *err);
+
 #endif

@@ -128,8 +128,7 @@ int value_text(struct reader *reader, const struct key *key, const struct node *
     return status != TENON_OK ? status : store(reader, field, node->text);
 }
 
-/* Such a word is meant to turn something on or off, and must not pass for a name. */
-static bool is_switch(const struct node *node)
+bool value_is_switch(const struct node *node)
 {
     bool flag;
 
@@ -145,7 +144,7 @@ int value_plugin_name(struct reader *reader, const struct key *key, const struct
 
     if (status != TENON_OK || (is_backend && strcmp(node->text, "auto") == 0))
         return status;
-    if (is_switch(node) || !value_is_made_of(node->text, NAME_CHARACTERS))
+    if (value_is_switch(node) || !value_is_made_of(node->text, NAME_CHARACTERS))
         return value_refuse(reader, key, node, "it must be %s%s",
                             is_backend ? "auto or a plugin's name, such as cpu" : "a plugin's name",
                             key->read_item ? ", or [] for none" : "");
@@ -191,7 +190,7 @@ int value_path(struct reader *reader, const struct key *key, const struct node *
 
     if (status != TENON_OK)
         return status;
-    if (is_switch(node))
+    if (value_is_switch(node))
         return value_refuse(reader, key, node,
                             "it must be a path; for none, leave it out, and for a file of that "
                             "name, write ./%s",

@@ -61,6 +61,9 @@ void *value_array(struct reader *reader, const struct key *key, const struct nod
 /* As value_path(), for text that may be any word. */
 int value_make_absolute(struct reader *reader, const struct node *node, void *field);
 
+/* Such a word is meant to turn something on or off, and must not pass for a name. */
+bool value_is_switch(const struct node *node);
+
 bool value_has_suffix(const char *name, const char *suffix);
 
 /* Refuses `30k` for a key in milliseconds or megabits, where people mean 30,000. */

@@ -43,7 +43,7 @@ def test_a_model_s_vocabulary_a_request_and_settings_can_be_given(cli, tenon, sm
     path = tenon.parent / "tenon-plugins/watchdog.so"
     options = ["--model", small_model, "--request", "{}"]
 
-    assert_passes(verify(cli, path, *options, "--setting", "enabled=true"))
+    assert_passes(verify(cli, path, *options, "--setting", "enabled=yes"))
     assert_finds(verify(cli, path, *options), "opens", "does not act on the request {}")
     assert_finds(verify(cli, path, "--setting", "enable=true"), "opens", "the setting enable")
     assert_finds(verify(cli, path, "--request", '{"typo": 1}'), "opens", "no field named typo")

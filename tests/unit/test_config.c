@@ -312,18 +312,21 @@ TEST(strategies_keep_their_settings)
 
 TEST(a_path_for_a_plugin_starts_in_the_files_folder)
 {
-    assert_ok(load(MODEL "    processors: {plugin: a, word_file: w, out_dir: ~/o, words: ./w}\n"
+    assert_ok(load(MODEL "    processors: {plugin: a, word_file: w, out_dir: ~/o, words: ./w,\n"
+                         "      to_file: off, in_dir: [a]}\n"
                          "    device: gpu.json\n"
                          "    backend: sim\n"
-                         "  - {source: c/d, device: GPU.0, backend: auto, logit_dump: ./off}\n"));
+                         "  - {source: c/d, device: ~1, backend: auto, logit_dump: ./off}\n"));
 
     const struct setting *settings = config->models->processors.items[0].settings;
 
     assert_string_equal(settings[0].value, in_folder("etc/w"));
     assert_string_equal(settings[1].value, in_folder("home/o"));
     assert_string_equal(settings[2].value, "./w");
+    assert_string_equal(settings[3].value, "false");
+    assert_string_equal(settings[4].value, "[\"a\"]");
     assert_string_equal(config->models[0].device, in_folder("etc/gpu.json"));
-    assert_string_equal(config->models[1].device, "GPU.0");
+    assert_string_equal(config->models[1].device, "~1");
     assert_string_equal(config->models[1].logit_dump, in_folder("etc/off"));
 }
 

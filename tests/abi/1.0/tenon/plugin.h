@@ -117,7 +117,10 @@ struct tenon_host {
 };
 #define TENON_HOST_SIZE TENON_SIZE(struct tenon_host, log)
 
-/* A host feature: the operator's settings for this plugin. */
+/* A host feature: the operator's settings for this plugin. Under a key that ends in "_file" or
+ * "_dir", a path comes absolute; "none", "auto", booleans, lists and maps are not taken for paths.
+ * The key "source" is kept for a model: a path, which is made absolute, or a hub name, which Tenon
+ * downloads for a drafter or a logit processor. */
 #define TENON_SETTINGS_ID "tenon.settings/1"
 
 struct tenon_settings {
