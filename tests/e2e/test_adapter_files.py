@@ -269,8 +269,12 @@ def test_what_peft_saves_for_a_real_model_agrees(tenon, request, tmp_path, model
 @pytest.mark.parametrize("model", ["llama", "qwen2", "qwen3.5"])
 def test_an_adapter_from_llama_cpp_agrees_with_peft(tenon, tmp_path, model):
     script = llama_cpp.find("convert_lora_to_gguf.py")
-    base = write_folder(model, tmp_path / "base")
-    arguments = [write_peft(model, tmp_path / "peft"), "--base", base, "--outtype", "f32"]
+
+    # The converter takes for granted that Qwen3.5 has a draft head.
+    head = {"mtp_num_hidden_layers": 1} if model == "qwen3.5" else {}
+    base = write_folder(model, tmp_path / "base", **head)
+    peft = write_peft(model, tmp_path / "peft", **CASES[model][1])
+    arguments = [peft, "--base", base, "--outtype", "f32"]
     llama_cpp.run(sys.executable, "-B", script, *arguments, "--outfile", tmp_path / "made.gguf")
 
     for path in base, write_gguf(model, tmp_path / "base.gguf"):

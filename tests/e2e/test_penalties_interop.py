@@ -50,8 +50,9 @@ def penalize(tenon):
     if b"libasan" in path.read_bytes():
         pytest.skip("Python cannot load a library that was built with the sanitizers")
 
-    settings = Settings(get=function(2, POINTER)(lambda *_: None))
-    host = Host(extension=function(2, POINTER)(lambda *_: c.addressof(settings)))
+    settings = Settings(c.sizeof(Settings), get=function(2, POINTER)(lambda *_: None))
+    extension = function(2, POINTER)(lambda *_: c.addressof(settings))
+    host = Host(c.sizeof(Host), (1, 1, 0), extension=extension)
     err = c.create_string_buffer(1024)
     entry = c.CDLL(path).tenon_plugin_entry
     entry.restype = c.POINTER(Plugin)
