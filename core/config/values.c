@@ -209,6 +209,7 @@ int value_readable_path(struct reader *reader, const struct key *key, const stru
     const char *path = *(const char **)field;
     const char *shown = reader->secret ? "the file" : path;
 
+    ASSERT(path);
     if (file_is_directory(path))
         return value_refuse(reader, key, node, "that is a folder, not a file");
     if (access(path, R_OK) != 0)

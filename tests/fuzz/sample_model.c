@@ -96,6 +96,8 @@ static void add(struct weights *weights, const char *prefix, const struct tensor
 /* Takes the weights. They are drawn from 1/8 to 1/2, with either sign. */
 static void write_weights(const char *name, struct weights *weights, uint64_t seed)
 {
+    ASSERT(weights->n_values > 0);
+
     uint16_t *values = calloc(weights->n_values, sizeof *values);
 
     ASSERT(values);

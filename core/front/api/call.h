@@ -72,10 +72,10 @@ struct call {
     bool is_streaming;
 
     /* From call_run() on. */
+    bool is_on_worker;
+    atomic_bool is_body_taken; /* by the worker, or by the loop if the call ends first */
     const struct call_steps *steps;
     struct buf body;
-    bool is_on_worker;
-    atomic_bool is_body_taken;  /* by the worker, or by the loop if the call ends first */
     struct served_view *models; /* for the worker to choose from */
     size_t n_models;
     struct served_view view; /* the chosen one, which the next four repeat */
