@@ -104,7 +104,7 @@ static void add_stray(struct bytes name)
     char text[NAME_MAX];
 
     snprintf(text, sizeof text, "%.*s", (int)name.len, name.data ? name.data : "");
-    if (text[0] != '\0' && text[0] != '.' && !strchr(text, '/'))
+    if (text[0] != '\0' && text[0] != '.' && !strchr(text, '/') && !strstr(text, ".."))
         scratch_append(text, "", 0);
 }
 
