@@ -10,6 +10,7 @@ libcore_a_SOURCES += \
 	core/base/heap.c core/base/heap.h \
 	core/base/json.c core/base/json.h \
 	core/base/log.c core/base/log.h \
+	core/base/name.h \
 	core/base/pairs.c core/base/pairs.h \
 	core/base/priority.h \
 	core/base/shortage.c core/base/shortage.h \

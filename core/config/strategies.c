@@ -1,5 +1,7 @@
 #include "config/strategies.h"
 
+#include "base/name.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -91,7 +93,7 @@ static int read_setting(struct reader *reader, const struct node *node, struct s
     if (strcmp(key.name, "source") == 0)
         return value_source(reader, &key, node, &setting->value);
     if (node->kind == NODE_TEXT && !value_is_switch(node) &&
-        (value_has_suffix(key.name, "_file") || value_has_suffix(key.name, "_dir")))
+        (name_ends_with(key.name, "_file") || name_ends_with(key.name, "_dir")))
         return value_path(reader, &key, node, &setting->value);
     if (node->kind == NODE_EMPTY)
         return value_text(reader, &key, node, &setting->value);

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/name.h"
 #include "base/utf8.h"
 #include "config/source.h"
 
@@ -323,18 +324,11 @@ bool value_parse_count(const char *text, uint64_t *count)
     return *text == '\0';
 }
 
-bool value_has_suffix(const char *name, const char *suffix)
-{
-    size_t len = strlen(name);
-
-    return len >= strlen(suffix) && strcmp(name + len - strlen(suffix), suffix) == 0;
-}
-
 int value_check_unit(struct reader *reader, const struct key *key, const struct node *node)
 {
     uint64_t count;
 
-    if ((value_has_suffix(key->name, "_ms") || value_has_suffix(key->name, "_mbit")) &&
+    if ((name_ends_with(key->name, "_ms") || name_ends_with(key->name, "_mbit")) &&
         strpbrk(node->text, "kK") && value_parse_count(node->text, &count))
         return value_refuse(reader, key, node,
                             "k means 1,024, which suits no time or rate; write the number out");

@@ -64,8 +64,6 @@ int value_make_absolute(struct reader *reader, const struct node *node, void *fi
 /* Such a word is meant to turn something on or off, and must not pass for a name. */
 bool value_is_switch(const struct node *node);
 
-bool value_has_suffix(const char *name, const char *suffix);
-
 /* Refuses `30k` for a key in milliseconds or megabits, where people mean 30,000. */
 int value_check_unit(struct reader *reader, const struct key *key, const struct node *node);
 

@@ -1,6 +1,7 @@
 #include "model/naming.h"
 
 #include "base/error.h"
+#include "base/name.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -58,13 +59,6 @@ bool naming_module(const struct naming *naming, bool is_gguf, struct module modu
     return true;
 }
 
-bool naming_ends_with(const char *name, const char *ending)
-{
-    size_t len = strlen(name);
-
-    return len >= strlen(ending) && strcmp(name + len - strlen(ending), ending) == 0;
-}
-
 bool naming_passes_over(const struct naming *naming, const char *tensor_name)
 {
     for (const char *const *start = naming->other_parts; start && *start; start++) {
@@ -72,7 +66,7 @@ bool naming_passes_over(const struct naming *naming, const char *tensor_name)
             return true;
     }
     for (const char *const *end = naming->buffers; end && *end; end++) {
-        if (naming_ends_with(tensor_name, *end))
+        if (name_ends_with(tensor_name, *end))
             return true;
     }
     return naming->base && naming_passes_over(naming->base, tensor_name);

@@ -55,8 +55,6 @@ enum { MODULE_NAME_BYTES = 128 };
 bool naming_module(const struct naming *naming, bool is_gguf, struct module module, size_t variant,
                    char name[MODULE_NAME_BYTES]);
 
-bool naming_ends_with(const char *name, const char *ending);
-
 /* Whether a tensor is a buffer, or belongs to something other than the language model. */
 bool naming_passes_over(const struct naming *naming, const char *tensor_name);
 

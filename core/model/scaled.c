@@ -1,6 +1,7 @@
 #include "model/scaled.h"
 
 #include "base/array.h"
+#include "base/name.h"
 #include "model/convert.h"
 #include "model/naming.h"
 
@@ -286,7 +287,7 @@ static int try_layout(struct joining *joining, const struct layout *layout,
                       struct stored_tensor *tensor, struct tenon_error *err)
 {
     if (strcmp(tensor->type->name, layout->stored_type) != 0 || tensor->n_dims == 0 ||
-        !naming_ends_with(tensor->name, layout->codes))
+        !name_ends_with(tensor->name, layout->codes))
         return TENON_OK;
 
     size_t name_len = strlen(tensor->name) - strlen(layout->codes);
@@ -325,7 +326,7 @@ static int try_layout(struct joining *joining, const struct layout *layout,
 static bool is_passed_over(const struct stored_tensor *tensor)
 {
     for (size_t i = 0; i < COUNT(PASSED_OVER); i++) {
-        if (naming_ends_with(tensor->name, PASSED_OVER[i]))
+        if (name_ends_with(tensor->name, PASSED_OVER[i]))
             return true;
     }
     return false;

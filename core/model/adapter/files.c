@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/name.h"
 #include "model/adapter/peft.h"
 #include "model/gguf.h"
 #include "model/naming.h"
@@ -79,8 +80,8 @@ static int check_tensors(const struct adapter *adapter, struct tenon_error *err)
     for (size_t i = 0; i < table->count; i++) {
         const char *name = table->tensors[i].name;
 
-        if (!naming_ends_with(name, adapter->factors->down) &&
-            !naming_ends_with(name, adapter->factors->up) && strcmp(name, PEFT_HEAD_COPY) != 0)
+        if (!name_ends_with(name, adapter->factors->down) &&
+            !name_ends_with(name, adapter->factors->up) && strcmp(name, PEFT_HEAD_COPY) != 0)
             return fail(err, TENON_EUNSUPPORTED,
                         "tensor %.200s is not a LoRA matrix, and an adapter cannot replace the "
                         "model's own weights",
@@ -132,7 +133,7 @@ static int read_gguf(struct adapter *adapter, struct tenon_error *err)
 
 static int open_gguf(struct adapter *adapter, const char *path, struct tenon_error *err)
 {
-    if (naming_ends_with(path, ".safetensors") || naming_ends_with(path, ".json"))
+    if (name_ends_with(path, ".safetensors") || name_ends_with(path, ".json"))
         return fail(err, TENON_EINVAL, "%s is only part of a PEFT adapter: name its folder", path);
 
     int status = gguf_open(path, &adapter->gguf, err);
